@@ -1,0 +1,26 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent>
+    <groupId>io.tensorferry</groupId>
+    <artifactId>tensorferry-parent</artifactId>
+    <version>0.1.0-SNAPSHOT</version>
+  </parent>
+  <artifactId>tensorferry-tensors</artifactId>
+  <description>Tensors, their pool and tensor files.</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-protocol</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-verbs-native</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+    </dependency>
+  </dependencies>
+</project>

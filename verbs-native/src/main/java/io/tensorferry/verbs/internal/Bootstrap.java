@@ -1,0 +1,34 @@
+package io.tensorferry.verbs.internal;
+
+/** The connection over which two channels shake hands: whole messages, in order. On the loop. */
+public interface Bootstrap {
+  /** Whether this end dialled. Any thread. */
+  boolean isDialler();
+
+  /** The peer's {@code host:port}. Any thread. */
+  String peer();
+
+  /** Starts reading, or hands what follows to another receiver. */
+  void receiveWith(Receiver receiver);
+
+  /** Queues a message, ahead of queue-pair traffic. Does nothing once the connection has ended. */
+  void send(byte[] message);
+
+  /**
+   * Writes what the socket takes at once of the queued messages and closes, so that the peer reads
+   * them before it sees the end. The receiver hears no more. Idempotent.
+   */
+  void close();
+
+  /** Takes what arrives. It may be called from inside a poll, a send or a submit. */
+  interface Receiver {
+    void onMessage(byte[] message);
+
+    /**
+     * The connection has ended, after every message that arrived whole. Called at most once.
+     *
+     * @param malformed whether the peer broke the framing, rather than left
+     */
+    void onEnd(String cause, boolean malformed);
+  }
+}

@@ -1,0 +1,16 @@
+package io.tensorferry.verbs.internal;
+
+import java.util.List;
+
+/** One channel's use of a provider. It owns every queue made through its devices. */
+public interface Fabric extends AutoCloseable {
+  /** The local NICs: at least one. */
+  List<Device> devices();
+
+  /**
+   * Destroys every queue pair, in whatever state, and then every completion queue. On return
+   * nothing touches posted memory any more. Off the loop, while the loop still runs; idempotent.
+   */
+  @Override
+  void close();
+}

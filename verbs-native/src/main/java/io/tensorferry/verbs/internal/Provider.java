@@ -1,0 +1,18 @@
+package io.tensorferry.verbs.internal;
+
+/** One way to carry queue pairs. One instance serves all of an actor system's channels. */
+public interface Provider extends AutoCloseable {
+  ProviderKind kind();
+
+  /**
+   * Opens this end of one channel. Off the loop, from several threads at once. The first call loads
+   * whatever is native; a constructor never does.
+   *
+   * @throws VerbsException if the provider cannot work here, naming the cause and the remedy
+   */
+  Fabric open(FabricContext context);
+
+  /** Frees what the channels shared, once every fabric is closed. Off the loop. */
+  @Override
+  void close();
+}
