@@ -1,0 +1,287 @@
+package io.tensorferry.verbs.internal.tcp;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.verbs.internal.Poller;
+import io.tensorferry.verbs.internal.QueuePairState;
+import io.tensorferry.verbs.internal.WorkStatus;
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.io.EOFException;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.CancelledKeyException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One socket and the queue pairs that it carries. The selector drives it whether or not anyone
+ * polls, and a poll or a submit drives it sooner.
+ *
+ * <p>Pairs are added and removed off the loop, and removal must not wait for a loop that may have
+ * stopped. So this object's monitor guards all I/O, and nothing calls the channel while holding it.
+ */
+abstract class Connection {
+  static final TcpQueuePair[] NO_PAIRS = {};
+
+  final Poller poller;
+  final FrameWriter writer = new FrameWriter();
+  @Nullable SocketChannel socket;
+  @Nullable SelectionKey key;
+
+  /** Null once the peer's preamble has been read. */
+  @Nullable PreambleReader preamble;
+
+  private final FrameReader reader = new FrameReader(this);
+  private final boolean dialler;
+
+  /** Control pairs first, which is the order of writing. */
+  private volatile TcpQueuePair[] pairs = NO_PAIRS;
+
+  private @Nullable Memory buffers;
+  private int lastPairNumber;
+  private int interest;
+  private boolean outputBroken;
+
+  /** Null until the connection ends; then what its pairs fail with. */
+  private @Nullable WorkStatus endStatus;
+
+  Connection(Poller poller, boolean dialler) {
+    this.poller = poller;
+    this.dialler = dialler;
+  }
+
+  abstract void onPreamble(PreambleReader peer) throws IOException;
+
+  abstract boolean carriesMessages();
+
+  /** Whether frames may be read yet. */
+  boolean isReceiving() {
+    return true;
+  }
+
+  void onMessage(byte[] message) {}
+
+  void onEnd(String cause, boolean malformed) {}
+
+  /** Passes on what {@link #onMessage} and {@link #onEnd} kept. On the loop, without the lock. */
+  void deliver() {}
+
+  public final boolean isDialler() {
+    return dialler;
+  }
+
+  /** Never repeats, so a frame for a closed fabric cannot reach the next one. */
+  final synchronized int nextPairNumber() {
+    return ++lastPairNumber;
+  }
+
+  final synchronized void add(TcpQueuePair pair) {
+    if (buffers == null) {
+      Memory memory = Memory.allocate(FrameReader.BUFFER_BYTES + SendBatch.STAGING_BYTES);
+      long staging = memory.address() + FrameReader.BUFFER_BYTES;
+      reader.useBuffer(RawMemory.view(memory.address(), FrameReader.BUFFER_BYTES, memory));
+      writer.useBuffer(RawMemory.view(staging, SendBatch.STAGING_BYTES, memory));
+      buffers = memory;
+    }
+    List<TcpQueuePair> all = new ArrayList<>(List.of(pairs));
+    all.add(pair.isControl() ? 0 : all.size(), pair);
+    pairs = all.toArray(NO_PAIRS);
+  }
+
+  /** On return nothing touches the pair or its memory. Any thread. */
+  final synchronized void remove(TcpQueuePair pair) {
+    abandon(pair);
+    pairs = Arrays.stream(pairs).filter(other -> other != pair).toArray(TcpQueuePair[]::new);
+    if (pairs.length == 0 && buffers != null) {
+      reader.dropBuffer();
+      writer.dropBuffer();
+      buffers.release();
+      buffers = null;
+    }
+  }
+
+  final synchronized void abandon(TcpQueuePair pair) {
+    reader.abandon(pair);
+    writer.abandon(pair, !hasEnded() && !outputBroken);
+  }
+
+  /** The pair whose oldest receive takes a frame, or null to discard the frame. */
+  final @Nullable TcpQueuePair claimReceive(int number, int length) {
+    for (TcpQueuePair pair : pairs) {
+      if (pair.number() == number) {
+        return pair.admit(length) ? pair : null;
+      }
+    }
+    return null;
+  }
+
+  /** Reads and writes a slice. Returns whether a byte moved. On the loop. */
+  final synchronized boolean pump() {
+    boolean received = read();
+    return flush() || received;
+  }
+
+  /** Writes a slice, and leaves the rest to the selector. Returns whether a byte moved. */
+  final synchronized boolean flush() {
+    if (endStatus != null) {
+      failReadyPairs(endStatus);
+      return false;
+    }
+    if (!isConnected()) {
+      return false;
+    }
+    // A listener is silent until it knows who dialled, and no send goes to a stranger.
+    boolean greeted = preamble == null;
+    TcpQueuePair[] senders = greeted ? pairs : NO_PAIRS;
+    boolean moved = false;
+    boolean waiting = false;
+    if ((greeted || dialler) && !outputBroken && writer.hasOutput(senders)) {
+      moved = write(senders, Framing.SLICE_BYTES);
+      waiting = !outputBroken && writer.hasOutput(senders);
+    }
+    int reading = !greeted || isReceiving() ? SelectionKey.OP_READ : 0;
+    setInterest(reading | (waiting ? SelectionKey.OP_WRITE : 0));
+    return moved;
+  }
+
+  final boolean write(TcpQueuePair[] senders, long maxBytes) {
+    try {
+      return !outputBroken && writer.write(requireNonNull(socket), senders, maxBytes);
+    } catch (IOException e) {
+      // The peer's last words may still be readable. The read that follows them ends us.
+      outputBroken = true;
+      writer.discardQueued();
+      shutDownOutput();
+      return false;
+    }
+  }
+
+  final void queue(ByteBuffer bytes) {
+    if (!outputBroken) {
+      writer.queue(bytes);
+    }
+  }
+
+  /** Hands the socket to the selector. On the loop. */
+  final void register(int initialInterest) throws IOException {
+    key = poller.register(requireNonNull(socket), initialInterest, this::onReady);
+    interest = initialInterest;
+  }
+
+  /** Whether the socket is registered and can be read and written. */
+  boolean isConnected() {
+    return key != null;
+  }
+
+  void onReady() {
+    boolean ended;
+    synchronized (this) {
+      pump();
+      ended = hasEnded();
+    }
+    for (TcpQueuePair pair : pairs) {
+      pair.completions().wakeIfDue(ended);
+    }
+    deliver();
+  }
+
+  /** Wakes the armed queues that have completions, but for the one that is being polled. */
+  final void scheduleWakes(@Nullable TcpCompletionQueue polled) {
+    for (TcpQueuePair pair : pairs) {
+      if (pair.completions() != polled) {
+        pair.completions().scheduleWakeIfDue();
+      }
+    }
+  }
+
+  final boolean hasEnded() {
+    return endStatus != null;
+  }
+
+  final boolean hasCarriedPairs() {
+    return lastPairNumber > 0;
+  }
+
+  final void end(IOException failure) {
+    if (failure instanceof FramingException) {
+      end(Sockets.describe(failure), true);
+    } else if (failure instanceof EOFException) {
+      end("the peer closed the connection", false);
+    } else {
+      end("the connection failed: " + Sockets.describe(failure), false);
+    }
+  }
+
+  final void end(String cause, boolean malformed) {
+    if (!hasEnded()) {
+      stop(malformed ? WorkStatus.PEER_ERROR : WorkStatus.PEER_UNREACHABLE);
+      onEnd(cause, malformed);
+    }
+  }
+
+  /** Closes the socket, unless it has been given away, and fails the pairs. */
+  final void stop(WorkStatus status) {
+    endStatus = status;
+    if (socket != null) {
+      Sockets.close(socket, key);
+    }
+    socket = null;
+    key = null;
+    writer.discardQueued();
+    failReadyPairs(status);
+  }
+
+  private boolean read() {
+    SocketChannel source = socket;
+    if (source == null || !isConnected()) {
+      return false;
+    }
+    try {
+      PreambleReader peer = preamble;
+      if (peer == null) {
+        return isReceiving() && reader.read(source);
+      }
+      if (!peer.read(source)) {
+        return false;
+      }
+      preamble = null;
+      onPreamble(peer);
+    } catch (IOException e) {
+      end(e);
+    }
+    return true;
+  }
+
+  /** A pair short of RTS may be mid-transition on another thread. A later poll fails it. */
+  private void failReadyPairs(WorkStatus status) {
+    for (TcpQueuePair pair : pairs) {
+      if (pair.state() == QueuePairState.RTS) {
+        pair.fail(status, status);
+      }
+    }
+  }
+
+  private void setInterest(int wanted) {
+    if (wanted != interest) {
+      interest = wanted;
+      try {
+        requireNonNull(key).interestOps(wanted);
+      } catch (CancelledKeyException e) {
+        end("the event loop has stopped", false);
+      }
+    }
+  }
+
+  private void shutDownOutput() {
+    try {
+      requireNonNull(socket).shutdownOutput();
+    } catch (IOException expected) {
+      // It is down already. This only matters when the failure was local, and the peer must learn.
+    }
+  }
+}

@@ -1,0 +1,58 @@
+package io.tensorferry.verbs.internal.tcp;
+
+import io.tensorferry.verbs.internal.Bootstrap;
+import io.tensorferry.verbs.internal.Fabric;
+import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.Poller;
+import io.tensorferry.verbs.internal.Provider;
+import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.VerbsException;
+import java.nio.channels.SocketChannel;
+
+/** Queue pairs over plain sockets, and the bootstrap connection that every channel starts with. */
+public final class TcpProvider implements Provider {
+  private final int nics;
+  private final LaneTokens tokens = new LaneTokens();
+  private final ClosingSockets closing = new ClosingSockets();
+
+  /** With {@code nics} here and n at the peer, a channel uses {@code nics} × n connections. */
+  public TcpProvider(int nics) {
+    if (nics < 1) {
+      throw new IllegalArgumentException("tcp needs at least 1 NIC, not " + nics);
+    }
+    this.nics = nics;
+  }
+
+  /** Takes over a socket that this end dialled. A failure goes to the receiver. On the loop. */
+  public Bootstrap dialled(Poller poller, SocketChannel connected) {
+    return new TcpBootstrap(poller, connected, true, tokens, closing).start();
+  }
+
+  /**
+   * Takes over a socket that a listener accepted. A failure goes to the receiver. If the socket
+   * proves to be another channel's lane, it moves there and the receiver hears {@code onEnd("lane",
+   * false)}. On the loop.
+   */
+  public Bootstrap accepted(Poller poller, SocketChannel socket) {
+    return new TcpBootstrap(poller, socket, false, tokens, closing).start();
+  }
+
+  @Override
+  public ProviderKind kind() {
+    return ProviderKind.TCP;
+  }
+
+  @Override
+  public Fabric open(FabricContext context) {
+    if (!(context.bootstrap() instanceof TcpBootstrap bootstrap)) {
+      throw new VerbsException(
+          "tcp carries data on the bootstrap connection: make that with dialled or accepted");
+    }
+    return new TcpFabric(context, bootstrap, nics);
+  }
+
+  @Override
+  public void close() {
+    closing.close();
+  }
+}
