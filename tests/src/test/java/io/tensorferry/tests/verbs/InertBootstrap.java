@@ -1,0 +1,20 @@
+package io.tensorferry.tests.verbs;
+
+import io.tensorferry.verbs.internal.Bootstrap;
+
+/** A connection that carries nothing, for providers that do not use it. */
+public record InertBootstrap(boolean isDialler) implements Bootstrap {
+  @Override
+  public String peer() {
+    return "127.0.0.1:1";
+  }
+
+  @Override
+  public void receiveWith(Receiver receiver) {}
+
+  @Override
+  public void send(byte[] message) {}
+
+  @Override
+  public void close() {}
+}
