@@ -1,0 +1,81 @@
+package io.tensorferry.verbs.internal.shm;
+
+import com.sun.jna.Native;
+import com.sun.jna.NativeLibrary;
+import io.tensorferry.verbs.internal.VerbsException;
+
+/** The calls of 64-bit Linux that the hand-over needs. {@link #bind} comes first. */
+final class Libc {
+  static final int NONE = -1;
+  static final int EAGAIN = 11;
+  static final int ECONNREFUSED = 111;
+
+  private static boolean bound;
+
+  private Libc() {}
+
+  /** Not a static initializer, whose failure would name its cause only the first time. */
+  static synchronized void bind() {
+    if (!bound) {
+      Native.register(Libc.class, NativeLibrary.getProcess());
+      bound = true;
+    }
+  }
+
+  static int errno() {
+    return Native.getLastError();
+  }
+
+  /** Returns a call's result, or throws if it is negative. */
+  static int checked(String call, int result) {
+    if (result < 0) {
+      throw failure(call);
+    }
+    return result;
+  }
+
+  static VerbsException failure(String call) {
+    return new VerbsException(
+        call,
+        errno(),
+        "check `ulimit -n`, free memory and the container's system-call filter, or use tcp");
+  }
+
+  /** Closes a descriptor unless it is {@link #NONE}, and returns that for the caller to store. */
+  static int discard(int fd) {
+    if (fd != NONE) {
+      close(fd);
+    }
+    return NONE;
+  }
+
+  static native int socket(int domain, int type, int protocol);
+
+  static native int bind(int fd, byte[] address, int addressBytes);
+
+  static native int listen(int fd, int backlog);
+
+  static native int connect(int fd, byte[] address, int addressBytes);
+
+  static native int accept4(int fd, long address, long addressBytes, int flags);
+
+  static native long sendmsg(int fd, long message, int flags);
+
+  static native long recvmsg(int fd, long message, int flags);
+
+  static native long send(int fd, byte[] bytes, long count, int flags);
+
+  static native long recv(int fd, byte[] bytes, long count, int flags);
+
+  static native int memfd_create(byte[] name, int flags);
+
+  static native int ftruncate(int fd, long bytes);
+
+  static native int fcntl(int fd, int command, long argument);
+
+  static native long lseek(int fd, long offset, int whence);
+
+  static native int fstatfs(int fd, long[] result);
+
+  private static native int close(int fd);
+}

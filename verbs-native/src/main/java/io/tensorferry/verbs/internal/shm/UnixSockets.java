@@ -1,0 +1,149 @@
+package io.tensorferry.verbs.internal.shm;
+
+import com.sun.jna.Native;
+import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.nio.charset.StandardCharsets;
+import java.util.HexFormat;
+import org.jspecify.annotations.Nullable;
+
+/** Abstract Unix stream sockets that never block, raise no signal and close on exec. */
+final class UnixSockets {
+  static final int BACKLOG = 64;
+
+  private static final int AF_UNIX = 1;
+  private static final int SOCK_STREAM = 1;
+  private static final int NONBLOCK_CLOEXEC = 0x800 | 0x80000;
+  private static final int MSG_NOSIGNAL = 0x4000;
+  private static final int MSG_CMSG_CLOEXEC = 0x40000000;
+  private static final long SOL_SOCKET_SCM_RIGHTS = 1L << 32 | 1;
+
+  // One block holds a struct msghdr (56 bytes), its iovec, its cmsghdr and the data.
+  private static final int MSG_IOV = 16;
+  private static final int MSG_IOVLEN = 24;
+  private static final int MSG_CONTROL = 32;
+  private static final int MSG_CONTROLLEN = 40;
+  private static final int IOVEC = 56;
+  private static final int CMSG = 72;
+  private static final int CMSG_KIND = CMSG + 8;
+  private static final int CMSG_FD = CMSG + 16;
+  private static final int DATA = 96;
+
+  // CMSG_LEN of one descriptor. CMSG_SPACE's padding would let the kernel install a second one.
+  private static final int CMSG_BYTES = 20;
+
+  /** A descriptor, or {@link Libc#NONE}, and the bytes that came with it. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Parcel(byte[] bytes, int fd) {}
+
+  private UnixSockets() {}
+
+  static int listen(byte[] gid) {
+    int fd = open();
+    try {
+      byte[] address = address(gid);
+      Libc.checked("bind", Libc.bind(fd, address, address.length));
+      Libc.checked("listen", Libc.listen(fd, BACKLOG));
+      return fd;
+    } catch (VerbsException e) {
+      Libc.discard(fd);
+      throw e;
+    }
+  }
+
+  /** Succeeds as soon as the connection is in the listener's backlog. */
+  static int connect(byte[] gid) {
+    int fd = open();
+    byte[] address = address(gid);
+    if (Libc.connect(fd, address, address.length) == 0) {
+      return fd;
+    }
+    int errno = Libc.errno();
+    Libc.discard(fd);
+    throw new VerbsException(
+        "connect",
+        errno,
+        errno == Libc.ECONNREFUSED
+            ? "the peer is on another host, is in another network namespace or has left; shm"
+                + " needs both ends in one network namespace"
+            : "the peer's Unix socket takes no connection; check the security policy, or use tcp");
+  }
+
+  /** Returns {@link Libc#NONE} if nobody waits. */
+  static int accept(int listener) {
+    int fd = Libc.accept4(listener, 0, 0, NONBLOCK_CLOEXEC);
+    return fd < 0 && Libc.errno() == Libc.EAGAIN ? Libc.NONE : Libc.checked("accept4", fd);
+  }
+
+  static void sendParcel(int socket, byte[] bytes, int fd) {
+    long message = newMessage(bytes.length);
+    try {
+      RawMemory.copy(bytes, 0, message + DATA, bytes.length);
+      RawMemory.putLong(message + CMSG, CMSG_BYTES);
+      RawMemory.putLong(message + CMSG_KIND, SOL_SOCKET_SCM_RIGHTS);
+      RawMemory.putInt(message + CMSG_FD, fd);
+      if (Libc.sendmsg(socket, message, MSG_NOSIGNAL) != bytes.length) {
+        throw Libc.failure("sendmsg");
+      }
+    } finally {
+      Native.free(message);
+    }
+  }
+
+  /** Returns null if nothing has arrived yet, and an empty parcel if nothing will. */
+  static @Nullable Parcel receiveParcel(int socket, int maxBytes) {
+    long message = newMessage(maxBytes);
+    try {
+      int count = (int) Libc.recvmsg(socket, message, MSG_CMSG_CLOEXEC);
+      if (count < 0) {
+        return Libc.errno() == Libc.EAGAIN ? null : new Parcel(new byte[0], Libc.NONE);
+      }
+      byte[] bytes = new byte[count];
+      RawMemory.copy(message + DATA, bytes, 0, count);
+      boolean hasFd =
+          RawMemory.getLong(message + CMSG) == CMSG_BYTES
+              && RawMemory.getLong(message + CMSG_KIND) == SOL_SOCKET_SCM_RIGHTS;
+      return new Parcel(bytes, hasFd ? RawMemory.getInt(message + CMSG_FD) : Libc.NONE);
+    } finally {
+      Native.free(message);
+    }
+  }
+
+  /** Writes one byte. A full socket is readable already, and a closed one needs no waking. */
+  static void ring(int socket, byte[] scratch) {
+    Libc.send(socket, scratch, 1, MSG_NOSIGNAL);
+  }
+
+  /** Reads and drops some of what waits. Returns false once the other end has closed. */
+  static boolean skip(int socket, byte[] scratch) {
+    long count = Libc.recv(socket, scratch, scratch.length, 0);
+    return count > 0 || (count < 0 && Libc.errno() == Libc.EAGAIN);
+  }
+
+  private static int open() {
+    return Libc.checked("socket", Libc.socket(AF_UNIX, SOCK_STREAM | NONBLOCK_CLOEXEC, 0));
+  }
+
+  // A struct sockaddr_un. The prefix keeps a peer's gid from naming any other program's socket.
+  private static byte[] address(byte[] gid) {
+    String name = "\0\0\0tensorferry-" + HexFormat.of().formatHex(gid);
+    byte[] address = name.getBytes(StandardCharsets.US_ASCII);
+    address[0] = AF_UNIX;
+    return address;
+  }
+
+  private static long newMessage(int dataBytes) {
+    long message = Native.malloc((long) DATA + dataBytes);
+    if (message == 0) {
+      throw new VerbsException("malloc failed: free some memory");
+    }
+    RawMemory.fill(message, DATA, (byte) 0);
+    RawMemory.putLong(message + MSG_IOV, message + IOVEC);
+    RawMemory.putLong(message + MSG_IOVLEN, 1);
+    RawMemory.putLong(message + MSG_CONTROL, message + CMSG);
+    RawMemory.putLong(message + MSG_CONTROLLEN, CMSG_BYTES);
+    RawMemory.putLong(message + IOVEC, message + DATA);
+    RawMemory.putLong(message + IOVEC + Long.BYTES, dataBytes);
+    return message;
+  }
+}
