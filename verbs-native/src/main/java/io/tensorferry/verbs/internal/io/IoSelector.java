@@ -8,13 +8,10 @@ import java.nio.channels.SelectableChannel;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.util.concurrent.Executor;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Waits for one loop's sockets and native descriptors. See {@link Poller} for the threads. */
 public final class IoSelector implements AutoCloseable {
-  private static final Consumer<SelectionKey> DISPATCH = key -> ((Runnable) key.attachment()).run();
-
   private final Selector selector;
   private final Executor loop;
   private final String name;
@@ -48,7 +45,9 @@ public final class IoSelector implements AutoCloseable {
    * count.
    */
   public int select(long timeoutMs) throws IOException {
-    return timeoutMs <= 0 ? selector.selectNow(DISPATCH) : selector.select(DISPATCH, timeoutMs);
+    return timeoutMs <= 0
+        ? selector.selectNow(IoSelector::dispatch)
+        : selector.select(IoSelector::dispatch, timeoutMs);
   }
 
   /** Ends the current or the next wait. Any thread. */
@@ -68,5 +67,9 @@ public final class IoSelector implements AutoCloseable {
         key.channel().close();
       }
     }
+  }
+
+  private static void dispatch(SelectionKey key) {
+    ((Runnable) key.attachment()).run();
   }
 }
