@@ -35,7 +35,8 @@ public interface Device {
 
   /**
    * What {@link #cacheRegion} found: a region that the caller does not close, {@link
-   * Region#REFUSED}, or null if it has yet to be called for this memory. On the loop.
+   * Region#REFUSED}, or null if it has yet to be called for this memory. A refusal may later turn
+   * into a region, but never back into null. On the loop.
    */
   default @Nullable Region cachedRegion(Memory memory) {
     return Region.UNNEEDED;

@@ -1,0 +1,99 @@
+package io.tensorferry.verbs.internal.ibverbs;
+
+import io.tensorferry.verbs.internal.Device;
+import io.tensorferry.verbs.internal.Fabric;
+import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.Provider;
+import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.VerbsException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.Executor;
+
+/** Carries queue pairs over InfiniBand or RoCE. */
+public final class IbverbsProvider implements Provider {
+  private final IbverbsSettings settings;
+  private final Executor background;
+  private final Discovery discovery;
+  private final RecentVerdict<List<Discovery.Found>> ports;
+  private int openFabrics;
+  private boolean closed;
+
+  /**
+   * Loads nothing yet.
+   *
+   * @param background runs blocking calls that a loop or a release asks for; it may reject them
+   *     once it has shut down
+   */
+  public IbverbsProvider(IbverbsSettings settings, Executor background) {
+    this.settings = settings;
+    this.background = background;
+    discovery = new Discovery(settings, background);
+    ports = new RecentVerdict<>(discovery::scan, System::nanoTime);
+  }
+
+  @Override
+  public ProviderKind kind() {
+    return ProviderKind.IBVERBS;
+  }
+
+  @Override
+  public Fabric open(FabricContext context) {
+    List<Discovery.Found> found = acquire();
+    IbverbsFabric fabric = new IbverbsFabric();
+    try {
+      for (Discovery.Found port : found) {
+        fabric.devices.add(new IbverbsDevice(port, settings, context, background));
+      }
+      return fabric;
+    } catch (RuntimeException e) {
+      fabric.close();
+      throw e;
+    }
+  }
+
+  /** If a fabric is still open, the devices close with the last one rather than under it. */
+  @Override
+  public synchronized void close() {
+    closed = true;
+    if (openFabrics == 0) {
+      discovery.close();
+    }
+  }
+
+  private synchronized List<Discovery.Found> acquire() {
+    if (closed) {
+      throw new VerbsException("the ibverbs provider is closed");
+    }
+    List<Discovery.Found> found = ports.get();
+    openFabrics++;
+    return found;
+  }
+
+  private synchronized void release() {
+    openFabrics--;
+    if (closed) {
+      close();
+    }
+  }
+
+  private final class IbverbsFabric implements Fabric {
+    final List<IbverbsDevice> devices = new ArrayList<>();
+    private boolean released;
+
+    @Override
+    public List<Device> devices() {
+      return Collections.unmodifiableList(devices);
+    }
+
+    @Override
+    public synchronized void close() {
+      if (!released) {
+        released = true;
+        devices.forEach(IbverbsDevice::close);
+        release();
+      }
+    }
+  }
+}
