@@ -1,11 +1,18 @@
 package io.tensorferry.tests.verbs;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.tensorferry.verbs.internal.Provider;
+import io.tensorferry.verbs.internal.ibverbs.IbverbsProvider;
+import io.tensorferry.verbs.internal.ibverbs.IbverbsSettings;
+import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.ForkJoinPool;
 
 /** What tests that are tagged {@code rdma} share. {@code tests/rdma-suite} runs them. */
 public final class Rdma {
@@ -25,5 +32,43 @@ public final class Rdma {
         "%s: %d, and this host has %d; run tests/rdma-suite"
             .formatted(SKIP_REASON, count, names.length));
     return Arrays.stream(names).sorted().limit(count).toList();
+  }
+
+  /** Skips the test unless it runs in the suite's guest, whose devices and limits are known. */
+  public static void assumeGuest() {
+    assumeTrue(
+        Boolean.getBoolean("tensorferry.test.softroce"),
+        SKIP_REASON + " of the Soft-RoCE guest; run tests/rdma-suite");
+  }
+
+  /** A provider on these devices, which takes about 4 s to give up on a peer. */
+  public static Provider provider(List<String> devices) {
+    var settings = new IbverbsSettings(devices, -1, 0, 0, 0xffff, 17, 7);
+    return new IbverbsProvider(settings, ForkJoinPool.commonPool());
+  }
+
+  /**
+   * Cuts or mends the guest's device {@code rxeI}, and waits until its port shows that. Needs root,
+   * so the test must also be tagged {@code root}.
+   */
+  public static void setGuestLink(int index, boolean up) throws IOException, InterruptedException {
+    assumeGuest();
+    var command = new ProcessBuilder("ip", "link", "set", "roce" + index, up ? "up" : "down");
+    assertThat(command.inheritIO().start().waitFor()).as("%s", command.command()).isZero();
+    // The kernel updates the state and the GID table later, and signals neither to a file's reader.
+    Path port = DEVICES.resolve("rxe" + index + "/ports/1");
+    long deadlineNs = System.nanoTime() + TestLoop.PATIENCE.toNanos();
+    while (isUsable(port) != up) {
+      assertThat(System.nanoTime() - deadlineNs).as("%s has not changed", port).isNegative();
+      Thread.sleep(10);
+    }
+  }
+
+  private static boolean isUsable(Path port) throws IOException {
+    boolean hasIpv4Gid = false;
+    for (int slot = 0; slot < 4; slot++) {
+      hasIpv4Gid |= Files.readString(port.resolve("gids/" + slot)).contains("0000:ffff:");
+    }
+    return hasIpv4Gid && Files.readString(port.resolve("state")).contains("ACTIVE");
   }
 }
