@@ -19,6 +19,7 @@ public final class Rdma {
   /** How the reason for such a skip starts. {@code .ci/run} allows no other. */
   private static final String SKIP_REASON = "needs RDMA devices";
 
+  private static final int GUEST_DEVICES = 3;
   private static final Path DEVICES = Path.of("/sys/class/infiniband");
 
   private Rdma() {}
@@ -53,8 +54,14 @@ public final class Rdma {
    */
   public static void setGuestLink(int index, boolean up) throws IOException, InterruptedException {
     assumeGuest();
-    var command = new ProcessBuilder("ip", "link", "set", "roce" + index, up ? "up" : "down");
-    assertThat(command.inheritIO().start().waitFor()).as("%s", command.command()).isZero();
+    ip("link set roce%d %s".formatted(index, up ? "up" : "down"));
+    // A link that goes down forgets its neighbours, without which RTR waits for ARP and may time
+    // out.
+    for (int host = 1; up && host <= GUEST_DEVICES; host++) {
+      ip(
+          "neighbour replace 192.0.2.%1$d lladdr 02:00:00:00:00:0%1$d dev roce%2$d"
+              .formatted(host, index));
+    }
     // The kernel updates the state and the GID table later, and signals neither to a file's reader.
     Path port = DEVICES.resolve("rxe" + index + "/ports/1");
     long deadlineNs = System.nanoTime() + TestLoop.PATIENCE.toNanos();
@@ -62,6 +69,11 @@ public final class Rdma {
       assertThat(System.nanoTime() - deadlineNs).as("%s has not changed", port).isNegative();
       Thread.sleep(10);
     }
+  }
+
+  private static void ip(String arguments) throws IOException, InterruptedException {
+    Process ip = new ProcessBuilder(("ip " + arguments).split(" ")).inheritIO().start();
+    assertThat(ip.waitFor()).as("ip %s", arguments).isZero();
   }
 
   private static boolean isUsable(Path port) throws IOException {
