@@ -1,0 +1,221 @@
+package io.tensorferry.protocol.internal;
+
+import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
+import io.tensorferry.protocol.internal.BootstrapMessage.Address;
+import io.tensorferry.protocol.internal.BootstrapMessage.Cell;
+import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeConnected;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeNumNics;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeReady;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
+import io.tensorferry.protocol.internal.BootstrapMessage.Heartbeat;
+import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairSetup;
+import io.tensorferry.protocol.internal.BootstrapMessage.Sizes;
+import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
+import io.tensorferry.protocol.internal.BootstrapMessage.Unknown;
+import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Bootstrap messages as CBOR maps. The field names here are the wire format. */
+public final class BootstrapCodec {
+  private static final int MAX = Integer.MAX_VALUE;
+  private static final int MAX_24_BITS = 0xff_ffff;
+  private static final int ID_BYTES = 16;
+
+  private BootstrapCodec() {}
+
+  public static byte[] encode(BootstrapMessage message) {
+    return Cbor.write(toMap(message));
+  }
+
+  /** Throws {@link ProtocolException} on anything malformed or past a limit. */
+  public static BootstrapMessage decode(byte[] bytes) {
+    Fields in = new Fields(Cbor.read(bytes));
+    String type = in.label("type");
+    return switch (type) {
+      case "hello" ->
+          new Hello(
+              in.integer("minVersion", 0, MAX),
+              in.integer("maxVersion", 0, MAX),
+              terms(in.fields("terms")));
+      case "welcome" -> new Welcome(in.integer("version", 0, MAX), terms(in.fields("terms")));
+      case "numNics" ->
+          new HandshakeNumNics(
+              in.label("provider"), in.integer("nics", 0, Limits.MAX_NICS), in.label("problem"));
+      case "setupInfo" ->
+          new HandshakeSetupInfo(
+              sizes(in.fields("sizes")),
+              in.list("pairs", BootstrapCodec::pair),
+              in.label("problem"));
+      case "connected" -> new HandshakeConnected(cells(in), in.label("problem"));
+      case "ready" -> new HandshakeReady(cells(in), in.label("problem"));
+      case "controlPair" ->
+          new ControlPair(cell(in.fields("pair")), in.number("nextFrame", 0, Long.MAX_VALUE));
+      case "heartbeat" -> new Heartbeat();
+      case "abort" -> new Abort(in.label("code"), in.label("reason"));
+      case "" -> throw new ProtocolException("a handshake message has no type");
+      default -> new Unknown(type);
+    };
+  }
+
+  private static Map<String, ?> toMap(BootstrapMessage message) {
+    if (message instanceof Hello m) {
+      return map(
+          "type",
+          "hello",
+          "minVersion",
+          m.minVersion(),
+          "maxVersion",
+          m.maxVersion(),
+          "terms",
+          toMap(m.terms()));
+    } else if (message instanceof Welcome m) {
+      return map("type", "welcome", "version", m.version(), "terms", toMap(m.terms()));
+    } else if (message instanceof HandshakeNumNics m) {
+      return map(
+          "type", "numNics", "provider", m.provider(), "nics", m.nics(), "problem", m.problem());
+    } else if (message instanceof HandshakeSetupInfo m) {
+      List<?> pairs = m.pairs().stream().map(BootstrapCodec::toMap).toList();
+      return map(
+          "type", "setupInfo", "sizes", toMap(m.sizes()), "pairs", pairs, "problem", m.problem());
+    } else if (message instanceof HandshakeConnected m) {
+      return map("type", "connected", "pairs", toList(m.pairs()), "problem", m.problem());
+    } else if (message instanceof HandshakeReady m) {
+      return map("type", "ready", "pairs", toList(m.pairs()), "problem", m.problem());
+    } else if (message instanceof ControlPair m) {
+      return map("type", "controlPair", "pair", toMap(m.pair()), "nextFrame", m.nextFrame());
+    } else if (message instanceof Abort m) {
+      return map("type", "abort", "code", m.code(), "reason", m.reason());
+    }
+    return map("type", message instanceof Unknown m ? m.type() : "heartbeat");
+  }
+
+  private static Map<String, ?> toMap(Terms t) {
+    return map(
+        "name",
+        t.name(),
+        "features",
+        t.features(),
+        "providers",
+        t.providers(),
+        "metadata",
+        t.metadata(),
+        "windowBytes",
+        t.windowBytes(),
+        "heartbeatMs",
+        t.heartbeatMs(),
+        "declines",
+        t.declines());
+  }
+
+  private static Terms terms(Fields in) {
+    return new Terms(
+        in.label("name"),
+        in.labels("features"),
+        in.labels("providers"),
+        in.texts("metadata"),
+        in.number("windowBytes", 1, MAX),
+        in.integer("heartbeatMs", 1, MAX),
+        in.flag("declines"));
+  }
+
+  private static Map<String, ?> toMap(Sizes s) {
+    return map(
+        "frames",
+        s.frames(),
+        "frameBytes",
+        s.frameBytes(),
+        "chunks",
+        s.chunks(),
+        "chunkBytes",
+        s.chunkBytes());
+  }
+
+  private static Sizes sizes(Fields in) {
+    return new Sizes(
+        in.integer("frames", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH),
+        in.integer("frameBytes", Limits.MIN_FRAME_BYTES, MAX),
+        in.integer("chunks", 1, Limits.MAX_QUEUE_DEPTH),
+        in.integer("chunkBytes", Limits.MIN_FRAME_BYTES, MAX));
+  }
+
+  private static Map<String, ?> toMap(PairSetup p) {
+    return map(
+        "local",
+        p.localNic(),
+        "remote",
+        p.remoteNic(),
+        "control",
+        toMap(p.control()),
+        "bulk",
+        toMap(p.bulk()));
+  }
+
+  private static PairSetup pair(Object value) {
+    Fields in = new Fields(value);
+    Cell cell = cell(in);
+    return new PairSetup(
+        cell.localNic(),
+        cell.remoteNic(),
+        address(in.fields("control")),
+        address(in.fields("bulk")));
+  }
+
+  private static Map<String, ?> toMap(Address a) {
+    return map(
+        "lid",
+        a.lid(),
+        "gid",
+        a.gid(),
+        "qpn",
+        a.number(),
+        "psn",
+        a.psn(),
+        "mtu",
+        a.mtu(),
+        "maxMessageBytes",
+        a.maxMessageBytes(),
+        "token",
+        a.token());
+  }
+
+  private static Address address(Fields in) {
+    return new Address(
+        in.integer("lid", 0, 0xffff),
+        Arrays.copyOf(in.bytes("gid", ID_BYTES), ID_BYTES),
+        in.integer("qpn", 0, MAX_24_BITS),
+        in.integer("psn", 0, MAX_24_BITS),
+        in.integer("mtu", 0, MAX),
+        in.integer("maxMessageBytes", Limits.MIN_FRAME_BYTES, MAX),
+        in.bytes("token", ID_BYTES));
+  }
+
+  private static List<?> toList(List<Cell> cells) {
+    return cells.stream().map(BootstrapCodec::toMap).toList();
+  }
+
+  private static List<Cell> cells(Fields in) {
+    return in.list("pairs", value -> cell(new Fields(value)));
+  }
+
+  private static Map<String, ?> toMap(Cell cell) {
+    return map("local", cell.localNic(), "remote", cell.remoteNic());
+  }
+
+  private static Cell cell(Fields in) {
+    return new Cell(
+        in.integer("local", 0, Limits.MAX_NICS - 1), in.integer("remote", 0, Limits.MAX_NICS - 1));
+  }
+
+  private static Map<String, ?> map(Object... namesAndValues) {
+    Map<String, Object> map = new LinkedHashMap<>();
+    for (int i = 0; i < namesAndValues.length; i += 2) {
+      map.put((String) namesAndValues[i], namesAndValues[i + 1]);
+    }
+    return map;
+  }
+}

@@ -1,0 +1,111 @@
+package io.tensorferry.protocol.internal;
+
+import io.tensorferry.protocol.TensorSpec;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/** All of a message but its tensors' bytes: names, specs and metadata. Immutable. */
+public final class Descriptor {
+  private static final int LINEAR_SEARCH_TENSORS = 8;
+
+  private final String[] names;
+  private final TensorSpec[] specs;
+  private final Map<String, String> metadata;
+  private final @Nullable Map<String, Integer> index;
+  private final long payloadBytes;
+  private final int encodedBytes;
+
+  /**
+   * Takes over its arguments, which nobody may change afterwards.
+   *
+   * @throws IllegalArgumentException on a duplicate name, or past a limit
+   */
+  public Descriptor(String[] names, TensorSpec[] specs, Map<String, String> metadata) {
+    this.names = names;
+    this.specs = specs;
+    this.metadata = metadata;
+    checkLimit(names.length, Limits.MAX_TENSORS, "tensors");
+    checkLimit(metadata.size(), Limits.MAX_METADATA_ENTRIES, "metadata entries");
+    index = names.length > LINEAR_SEARCH_TENSORS ? new HashMap<>(2 * names.length) : null;
+    long payload = 0;
+    for (int i = 0; i < names.length; i++) {
+      if (index == null ? indexOf(names[i]) != i : index.put(names[i], i) != null) {
+        throw new IllegalArgumentException(
+            "tensor " + Text.quote(names[i]) + " appears twice: names in a message must differ");
+      }
+      payload += specs[i].byteSize();
+      checkLimit(payload, Limits.MAX_MESSAGE_BYTES, "bytes");
+    }
+    payloadBytes = payload;
+    long encoded = DescriptorCodec.size(names, specs, metadata);
+    checkLimit(encoded, Limits.MAX_DESCRIPTOR_BYTES, "bytes of names, shapes and metadata");
+    encodedBytes = (int) encoded;
+  }
+
+  public int count() {
+    return names.length;
+  }
+
+  public String name(int tensor) {
+    return names[tensor];
+  }
+
+  public TensorSpec spec(int tensor) {
+    return specs[tensor];
+  }
+
+  /** Unmodifiable. */
+  public Map<String, String> metadata() {
+    return metadata;
+  }
+
+  /** The tensors' bytes together. */
+  public long payloadBytes() {
+    return payloadBytes;
+  }
+
+  public int encodedBytes() {
+    return encodedBytes;
+  }
+
+  /** The position of the tensor with that name, or -1. */
+  public int indexOf(String name) {
+    if (index != null) {
+      return index.getOrDefault(name, -1);
+    }
+    for (int i = 0; i < names.length; i++) {
+      if (names[i].equals(name)) {
+        return i;
+      }
+    }
+    return -1;
+  }
+
+  /** Whether both have the same names and specs, in the same order. */
+  public boolean hasSameTensors(Descriptor other) {
+    return other == this
+        || (Arrays.equals(names, other.names) && Arrays.equals(specs, other.specs));
+  }
+
+  /** Whether both have the same encoding, so that one can stand for the other on the wire. */
+  public boolean isSameAs(Descriptor other) {
+    if (other == this) {
+      return true;
+    }
+    if (!hasSameTensors(other) || metadata.size() != other.metadata.size()) {
+      return false;
+    }
+    return metadata.isEmpty()
+        || List.copyOf(metadata.entrySet()).equals(List.copyOf(other.metadata.entrySet()));
+  }
+
+  private static void checkLimit(long actual, long limit, String what) {
+    if (actual > limit) {
+      throw new IllegalArgumentException(
+          "a message of " + actual + " " + what + " is above the limit of " + limit + ": split it");
+    }
+  }
+}

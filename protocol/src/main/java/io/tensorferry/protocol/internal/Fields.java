@@ -1,0 +1,90 @@
+package io.tensorferry.protocol.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** A decoded CBOR map, read with checks. Fields that nobody asks for are ignored. */
+final class Fields {
+  private final Map<?, ?> map;
+
+  Fields(Object value) {
+    map = as(Map.class, value, "message");
+  }
+
+  long number(String name, long min, long max) {
+    long value = as(Long.class, map.get(name), name);
+    if (value < min || value > max) {
+      throw new ProtocolException(
+          "the handshake field \""
+              + name
+              + "\" is "
+              + value
+              + ", outside the limits of "
+              + min
+              + " to "
+              + max);
+    }
+    return value;
+  }
+
+  int integer(String name, int min, int max) {
+    return (int) number(name, min, max);
+  }
+
+  boolean flag(String name) {
+    return as(Boolean.class, optional(name, false), name);
+  }
+
+  /** Optional text that is only ever shown, so it is made printable. */
+  String label(String name) {
+    return Text.reason(as(String.class, optional(name, ""), name));
+  }
+
+  byte[] bytes(String name, int length) {
+    byte[] value = as(byte[].class, optional(name, new byte[0]), name);
+    if (value.length != length && value.length != 0) {
+      throw new ProtocolException(
+          "the handshake field \"" + name + "\" is not " + length + " bytes long");
+    }
+    return value;
+  }
+
+  Fields fields(String name) {
+    return new Fields(as(Map.class, map.get(name), name));
+  }
+
+  List<String> labels(String name) {
+    return list(name, item -> Text.reason(as(String.class, item, name)));
+  }
+
+  <T> List<T> list(String name, Function<Object, T> reader) {
+    List<?> items = as(List.class, optional(name, List.of()), name);
+    return items.stream().map(reader).toList();
+  }
+
+  Map<String, String> texts(String name) {
+    Map<?, ?> entries = as(Map.class, optional(name, Map.of()), name);
+    Map<String, String> texts = new LinkedHashMap<>();
+    entries.forEach((key, value) -> texts.put((String) key, as(String.class, value, name)));
+    return Collections.unmodifiableMap(texts);
+  }
+
+  private Object optional(String name, Object otherwise) {
+    Object value = map.get(name);
+    return value == null ? otherwise : value;
+  }
+
+  private static <T> T as(Class<T> type, @Nullable Object value, String name) {
+    if (!type.isInstance(value)) {
+      throw new ProtocolException(
+          "the handshake field \"" + name + "\" is missing or of the wrong type");
+    }
+    return type.cast(requireNonNull(value));
+  }
+}

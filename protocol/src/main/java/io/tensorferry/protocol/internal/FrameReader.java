@@ -1,0 +1,146 @@
+package io.tensorferry.protocol.internal;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Parses control frames in a little-endian buffer, and puts descriptors together from their parts.
+ */
+public final class FrameReader {
+  private static final int KEPT_PART_BYTES = 4096;
+
+  private final ByteBuffer buffer;
+  private byte[] parts = new byte[0];
+  private int partBytes;
+  private @Nullable Descriptor descriptor;
+  private int descriptorBytes;
+
+  /** Takes a frame's records, in order. Numbers from the peer are passed on unchecked. */
+  public interface Handler {
+    /** The payload lies at {@code payloadOffset} in the buffer, until this call returns. */
+    void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm);
+
+    void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes);
+
+    void onReady(long message, long offset, int bytes, int chunk, int senderNic, int receiverNic);
+
+    void onDeclined(long message, boolean cancelledBySender, String reason);
+
+    void onCancel(long message);
+
+    void onConfirmAll();
+
+    void onGoodbye();
+
+    /** The header's count, which takes effect after the frame's records. */
+    void onSettled(long messages);
+  }
+
+  public FrameReader(ByteBuffer buffer) {
+    this.buffer = buffer;
+  }
+
+  public int number(int frameOffset) {
+    return buffer.getInt(frameOffset + Frames.NUMBER_OFFSET);
+  }
+
+  public int framesReceived(int frameOffset) {
+    return buffer.getInt(frameOffset + Frames.RECEIVED_OFFSET);
+  }
+
+  /** Reads the frame of {@code bytes} at {@code offset}. Records of unknown types are skipped. */
+  public void read(int offset, int bytes, Handler handler) {
+    if (bytes < Frames.HEADER_BYTES || bytes % 8 != 0) {
+      throw new ProtocolException("a control frame has the impossible length " + bytes);
+    }
+    int end = offset + bytes;
+    int position = offset + Frames.HEADER_BYTES;
+    while (position < end) {
+      long header = buffer.getLong(position);
+      int body = position + Frames.RECORD_HEADER_BYTES;
+      long length = header >>> 32;
+      if (length > end - body) {
+        throw new ProtocolException("a record of " + length + " bytes overruns its control frame");
+      }
+      dispatch((int) header & 0xff, (header >>> 8 & Frames.FLAG) != 0, body, (int) length, handler);
+      position = body + Frames.padded((int) length);
+    }
+    handler.onSettled(buffer.getLong(offset + Frames.SETTLED_OFFSET));
+  }
+
+  private void dispatch(int type, boolean flag, int body, int length, Handler handler) {
+    switch (type) {
+      case Frames.DESCRIPTOR -> addPart(body, length, flag);
+      case Frames.INLINE -> {
+        Descriptor current = current();
+        if (length != current.payloadBytes()) {
+          throw new ProtocolException(
+              "a message of " + current.payloadBytes() + " bytes came with " + length);
+        }
+        handler.onInline(current, Frames.windowCost(descriptorBytes, length), body, flag);
+      }
+      case Frames.ANNOUNCE -> {
+        checkLength(length, Integer.BYTES);
+        handler.onAnnounce(current(), Frames.windowCost(descriptorBytes, 0), buffer.getInt(body));
+      }
+      case Frames.READY -> {
+        checkLength(length, Frames.READY_BYTES);
+        handler.onReady(
+            buffer.getLong(body),
+            buffer.getLong(body + 8),
+            buffer.getInt(body + 16),
+            buffer.getInt(body + 20),
+            buffer.getChar(body + 24),
+            buffer.getChar(body + 26));
+      }
+      case Frames.DECLINED -> {
+        checkLength(length, Long.BYTES);
+        byte[] reason = new byte[length - Long.BYTES];
+        buffer.get(body + Long.BYTES, reason);
+        handler.onDeclined(
+            buffer.getLong(body), flag, Text.reason(new String(reason, StandardCharsets.UTF_8)));
+      }
+      case Frames.CANCEL -> {
+        checkLength(length, Long.BYTES);
+        handler.onCancel(buffer.getLong(body));
+      }
+      case Frames.CONFIRM_ALL -> handler.onConfirmAll();
+      case Frames.GOODBYE -> handler.onGoodbye();
+      default -> {}
+    }
+  }
+
+  private void addPart(int body, int length, boolean last) {
+    int total = partBytes + length;
+    if (total > Limits.MAX_DESCRIPTOR_BYTES) {
+      throw new ProtocolException(
+          "a descriptor is above the limit of " + Limits.MAX_DESCRIPTOR_BYTES + " bytes");
+    }
+    if (total > parts.length) {
+      parts = Arrays.copyOf(parts, Math.min(2 * total, Limits.MAX_DESCRIPTOR_BYTES));
+    }
+    buffer.get(body, parts, partBytes, length);
+    partBytes = last ? 0 : total;
+    descriptor = last ? DescriptorCodec.decode(parts, total) : null;
+    descriptorBytes = total;
+    if (last && parts.length > KEPT_PART_BYTES) {
+      parts = new byte[0];
+    }
+  }
+
+  private Descriptor current() {
+    if (descriptor == null) {
+      throw new ProtocolException("a message came before its descriptor");
+    }
+    return descriptor;
+  }
+
+  private static void checkLength(int length, int needed) {
+    if (length < needed) {
+      throw new ProtocolException(
+          "a record of " + length + " bytes is shorter than its type's " + needed);
+    }
+  }
+}

@@ -1,0 +1,114 @@
+package io.tensorferry.protocol.internal;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+
+/**
+ * Composes control frames in a little-endian buffer. A method that adds a record says whether it
+ * fitted. Only {@link #declined} allocates.
+ */
+public final class FrameWriter {
+  private final ByteBuffer buffer;
+  private int start;
+  private int position;
+  private int end;
+
+  public FrameWriter(ByteBuffer buffer) {
+    this.buffer = buffer;
+  }
+
+  /** Starts a frame of at most {@code capacity} bytes at {@code offset}. */
+  public void begin(int offset, int capacity) {
+    start = offset;
+    position = offset + Frames.HEADER_BYTES;
+    end = offset + (capacity & -8);
+  }
+
+  public boolean hasRecords() {
+    return position > start + Frames.HEADER_BYTES;
+  }
+
+  /** Writes the header, and returns the frame's length. */
+  public int finish(int number, int framesReceived, long messagesSettled) {
+    buffer.putInt(start + Frames.NUMBER_OFFSET, number);
+    buffer.putInt(start + Frames.RECEIVED_OFFSET, framesReceived);
+    buffer.putLong(start + Frames.SETTLED_OFFSET, messagesSettled);
+    return position - start;
+  }
+
+  /** Adds as much of an encoded descriptor as fits, and returns how much that was. */
+  public int descriptorPart(byte[] encoded, int offset) {
+    int bytes = Math.min(encoded.length - offset, end - position - Frames.RECORD_HEADER_BYTES);
+    if (bytes <= 0) {
+      return 0;
+    }
+    buffer.put(
+        record(Frames.DESCRIPTOR, offset + bytes == encoded.length, bytes), encoded, offset, bytes);
+    return bytes;
+  }
+
+  /** Returns where in the buffer the caller must put the payload, or -1 if it does not fit. */
+  public int inline(int payloadBytes, boolean confirm) {
+    return record(Frames.INLINE, confirm, payloadBytes);
+  }
+
+  public boolean announce(int maxChunkBytes) {
+    int body = record(Frames.ANNOUNCE, false, Integer.BYTES);
+    if (body >= 0) {
+      buffer.putInt(body, maxChunkBytes);
+    }
+    return body >= 0;
+  }
+
+  public boolean ready(
+      long message, long offset, int bytes, int chunk, int senderNic, int receiverNic) {
+    int body = record(Frames.READY, false, Frames.READY_BYTES);
+    if (body >= 0) {
+      buffer
+          .putLong(body, message)
+          .putLong(body + 8, offset)
+          .putInt(body + 16, bytes)
+          .putInt(body + 20, chunk);
+      buffer.putShort(body + 24, (short) senderNic).putShort(body + 26, (short) receiverNic);
+    }
+    return body >= 0;
+  }
+
+  public boolean declined(long message, boolean cancelledBySender, String reason) {
+    byte[] text = Text.reason(reason).getBytes(StandardCharsets.UTF_8);
+    int body = record(Frames.DECLINED, cancelledBySender, Long.BYTES + text.length);
+    if (body >= 0) {
+      buffer.putLong(body, message).put(body + Long.BYTES, text);
+    }
+    return body >= 0;
+  }
+
+  public boolean cancel(long message) {
+    int body = record(Frames.CANCEL, false, Long.BYTES);
+    if (body >= 0) {
+      buffer.putLong(body, message);
+    }
+    return body >= 0;
+  }
+
+  public boolean confirmAll() {
+    return record(Frames.CONFIRM_ALL, false, 0) >= 0;
+  }
+
+  public boolean goodbye() {
+    return record(Frames.GOODBYE, false, 0) >= 0;
+  }
+
+  private int record(int type, boolean flag, int bodyBytes) {
+    int body = position + Frames.RECORD_HEADER_BYTES;
+    if (bodyBytes > end - body) {
+      return -1;
+    }
+    int next = body + Frames.padded(bodyBytes);
+    // Zeroes the padding, so that no stale bytes leave the process.
+    buffer.putLong(next - Long.BYTES, 0);
+    buffer.putLong(position, type | (flag ? Frames.FLAG << 8 : 0) | (long) bodyBytes << 32);
+    position = next;
+    return body;
+  }
+}

@@ -1,0 +1,51 @@
+package io.tensorferry.protocol.internal;
+
+/**
+ * The layout of a control frame, little-endian. Each record is padded to 8 bytes.
+ *
+ * <pre>
+ * frame:   u32 number | u32 frames received | u64 messages settled | records...
+ * record:  u8 type | u8 flags | u16 zero | u32 body length | body
+ * </pre>
+ */
+public final class Frames {
+  public static final int HEADER_BYTES = 16;
+  public static final int RECORD_HEADER_BYTES = 8;
+
+  static final int NUMBER_OFFSET = 0;
+  static final int RECEIVED_OFFSET = 4;
+  static final int SETTLED_OFFSET = 8;
+
+  static final int DESCRIPTOR = 1;
+  static final int INLINE = 2;
+  static final int ANNOUNCE = 3;
+  static final int READY = 4;
+  static final int DECLINED = 5;
+  static final int CANCEL = 6;
+  static final int CONFIRM_ALL = 7;
+  static final int GOODBYE = 8;
+
+  /** The one flag so far: "last" on a descriptor, "confirm" inline, "cancelled" when declined. */
+  static final int FLAG = 1;
+
+  static final int READY_BYTES = 28;
+
+  /** What any message takes from the window, which so bounds their number too. */
+  private static final int MESSAGE_COST = 256;
+
+  private Frames() {}
+
+  /** The largest payload that fits an inline record. */
+  public static int maxInlineBytes(int frameBytes) {
+    return (frameBytes - HEADER_BYTES - RECORD_HEADER_BYTES) & -8;
+  }
+
+  /** What a message takes from the receiver's window until it is settled. */
+  public static long windowCost(int descriptorBytes, long inlineBytes) {
+    return inlineBytes + descriptorBytes + MESSAGE_COST;
+  }
+
+  static int padded(int bytes) {
+    return (bytes + 7) & -8;
+  }
+}

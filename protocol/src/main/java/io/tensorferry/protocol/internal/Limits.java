@@ -1,0 +1,25 @@
+package io.tensorferry.protocol.internal;
+
+/** The protocol's version and its fixed limits. */
+public final class Limits {
+  public static final int MIN_VERSION = 1;
+  public static final int MAX_VERSION = 1;
+
+  public static final int MAX_RANK = 64;
+  public static final int MAX_TENSORS = 1 << 18;
+  public static final int MAX_NAME_BYTES = 65_535;
+  public static final int MAX_METADATA_ENTRIES = 1 << 16;
+  public static final int MAX_DESCRIPTOR_BYTES = 16 << 20;
+  public static final long MAX_MESSAGE_BYTES = 1L << 50;
+
+  public static final int MAX_HANDSHAKE_BYTES = 1 << 20;
+  public static final int MAX_HELLO_METADATA_BYTES = 64 << 10;
+  public static final int MAX_NESTING = 16;
+  public static final int MAX_NICS = 32;
+  public static final int MAX_QUEUE_DEPTH = 1024;
+  public static final int MIN_FRAMES = 4;
+  public static final int MIN_FRAME_BYTES = 2048;
+  public static final int MAX_REASON_CHARS = 400;
+
+  private Limits() {}
+}
