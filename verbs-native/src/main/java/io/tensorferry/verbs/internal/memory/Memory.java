@@ -9,6 +9,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -126,11 +127,12 @@ public final class Memory {
     return writable;
   }
 
-  /** Takes the page faults of a fresh range now, on this thread. May overwrite the contents. */
-  public void prefault() {
+  /** Takes the page faults of the first {@code bytes} now. May overwrite the contents. */
+  public void prefault(long bytes) {
+    Objects.checkFromToIndex(0, bytes, length);
     // In slices, since one long call would hold the process's address-space lock throughout.
-    for (long done = 0; done < length; done += 2 * HUGE_PAGE_BYTES) {
-      long slice = Math.min(2 * HUGE_PAGE_BYTES, length - done);
+    for (long done = 0; done < bytes; done += 2 * HUGE_PAGE_BYTES) {
+      long slice = Math.min(2 * HUGE_PAGE_BYTES, bytes - done);
       if (!anonymous || Mman.madvise(address + done, slice, Mman.MADV_POPULATE_WRITE) != 0) {
         for (long page = 0; page < slice; page += PAGE_BYTES) {
           RawMemory.putByte(address + done + page, (byte) 0);

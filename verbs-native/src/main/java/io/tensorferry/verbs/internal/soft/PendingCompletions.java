@@ -6,6 +6,7 @@ import io.tensorferry.verbs.internal.WorkStatus;
 import java.util.Arrays;
 
 /** Completions that wait for the next poll of one completion queue. On the loop. */
+@SuppressWarnings("EnumOrdinal") // A status is packed into a number only inside this class.
 public final class PendingCompletions {
   private static final WorkStatus[] STATUSES = WorkStatus.values();
 

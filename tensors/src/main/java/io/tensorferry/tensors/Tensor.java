@@ -1,0 +1,327 @@
+package io.tensorferry.tensors;
+
+import io.tensorferry.protocol.DType;
+import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.tensors.internal.Extent;
+import io.tensorferry.tensors.internal.Handles;
+import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.verbs.internal.memory.Memory;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteBuffer;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
+import java.nio.ShortBuffer;
+import java.util.Arrays;
+
+/**
+ * A handle to little-endian, row-major elements in native memory.
+ *
+ * <p>Each handle has one owner, who closes it. {@link #share}, {@link #slice} and {@link #blocks}
+ * make further handles to the same memory, which is freed when the last handle is closed and no
+ * channel uses it. A closed handle's methods throw {@link IllegalStateException}. Any thread may
+ * use a handle; writes to the memory need the usual synchronization, such as an actor message.
+ *
+ * <p>A buffer view copies nothing and covers under 2 GiB. Do not use one after the close: it cannot
+ * crash the JVM, but it may see or change a later tensor's data.
+ */
+public final class Tensor implements AutoCloseable {
+  private static final VarHandle CLOSED =
+      Handles.field(MethodHandles.lookup(), "closed", boolean.class);
+
+  static {
+    TensorAccess.install(new TensorInternals());
+  }
+
+  final TensorSpec spec;
+  final Extent extent;
+  private volatile boolean closed;
+
+  /** Takes over one reference to the extent's storage. */
+  Tensor(TensorSpec spec, Extent extent) {
+    this.spec = spec;
+    this.extent = extent;
+  }
+
+  /**
+   * Wraps the bytes between a direct buffer's position and limit, with no copy. Keep the tensor
+   * open while the buffer is in use, and send slices of it: it is then registered with a NIC only
+   * once. A mapped file that someone truncates crashes whoever reads it.
+   *
+   * @throws IllegalArgumentException if the buffer is on the heap or not of the shape's size
+   */
+  public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
+    TensorSpec spec = TensorSpec.of(dtype, shape);
+    Memory memory = Memory.wrap(buffer);
+    if (memory.length() != spec.byteSize()) {
+      throw new IllegalArgumentException(
+          spec
+              + " takes "
+              + spec.byteSize()
+              + " bytes, but the buffer has "
+              + memory.length()
+              + " remaining: set its position and limit");
+    }
+    return over(memory, spec);
+  }
+
+  /**
+   * Wraps writable memory that another library owns. <b>A wrong address crashes the JVM</b>, as
+   * does freeing the memory before every handle is closed and every operation on it is answered.
+   */
+  public static Tensor unsafeWrapAddress(long address, DType dtype, long... shape) {
+    TensorSpec spec = TensorSpec.of(dtype, shape);
+    return over(Memory.wrapAddress(address, spec.byteSize(), true), spec);
+  }
+
+  public TensorSpec spec() {
+    checkOpen();
+    return spec;
+  }
+
+  public DType dtype() {
+    return spec().dtype();
+  }
+
+  /** A copy of the dimensions, outermost first. */
+  public long[] shape() {
+    return spec().shape();
+  }
+
+  public long byteSize() {
+    return spec().byteSize();
+  }
+
+  /** False for a read-only buffer or a mapped file. */
+  public boolean isWritable() {
+    checkOpen();
+    return extent.storage().memory().isWritable();
+  }
+
+  public boolean isOpen() {
+    return !closed;
+  }
+
+  /** A view of all the bytes, whatever the dtype. */
+  public ByteBuffer bytes() {
+    return view(0, spec.byteSize(), 1);
+  }
+
+  /** A view of {@code length} bytes from {@code offset}, whatever the dtype. */
+  public ByteBuffer bytes(long offset, int length) {
+    return view(offset, length, 1);
+  }
+
+  /** A view of an {@code F32} tensor, or of a {@code C64} tensor's real and imaginary parts. */
+  public FloatBuffer floats() {
+    return floats(0, wholeCount(Float.BYTES));
+  }
+
+  /** A view of {@code count} floats from the one at {@code first}. */
+  public FloatBuffer floats(long first, int count) {
+    checkType("floats", spec.dtype() == DType.F32 || spec.dtype() == DType.C64);
+    return view(first, count, Float.BYTES).asFloatBuffer();
+  }
+
+  /** A view of an {@code F64} tensor, or of a {@code C128} tensor's real and imaginary parts. */
+  public DoubleBuffer doubles() {
+    return doubles(0, wholeCount(Double.BYTES));
+  }
+
+  /** A view of {@code count} doubles from the one at {@code first}. */
+  public DoubleBuffer doubles(long first, int count) {
+    checkType("doubles", spec.dtype() == DType.F64 || spec.dtype() == DType.C128);
+    return view(first, count, Double.BYTES).asDoubleBuffer();
+  }
+
+  /** A view of an {@code I64} or {@code U64} tensor. */
+  public LongBuffer longs() {
+    return longs(0, wholeCount(Long.BYTES));
+  }
+
+  /** A view of {@code count} longs from the one at {@code first}. */
+  public LongBuffer longs(long first, int count) {
+    checkType("longs", spec.dtype() == DType.I64 || spec.dtype() == DType.U64);
+    return view(first, count, Long.BYTES).asLongBuffer();
+  }
+
+  /** A view of an {@code I32} or {@code U32} tensor. */
+  public IntBuffer ints() {
+    return ints(0, wholeCount(Integer.BYTES));
+  }
+
+  /** A view of {@code count} ints from the one at {@code first}. */
+  public IntBuffer ints(long first, int count) {
+    checkType("ints", spec.dtype() == DType.I32 || spec.dtype() == DType.U32);
+    return view(first, count, Integer.BYTES).asIntBuffer();
+  }
+
+  /** A view of the bits of any 16-bit tensor, {@code F16} and {@code BF16} included. */
+  public ShortBuffer shorts() {
+    return shorts(0, wholeCount(Short.BYTES));
+  }
+
+  /** A view of {@code count} shorts from the one at {@code first}. */
+  public ShortBuffer shorts(long first, int count) {
+    checkType("shorts", spec.dtype().bits() == Short.SIZE);
+    return view(first, count, Short.BYTES).asShortBuffer();
+  }
+
+  /** Another handle to the same memory, with an owner and a lifetime of its own. */
+  public Tensor share() {
+    return derive(spec, extent);
+  }
+
+  /**
+   * A new handle to {@code rowCount} rows, along the first dimension, from {@code firstRow}.
+   *
+   * @throws IndexOutOfBoundsException if the rows lie outside this tensor
+   */
+  public Tensor slice(long firstRow, long rowCount) {
+    long rowBytes = rowBytes();
+    if (firstRow < 0 || rowCount < 0 || firstRow > spec.dimension(0) - rowCount) {
+      throw new IndexOutOfBoundsException(
+          rowCount + " rows from row " + firstRow + " lie outside tensor " + spec);
+    }
+    return derive(withRows(rowCount), extent.range(firstRow * rowBytes, rowCount * rowBytes));
+  }
+
+  /**
+   * A new handle to scattered blocks of this tensor, such as the pages of a KV cache. Block {@code
+   * i} is the {@code rowsPerBlock} rows from row {@code i * rowsPerBlock}. The result has the
+   * listed blocks' rows, in the list's order. It can be sent and received into, but a view of it
+   * must lie within one block. The list never leaves this process.
+   *
+   * @throws IllegalArgumentException if a block is listed twice or lies outside this tensor
+   */
+  public Tensor blocks(long rowsPerBlock, int... indices) {
+    long rowBytes = rowBytes();
+    if (rowsPerBlock <= 0) {
+      throw new IllegalArgumentException(
+          "a block of tensor " + spec + " needs at least one row, not " + rowsPerBlock);
+    }
+    int[] listed = indices.clone();
+    int[] sorted = listed.clone();
+    Arrays.sort(sorted);
+    long available = spec.dimension(0) / rowsPerBlock;
+    for (int i = 0; i < sorted.length; i++) {
+      if (sorted[i] < 0 || sorted[i] >= available) {
+        throw new IllegalArgumentException(
+            "block "
+                + sorted[i]
+                + " lies outside tensor "
+                + spec
+                + ", which has "
+                + available
+                + " blocks of "
+                + rowsPerBlock
+                + " rows");
+      }
+      if (i > 0 && sorted[i] == sorted[i - 1]) {
+        throw new IllegalArgumentException(
+            "block "
+                + sorted[i]
+                + " of tensor "
+                + spec
+                + " is listed twice: blocks must not overlap");
+      }
+    }
+    return derive(
+        withRows(rowsPerBlock * listed.length), extent.blocks(listed, rowsPerBlock * rowBytes));
+  }
+
+  /** Gives up this handle. Closing it again does nothing. */
+  @Override
+  public void close() {
+    if (CLOSED.compareAndSet(this, false, true)) {
+      extent.storage().release();
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "Tensor(" + spec + (closed ? ", closed)" : ")");
+  }
+
+  /** Adds a reference to the storage, unless this handle is closed. */
+  boolean tryRetain() {
+    return !closed && extent.storage().tryRetain();
+  }
+
+  private static Tensor over(Memory memory, TensorSpec spec) {
+    return new Tensor(
+        spec, Extent.of(Storage.wrapping(memory, 1), memory.address(), spec.byteSize()));
+  }
+
+  private Tensor derive(TensorSpec derivedSpec, Extent derivedExtent) {
+    if (!tryRetain()) {
+      throw closedError();
+    }
+    return new Tensor(derivedSpec, derivedExtent);
+  }
+
+  private ByteBuffer view(long first, long count, int unitBytes) {
+    checkOpen();
+    if (first < 0 || count < 0 || first > spec.byteSize() / unitBytes - count) {
+      throw new IndexOutOfBoundsException(
+          "a view of " + count + " from " + first + " lies outside tensor " + spec);
+    }
+    if (count * unitBytes > Integer.MAX_VALUE) {
+      throw new IllegalArgumentException(
+          "a view covers under 2 GiB: ask for a smaller range of tensor " + spec);
+    }
+    return extent.view(first * unitBytes, (int) (count * unitBytes));
+  }
+
+  // A count too large for an int is left to fail as too large a view.
+  private int wholeCount(int unitBytes) {
+    return (int) Math.min(spec.byteSize() / unitBytes, Integer.MAX_VALUE);
+  }
+
+  private long rowBytes() {
+    checkOpen();
+    if (spec.rank() == 0 || !extent.isContiguous()) {
+      throw new IllegalStateException(
+          "tensor " + spec + " is a scalar or a block list, so it cannot be cut into rows");
+    }
+    long rows = Math.max(1, spec.dimension(0));
+    if (spec.byteSize() % rows != 0) {
+      throw new IllegalStateException(
+          "the rows of tensor " + spec + " end in the middle of a byte");
+    }
+    return spec.byteSize() / rows;
+  }
+
+  private TensorSpec withRows(long rows) {
+    long[] shape = spec.shape();
+    shape[0] = rows;
+    return TensorSpec.of(spec.dtype(), shape);
+  }
+
+  private void checkType(String view, boolean matches) {
+    if (!matches) {
+      throw new IllegalStateException(
+          "tensor "
+              + spec
+              + " cannot be viewed as "
+              + view
+              + ": use the view of its dtype, or bytes()");
+    }
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw closedError();
+    }
+  }
+
+  private IllegalStateException closedError() {
+    return new IllegalStateException(
+        "tensor "
+            + spec
+            + " is closed, or was given to a channel: share() it first to keep a handle");
+  }
+}

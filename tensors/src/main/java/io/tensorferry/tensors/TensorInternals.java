@@ -1,0 +1,42 @@
+package io.tensorferry.tensors;
+
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.Extent;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.TensorAccess;
+
+/** Opens this package to the channel, without adding to the public API. */
+final class TensorInternals extends TensorAccess {
+  @Override
+  public TensorPool borrowedPool(Allocator allocator) {
+    return new TensorPool(allocator, false);
+  }
+
+  @Override
+  public Payload pin(TensorMessage message) {
+    message.checkOpen();
+    Tensor[] tensors = message.tensors;
+    Extent[] extents = new Extent[tensors.length];
+    for (int i = 0; i < tensors.length; i++) {
+      if (!tensors[i].tryRetain()) {
+        for (int pinned = 0; pinned < i; pinned++) {
+          extents[pinned].storage().release();
+        }
+        throw TensorMessage.closedTensor(message.descriptor.name(i));
+      }
+      extents[i] = tensors[i].extent;
+    }
+    return new Payload(message.descriptor, extents, null);
+  }
+
+  @Override
+  public TensorMessage message(Payload payload) {
+    Descriptor descriptor = payload.descriptor();
+    Tensor[] tensors = new Tensor[descriptor.count()];
+    for (int i = 0; i < tensors.length; i++) {
+      tensors[i] = new Tensor(descriptor.spec(i), payload.extent(i));
+    }
+    return new TensorMessage(descriptor, tensors, payload.anchor());
+  }
+}

@@ -1,0 +1,128 @@
+package io.tensorferry.tensors;
+
+import io.tensorferry.protocol.DType;
+import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.Extent;
+import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.verbs.internal.memory.MemoryException;
+import java.nio.ByteBuffer;
+
+/**
+ * Native memory for tensors, reused as they are closed. It is not limited by {@code -Xmx}. An actor
+ * system has one; a program that only reads files can {@linkplain #create create} its own. Safe on
+ * any thread. The caller owns, and closes, each tensor that it gets.
+ *
+ * <p>Every method that allocates throws {@link IllegalStateException} if the memory cannot be had.
+ */
+public final class TensorPool implements AutoCloseable {
+  private final Allocator allocator;
+  private final boolean owned;
+
+  TensorPool(Allocator allocator, boolean owned) {
+    this.allocator = allocator;
+    this.owned = owned;
+  }
+
+  /** A pool that the caller closes. It may grow to the machine's memory less the heap. */
+  public static TensorPool create() {
+    return new TensorPool(
+        new Allocator(
+            0,
+            leak ->
+                System.getLogger(TensorPool.class.getName())
+                    .log(System.Logger.Level.WARNING, leak)),
+        true);
+  }
+
+  /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
+  public Tensor allocate(DType dtype, long... shape) {
+    return allocate(TensorSpec.of(dtype, shape));
+  }
+
+  /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
+  public Tensor allocate(TensorSpec spec) {
+    try {
+      Storage storage = allocator.allocate(spec.byteSize());
+      return new Tensor(spec, Extent.of(storage, storage.address(), spec.byteSize()));
+    } catch (MemoryException e) {
+      throw new IllegalStateException("tensor " + spec + ": " + e.getMessage(), e);
+    }
+  }
+
+  /** An {@code F32} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(float[] values, long... shape) {
+    return copy(
+        DType.F32,
+        values.length,
+        shape,
+        (view, from, count) -> view.asFloatBuffer().put(values, from, count));
+  }
+
+  /** An {@code F64} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(double[] values, long... shape) {
+    return copy(
+        DType.F64,
+        values.length,
+        shape,
+        (view, from, count) -> view.asDoubleBuffer().put(values, from, count));
+  }
+
+  /** An {@code I64} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(long[] values, long... shape) {
+    return copy(
+        DType.I64,
+        values.length,
+        shape,
+        (view, from, count) -> view.asLongBuffer().put(values, from, count));
+  }
+
+  /** An {@code I32} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(int[] values, long... shape) {
+    return copy(
+        DType.I32,
+        values.length,
+        shape,
+        (view, from, count) -> view.asIntBuffer().put(values, from, count));
+  }
+
+  /** A {@code U8} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(byte[] values, long... shape) {
+    return copy(
+        DType.U8, values.length, shape, (view, from, count) -> view.put(values, from, count));
+  }
+
+  /** The memory that open tensors and running transfers hold. Back at 0, nothing has leaked. */
+  public long bytesInUse() {
+    return allocator.bytesInUse();
+  }
+
+  /** Frees idle memory and refuses further allocation. Open tensors stay valid. */
+  @Override
+  public void close() {
+    if (owned) {
+      allocator.close();
+    }
+  }
+
+  private Tensor copy(DType dtype, int length, long[] shape, RangeCopy copy) {
+    TensorSpec spec =
+        shape.length == 0 ? TensorSpec.of(dtype, length) : TensorSpec.of(dtype, shape);
+    if (spec.elementCount() != length) {
+      throw new IllegalArgumentException(
+          spec + " has " + spec.elementCount() + " elements, but the array has " + length);
+    }
+    Tensor tensor = allocate(spec);
+    int unitBytes = dtype.bits() / Byte.SIZE;
+    int step = Integer.MAX_VALUE / unitBytes;
+    for (long from = 0; from < length; from += step) {
+      int count = (int) Math.min(step, length - from);
+      copy.copy(tensor.bytes(from * unitBytes, count * unitBytes), (int) from, count);
+    }
+    return tensor;
+  }
+
+  private interface RangeCopy {
+    void copy(ByteBuffer view, int from, int count);
+  }
+}

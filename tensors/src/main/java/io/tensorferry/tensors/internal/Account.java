@@ -1,0 +1,7 @@
+package io.tensorferry.tensors.internal;
+
+/** A budget that pool memory is charged to. */
+public interface Account {
+  /** Gives a charge back. Called once per charge, on any thread. */
+  void refund(long bytes);
+}

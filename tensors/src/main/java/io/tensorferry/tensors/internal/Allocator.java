@@ -1,0 +1,175 @@
+package io.tensorferry.tensors.internal;
+
+import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryException;
+import java.lang.management.ManagementFactory;
+import java.lang.ref.ReferenceQueue;
+import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** The pool: 64-byte-aligned blocks in four sizes per power of two. Thread-safe. */
+public final class Allocator implements AutoCloseable {
+  private static final int ALIGNMENT = 64;
+
+  /** The sizes up to here are the multiples of the alignment. */
+  private static final int LINEAR_BYTES = 4 * ALIGNMENT;
+
+  /** Idle memory above this goes back to the system before the pool grows. */
+  private static final long MAX_IDLE_BYTES = 128 << 20;
+
+  /** The default limit is never below this, and is not looked up until the pool passes it. */
+  private static final long MIN_DEFAULT_LIMIT_BYTES = 256 << 20;
+
+  private final ReferenceQueue<Storage> leaks = new ReferenceQueue<>();
+  private final SizeClass[] classes = new SizeClass[classOf(2 * Limits.MAX_MESSAGE_BYTES) + 1];
+  private final Consumer<String> leakReporter;
+
+  /** Memory that is being mapped, and so is in no class yet. */
+  private final AtomicLong growingBytes = new AtomicLong();
+
+  private volatile long limitBytes;
+  private volatile boolean closed;
+
+  /** A {@code limitBytes} of 0 means the machine's or container's memory less the heap. */
+  public Allocator(long limitBytes, Consumer<String> leakReporter) {
+    this.limitBytes = limitBytes;
+    this.leakReporter = leakReporter;
+    Arrays.setAll(classes, index -> new SizeClass(sizeOf(index), leaks));
+  }
+
+  /** Storage with one reference. Pages of fresh memory are touched on first use. */
+  public Storage allocate(long bytes) {
+    return allocate(bytes, false);
+  }
+
+  /** Like {@link #allocate}, but takes fresh memory's page faults now. Not on a loop. */
+  public Storage allocateTouched(long bytes) {
+    return allocate(bytes, true);
+  }
+
+  /** Like {@link #allocate}, but null where that would be too slow for a loop. */
+  public @Nullable Storage allocateQuickly(long bytes) {
+    return bytes <= SizeClass.MAX_SHARED_BYTES ? allocate(bytes) : classes[classOf(bytes)].take();
+  }
+
+  public long bytesInUse() {
+    return Arrays.stream(classes).mapToLong(SizeClass::bytesInUse).sum();
+  }
+
+  public long bytesReserved() {
+    return Arrays.stream(classes).mapToLong(SizeClass::bytesReserved).sum();
+  }
+
+  /** Frees and reports what the collector found dropped but never closed. */
+  public void reclaim() {
+    int count = 0;
+    int received = 0;
+    long bytes = 0;
+    for (Lease lease = (Lease) leaks.poll(); lease != null; lease = (Lease) leaks.poll()) {
+      if (lease.end()) {
+        count++;
+        received += lease.wasReceived() ? 1 : 0;
+        bytes += lease.block.owner().blockBytes;
+      }
+    }
+    if (count > 0) {
+      leakReporter.accept(
+          received
+              + " received messages and "
+              + (count - received)
+              + " allocated tensors ("
+              + bytes
+              + " bytes) were dropped without close(), and held their memory until now: use try-with-resources");
+    }
+    Memory.reclaim();
+  }
+
+  /** Gives the system back the slabs that have been empty since the last call. Not on a loop. */
+  public void trimIdle() {
+    trim(false);
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    Arrays.stream(classes).forEach(SizeClass::close);
+  }
+
+  static int classOf(long bytes) {
+    if (bytes <= LINEAR_BYTES) {
+      return (int) Math.max(0, bytes - 1) / ALIGNMENT;
+    }
+    int shift = Long.SIZE - 3 - Long.numberOfLeadingZeros(bytes - 1);
+    return 4 * (shift - 6) + (int) ((bytes - 1) >>> shift);
+  }
+
+  static long sizeOf(int index) {
+    return index < 4 ? (index + 1L) * ALIGNMENT : (5L + index % 4) << (index / 4 + 5);
+  }
+
+  private Storage allocate(long bytes, boolean touch) {
+    SizeClass sizeClass = classes[classOf(bytes)];
+    Storage storage = closed ? null : sizeClass.take();
+    return storage != null ? storage : grow(sizeClass, bytes, touch);
+  }
+
+  private Storage grow(SizeClass sizeClass, long bytes, boolean touch) {
+    if (closed) {
+      throw new MemoryException("the pool is closed: allocate before its actor system terminates");
+    }
+    reclaim();
+    long growing = growingBytes.addAndGet(sizeClass.slabBytes);
+    try {
+      boolean large = bytes > SizeClass.MAX_SHARED_BYTES;
+      if ((large && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) || exceedsLimit(growing)) {
+        trim(true);
+        if (exceedsLimit(growing)) {
+          throw new MemoryException(
+              "cannot allocate "
+                  + bytes
+                  + " bytes: the pool holds "
+                  + bytesReserved()
+                  + " of its limit of "
+                  + limitBytes
+                  + ": close tensors, or raise tensorferry.pool-limit");
+        }
+      }
+      Memory memory = Memory.allocate(sizeClass.slabBytes);
+      if (touch) {
+        memory.prefault(large ? bytes : sizeClass.slabBytes);
+      }
+      return sizeClass.takeFrom(memory);
+    } finally {
+      growingBytes.addAndGet(-sizeClass.slabBytes);
+    }
+  }
+
+  private void trim(boolean all) {
+    for (SizeClass sizeClass : classes) {
+      sizeClass.trim(all);
+    }
+  }
+
+  private boolean exceedsLimit(long extraBytes) {
+    long wanted = bytesReserved() + extraBytes;
+    if (limitBytes == 0 && wanted > MIN_DEFAULT_LIMIT_BYTES) {
+      limitBytes =
+          Math.max(MIN_DEFAULT_LIMIT_BYTES, machineBytes() - Runtime.getRuntime().maxMemory());
+    }
+    return limitBytes != 0 && wanted > limitBytes;
+  }
+
+  private static long machineBytes() {
+    try {
+      return ((com.sun.management.OperatingSystemMXBean)
+              ManagementFactory.getOperatingSystemMXBean())
+          .getTotalMemorySize();
+    } catch (LinkageError | ClassCastException e) {
+      // A runtime without jdk.management cannot say, so only the system's own refusal is left.
+      return Long.MAX_VALUE;
+    }
+  }
+}

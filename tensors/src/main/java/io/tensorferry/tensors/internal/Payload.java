@@ -1,0 +1,174 @@
+package io.tensorferry.tensors.internal;
+
+import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.lang.ref.Reference;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A message's memory while a channel uses it: one storage reference per tensor, which its holder
+ * either releases or turns into a message, once.
+ */
+public final class Payload {
+  private static final long CACHE_LINE_BYTES = 64;
+
+  private final Descriptor descriptor;
+  private final Extent[] extents;
+  private final @Nullable Storage anchor;
+
+  /** {@code anchor} is a reference that no tensor holds. */
+  public Payload(Descriptor descriptor, Extent[] extents, @Nullable Storage anchor) {
+    this.descriptor = descriptor;
+    this.extents = extents;
+    this.anchor = anchor;
+  }
+
+  /** The size of the storage that {@link #layOut} needs. */
+  public static long storageBytes(Descriptor descriptor) {
+    long offset = 0;
+    for (int i = 0; i < descriptor.count(); i++) {
+      offset = aligned(offset, descriptor.spec(i)) + descriptor.spec(i).byteSize();
+    }
+    return offset;
+  }
+
+  /** Places the tensors in fresh pool storage, and takes over its reference. */
+  public static Payload layOut(Descriptor descriptor, Storage storage) {
+    Extent[] extents = new Extent[descriptor.count()];
+    long offset = 0;
+    for (int i = 0; i < extents.length; i++) {
+      TensorSpec spec = descriptor.spec(i);
+      offset = aligned(offset, spec);
+      extents[i] = Extent.of(storage, storage.address() + offset, spec.byteSize());
+      offset += spec.byteSize();
+    }
+    storage.setReferences(Math.max(1, extents.length));
+    return new Payload(descriptor, extents, extents.length == 0 ? storage : null);
+  }
+
+  public Descriptor descriptor() {
+    return descriptor;
+  }
+
+  public Extent extent(int tensor) {
+    return extents[tensor];
+  }
+
+  public @Nullable Storage anchor() {
+    return anchor;
+  }
+
+  /** Why this memory cannot take a message so described, or null if it can. */
+  public @Nullable String mismatch(Descriptor wanted) {
+    if (descriptor.hasSameTensors(wanted)) {
+      return null;
+    }
+    for (int i = 0; i < wanted.count(); i++) {
+      int index = descriptor.indexOf(wanted.name(i));
+      if (index < 0 || !descriptor.spec(index).equals(wanted.spec(i))) {
+        return "tensor "
+            + Text.quote(wanted.name(i))
+            + " is "
+            + wanted.spec(i)
+            + ", but the receiver supplied "
+            + (index < 0 ? "no memory of that name" : descriptor.spec(index));
+      }
+    }
+    for (int i = 0; i < descriptor.count(); i++) {
+      if (wanted.indexOf(descriptor.name(i)) < 0) {
+        return "the receiver supplied memory for tensor "
+            + Text.quote(descriptor.name(i))
+            + ", which the message lacks";
+      }
+    }
+    return null;
+  }
+
+  /** Moves these references to a payload in the order of {@code wanted}, which has no mismatch. */
+  public Payload arrangedAs(Descriptor wanted) {
+    Extent[] arranged = extents;
+    if (extents.length > 1) {
+      arranged = new Extent[extents.length];
+      Arrays.setAll(arranged, i -> extents[descriptor.indexOf(wanted.name(i))]);
+    }
+    return new Payload(wanted, arranged, anchor);
+  }
+
+  /** Why nothing can be received into this memory, or null. */
+  public @Nullable String problemAsTarget() {
+    for (int i = 0; i < extents.length; i++) {
+      if (!extents[i].storage().memory().isWritable()) {
+        return "tensor " + Text.quote(descriptor.name(i)) + " is read-only: supply writable memory";
+      }
+    }
+    return extents.length > 1 ? overlap() : null;
+  }
+
+  /** Copies the tensors' bytes, one after another, to {@code address}. */
+  public void copyTo(long address) {
+    copy(address, true);
+  }
+
+  /** Fills the tensors from the bytes at {@code address}. */
+  public void copyFrom(long address) {
+    copy(address, false);
+  }
+
+  public void release() {
+    for (Extent extent : extents) {
+      extent.storage().release();
+    }
+    if (anchor != null) {
+      anchor.release();
+    }
+  }
+
+  private void copy(long address, boolean outward) {
+    long flat = address;
+    for (Extent extent : extents) {
+      for (int run = 0; run < extent.runCount(); run++) {
+        long own = extent.runAddress(run);
+        RawMemory.copy(outward ? own : flat, outward ? flat : own, extent.runBytes());
+        flat += extent.runBytes();
+      }
+    }
+    Reference.reachabilityFence(this);
+  }
+
+  private @Nullable String overlap() {
+    record Run(long start, long end, int tensor) {}
+    List<Run> runs = new ArrayList<>();
+    for (int i = 0; i < extents.length; i++) {
+      for (int run = 0; run < extents[i].runCount(); run++) {
+        long start = extents[i].runAddress(run);
+        runs.add(new Run(start, start + extents[i].runBytes(), i));
+      }
+    }
+    runs.sort(Comparator.comparingLong(Run::start));
+    for (int i = 1; i < runs.size(); i++) {
+      if (runs.get(i).start < runs.get(i - 1).end) {
+        return "tensors "
+            + Text.quote(descriptor.name(runs.get(i - 1).tensor))
+            + " and "
+            + Text.quote(descriptor.name(runs.get(i).tensor))
+            + " overlap: supply separate memory for each";
+      }
+    }
+    return null;
+  }
+
+  // Small tensors get no more than their elements need, so that neighbours stay in one run.
+  private static long aligned(long offset, TensorSpec spec) {
+    long alignment =
+        spec.byteSize() >= Segments.MIN_DIRECT_BYTES
+            ? CACHE_LINE_BYTES
+            : Math.max(1, spec.dtype().bits() / Byte.SIZE);
+    return (offset + alignment - 1) & -alignment;
+  }
+}

@@ -1,0 +1,115 @@
+package io.tensorferry.tensors.internal;
+
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.lang.ref.Reference;
+import java.util.Arrays;
+
+/** A payload as a row of address ranges, with neighbours merged: what chunks are cut from. */
+public final class Segments {
+  /** A smaller segment is cheaper to copy through a staging buffer than to list. */
+  public static final int MIN_DIRECT_BYTES = 4096;
+
+  private final long[] addresses;
+  private final long[] ends;
+  private final Memory[] memories;
+  private int count;
+
+  public Segments(Payload payload) {
+    int tensors = payload.descriptor().count();
+    int runs = 0;
+    for (int i = 0; i < tensors; i++) {
+      runs = Math.addExact(runs, payload.extent(i).runCount());
+    }
+    addresses = new long[runs];
+    ends = new long[runs];
+    memories = new Memory[runs];
+    for (int i = 0; i < tensors; i++) {
+      Extent extent = payload.extent(i);
+      for (int run = 0; run < extent.runCount(); run++) {
+        add(extent.storage().memory(), extent.runAddress(run), extent.runBytes());
+      }
+    }
+  }
+
+  public int count() {
+    return count;
+  }
+
+  /** Where a segment starts among the message's concatenated bytes. */
+  public long start(int segment) {
+    return segment == 0 ? 0 : ends[segment - 1];
+  }
+
+  public long end(int segment) {
+    return ends[segment];
+  }
+
+  public Memory memory(int segment) {
+    return memories[segment];
+  }
+
+  /** Whether a device should read or write the segment where it lies. */
+  public boolean isDirect(int segment) {
+    return end(segment) - start(segment) >= MIN_DIRECT_BYTES;
+  }
+
+  /** The segment that holds the message's byte at {@code offset}. */
+  public int indexAt(long offset) {
+    int found = Arrays.binarySearch(ends, 0, count, offset);
+    return found >= 0 ? found + 1 : -found - 1;
+  }
+
+  /** The address of the message's byte at {@code offset}, which lies in that segment. */
+  public long addressOf(int segment, long offset) {
+    return addresses[segment] + offset - start(segment);
+  }
+
+  /**
+   * The longest chunk, up to {@code limit}, that needs at most {@code maxScatter} entries wherever
+   * it starts. A run of small segments is one entry.
+   */
+  public int maxChunkBytes(int maxScatter, int limit) {
+    if (count <= maxScatter) {
+      return limit;
+    }
+    long[] starts = new long[count + 1];
+    int entries = 0;
+    for (int i = 0; i < count; i++) {
+      if (i == 0 || isDirect(i) || isDirect(i - 1)) {
+        starts[entries++] = start(i);
+      }
+    }
+    // A chunk reaches one entry too many only by covering all those between its first and last.
+    long longest = limit;
+    for (int i = 1; i + maxScatter - 1 < entries; i++) {
+      longest = Math.min(longest, starts[i + maxScatter - 1] - starts[i]);
+    }
+    return (int) longest;
+  }
+
+  /** Copies a range of the message to {@code flat} if {@code outward}, else fills it from there. */
+  public void copy(long offset, int bytes, long flat, boolean outward) {
+    long position = offset;
+    for (int segment = indexAt(offset); position < offset + bytes; segment++) {
+      long piece = Math.min(offset + bytes, ends[segment]) - position;
+      long own = addressOf(segment, position);
+      long other = flat + position - offset;
+      RawMemory.copy(outward ? own : other, outward ? other : own, piece);
+      position += piece;
+    }
+    Reference.reachabilityFence(this);
+  }
+
+  private void add(Memory memory, long address, long bytes) {
+    int last = count - 1;
+    if (last >= 0 && memories[last] == memory && addressOf(last, ends[last]) == address) {
+      ends[last] += bytes;
+      return;
+    }
+    addresses[count] = address;
+    memories[count] = memory;
+    ends[count] = start(count) + bytes;
+    count++;
+  }
+}

@@ -1,0 +1,85 @@
+package io.tensorferry.tensors.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.verbs.internal.memory.Memory;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.lang.ref.Reference;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One allocation or wrapped range, shared by counted references. An instance is never reused, so a
+ * stale handle cannot revive it. Buffer views keep it reachable, and with it the mapping.
+ */
+public final class Storage {
+  private static final VarHandle REFERENCES =
+      Handles.field(MethodHandles.lookup(), "references", int.class);
+
+  private final Memory memory;
+  private final long address;
+
+  /** Null for wrapped memory. Set once, before this object is shared. */
+  @Nullable Lease lease;
+
+  @SuppressWarnings("UnusedVariable") // Read through its handle.
+  private int references;
+
+  Storage(Memory memory, long address, int references) {
+    this.memory = memory;
+    this.address = address;
+    this.references = references;
+  }
+
+  /** Storage over memory that is not the pool's, which starts with that many references. */
+  public static Storage wrapping(Memory memory, int references) {
+    return new Storage(memory, memory.address(), references);
+  }
+
+  public Memory memory() {
+    return memory;
+  }
+
+  public long address() {
+    return address;
+  }
+
+  /** Adds a reference, unless the last one is gone. */
+  public boolean tryRetain() {
+    int seen;
+    do {
+      seen = (int) REFERENCES.getVolatile(this);
+    } while (seen > 0 && !REFERENCES.compareAndSet(this, seen, seen + 1));
+    return seen > 0;
+  }
+
+  public void release() {
+    if ((int) REFERENCES.getAndAdd(this, -1) != 1) {
+      return;
+    }
+    if (lease == null) {
+      memory.release();
+    } else {
+      lease.end();
+    }
+    // Else the collector could report this as leaked while it is being freed.
+    Reference.reachabilityFence(this);
+  }
+
+  /** Charges pool storage to a budget until it is freed or refunded. Only before it is shared. */
+  public void charge(Account account, long bytes) {
+    requireNonNull(lease).charge(account, bytes);
+  }
+
+  /** Ends the charge early, if there is one. */
+  public void refund() {
+    if (lease != null) {
+      lease.refund();
+    }
+  }
+
+  /** Only before this object is shared. */
+  void setReferences(int count) {
+    references = count;
+  }
+}
