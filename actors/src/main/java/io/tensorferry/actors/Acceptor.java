@@ -1,0 +1,153 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.actors.internal.Loop;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.net.UnknownHostException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
+import java.time.Duration;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** One listening socket, and the connections that it has taken but that are not yet channels. */
+final class Acceptor {
+  private static final Logger LOG = LoggerFactory.getLogger(Listener.class);
+  private static final int ACCEPTS_PER_TURN = 16;
+  private static final Duration RETRY_DELAY = Duration.ofMillis(100);
+
+  final Engine engine;
+  final ChannelSettings settings;
+
+  private final Loop loop;
+  private final ServerSocketChannel server;
+  private final Consumer<ConnectionRequest> onRequest;
+
+  /** Oldest first. Guarded by itself, since the connections are spread over all loops. */
+  private final Set<PendingConnection> pending = new LinkedHashSet<>();
+
+  private @Nullable SelectionKey key;
+  private boolean failing;
+
+  Acceptor(
+      Engine engine,
+      Loop loop,
+      ServerSocketChannel server,
+      ChannelSettings settings,
+      Consumer<ConnectionRequest> onRequest) {
+    this.engine = engine;
+    this.loop = loop;
+    this.server = server;
+    this.settings = settings;
+    this.onRequest = onRequest;
+  }
+
+  /** Binds a socket, or fails with a message that names the cause and the remedy. Off the loop. */
+  static ServerSocketChannel bind(Endpoint endpoint, int backlog) throws IOException {
+    InetSocketAddress address = new InetSocketAddress(endpoint.host(), endpoint.port());
+    if (address.isUnresolved()) {
+      throw new UnknownHostException(
+          "cannot listen on " + endpoint + ": the host is unknown: check its name");
+    }
+    // By family, or an IPv4 wildcard would also listen on IPv6 and report itself as [::].
+    ServerSocketChannel server =
+        address.getAddress() instanceof java.net.Inet4Address
+            ? ServerSocketChannel.open(java.net.StandardProtocolFamily.INET)
+            : ServerSocketChannel.open();
+    try {
+      server.bind(address, backlog).configureBlocking(false);
+      return server;
+    } catch (IOException | java.nio.channels.UnsupportedAddressTypeException e) {
+      Sockets.close(server);
+      throw new IOException(
+          "cannot listen on "
+              + endpoint
+              + " ("
+              + e.getMessage()
+              + "): choose a free port on an address of this host",
+          e);
+    }
+  }
+
+  /** On the loop. */
+  void start() throws IOException {
+    key = loop.register(server, SelectionKey.OP_ACCEPT, this::accept);
+  }
+
+  /** Channels that were accepted go on. On the loop. */
+  void close() {
+    Sockets.close(server);
+    synchronized (pending) {
+      List.copyOf(pending).forEach(connection -> connection.reject("the listener has closed"));
+    }
+  }
+
+  /** On the connection's loop. */
+  void offer(ConnectionRequest request) {
+    onRequest.accept(request);
+  }
+
+  /** On the connection's loop. */
+  void forget(PendingConnection connection) {
+    synchronized (pending) {
+      pending.remove(connection);
+    }
+  }
+
+  private void accept() {
+    try {
+      for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        SocketChannel socket = server.accept();
+        if (socket == null) {
+          return;
+        }
+        failing = false;
+        admit(socket);
+      }
+    } catch (IOException e) {
+      pause(e);
+    }
+  }
+
+  private void admit(SocketChannel socket) {
+    Loop home = engine.nextLoop();
+    PendingConnection connection =
+        new PendingConnection(
+            this, home, Endpoint.of((InetSocketAddress) socket.socket().getRemoteSocketAddress()));
+    synchronized (pending) {
+      pending.add(connection);
+      home.execute(() -> connection.start(engine.tcp.accepted(home, socket)));
+      // The oldest goes, so that silent connections cannot keep a real client out.
+      if (pending.size() > engine.maxPendingConnections) {
+        PendingConnection oldest = pending.iterator().next();
+        pending.remove(oldest);
+        oldest.reject("too many connections are waiting (tensorferry.max-pending-connections)");
+      }
+    }
+  }
+
+  // Out of descriptors, most likely. The socket stays ready, so retrying at once would spin.
+  private void pause(IOException cause) {
+    if (!failing) {
+      LOG.warn("Cannot accept connections ({}): check `ulimit -n`", cause.getMessage());
+    }
+    failing = true;
+    SelectionKey paused = requireNonNull(key);
+    paused.interestOps(0);
+    loop.schedule(
+        RETRY_DELAY.toNanos(),
+        () -> {
+          if (paused.isValid()) {
+            paused.interestOps(SelectionKey.OP_ACCEPT);
+          }
+        });
+  }
+}

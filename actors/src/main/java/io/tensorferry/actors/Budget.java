@@ -1,0 +1,107 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.internal.Account;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+
+/**
+ * The pool memory that one channel's received messages hold. Charged on the loop, refunded
+ * anywhere.
+ */
+final class Budget implements Account {
+  /**
+   * What a message, a tensor or a metadata entry counts for its objects, so that the heap is
+   * bounded too.
+   */
+  private static final long OBJECT_CHARGE = 1024;
+
+  private final long limitBytes;
+  private final long guaranteedBytes;
+  private final SharedBudget shared;
+  private final Executor loop;
+  private final Runnable onRefund;
+  private final AtomicLong heldBytes = new AtomicLong();
+  private final AtomicBoolean wantsWake = new AtomicBoolean();
+  private boolean waiting;
+
+  /** {@code onRefund} runs on the loop when a charge that was refused may now fit. */
+  Budget(ChannelSettings settings, SharedBudget shared, Executor loop, Runnable onRefund) {
+    limitBytes = settings.budgetBytes;
+    guaranteedBytes = settings.guaranteedBytes;
+    this.shared = shared;
+    this.loop = loop;
+    this.onRefund = onRefund;
+  }
+
+  static long chargeFor(Descriptor message) {
+    int objects = Math.max(1, message.count()) + message.metadata().size();
+    return message.payloadBytes() + 4L * message.encodedBytes() + OBJECT_CHARGE * objects;
+  }
+
+  long heldBytes() {
+    return heldBytes.get();
+  }
+
+  boolean tryCharge(long bytes) {
+    if (!chargeIfItFits(bytes)) {
+      setWaiting(true);
+      // A refund between the refusal and the flag would wake nobody.
+      if (!chargeIfItFits(bytes)) {
+        return false;
+      }
+    }
+    if (waiting) {
+      setWaiting(false);
+    }
+    return true;
+  }
+
+  @Override
+  public void refund(long bytes) {
+    shared.adjust(add(-bytes));
+    wake();
+  }
+
+  void wake() {
+    if (wantsWake.get() && wantsWake.compareAndSet(true, false)) {
+      try {
+        loop.execute(onRefund);
+      } catch (RejectedExecutionException e) {
+        // The actor system has terminated, so nothing waits any more.
+      }
+    }
+  }
+
+  void setWaiting(boolean waits) {
+    waiting = waits;
+    wantsWake.set(waits);
+    shared.setWaiting(this, waits);
+  }
+
+  private boolean chargeIfItFits(long bytes) {
+    long held = heldBytes.get();
+    long loan = 0;
+    // A channel that holds nothing takes any message, so no other channel can starve it.
+    if (held > 0) {
+      loan = borrowed(held + bytes) - borrowed(held);
+      if (held + bytes > limitBytes || (loan > 0 && !shared.tryBorrow(loan))) {
+        return false;
+      }
+    }
+    shared.adjust(add(bytes) - loan);
+    return true;
+  }
+
+  /** Changes what is held, and returns by how much that changes the loan. */
+  private long add(long bytes) {
+    long before = heldBytes.getAndAdd(bytes);
+    return borrowed(before + bytes) - borrowed(before);
+  }
+
+  private long borrowed(long held) {
+    return Math.max(0, held - guaranteedBytes);
+  }
+}

@@ -1,0 +1,291 @@
+package io.tensorferry.actors;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.Behavior;
+import akka.actor.typed.ExtensibleBehavior;
+import akka.actor.typed.PostStop;
+import akka.actor.typed.Signal;
+import akka.actor.typed.TypedActorContext;
+import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.ChannelContext.Ending;
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeConnected;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeNumNics;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeReady;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
+import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
+import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
+import io.tensorferry.protocol.internal.ProtocolException;
+import java.util.Objects;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * A channel's states: one behavior each, ended by one message from the peer. Both ends run the
+ * same.
+ *
+ * <p>The actor runs on its loop's thread alone. So the loop's polls and timers call the session
+ * directly, and only what changes the state goes through the mailbox.
+ */
+final class ChannelActor implements PeerLink.Listener {
+  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
+
+  private record FromPeer(BootstrapMessage message) implements Channel.Command {}
+
+  private record HandlerStopped() implements Channel.Command {}
+
+  private record TornDown() implements Channel.Command {}
+
+  private final ActorRef<Channel.Command> self;
+  private final ChannelContext context;
+  private final Session session;
+  private final PeerLink link;
+  private Loop.Timer deadline = Loop.Timer.NONE;
+  private boolean stopped;
+
+  private ChannelActor(
+      ActorRef<Channel.Command> self,
+      Loop loop,
+      Services services,
+      ChannelSettings settings,
+      PeerLink link,
+      ActorRef<Channel.Event> handler) {
+    this.self = self;
+    this.link = link;
+    context = new ChannelContext(loop, services, settings, new Audience(self, handler), self::tell);
+    session = new Session(context, link);
+  }
+
+  /** {@code connect} runs on the loop as the actor starts, to bring up a dialler's link. */
+  static Behavior<Channel.Command> create(
+      Loop loop,
+      Services services,
+      ChannelSettings settings,
+      PeerLink link,
+      ActorRef<Channel.Event> handler,
+      Consumer<ChannelContext> connect) {
+    return Behaviors.setup(
+        actor -> {
+          ChannelActor channel =
+              new ChannelActor(actor.getSelf(), loop, services, settings, link, handler);
+          services.channels.add(actor.getSelf());
+          actor.watchWith(handler, new HandlerStopped());
+          Behavior<Channel.Command> first = channel.initializing();
+          channel.context.guarded(() -> connect.accept(channel.context)).run();
+          return first;
+        });
+  }
+
+  private Behavior<Channel.Command> initializing() {
+    Behavior<Channel.Command> state =
+        link.dialler
+            ? handshakeState(ChannelState.INITIALIZING, Welcome.class, this::onWelcome)
+            : handshakeState(ChannelState.INITIALIZING, Hello.class, this::onHello);
+    link.listen(this);
+    if (link.dialler) {
+      link.send(session.negotiation.hello());
+    }
+    link.next();
+    return state;
+  }
+
+  private Behavior<Channel.Command> onHello(Hello hello) {
+    Welcome welcome = session.negotiation.onHello(hello);
+    if (welcome == null) {
+      return Behaviors.same();
+    }
+    link.send(welcome);
+    return waitingForHandshakeNumNics();
+  }
+
+  private Behavior<Channel.Command> onWelcome(Welcome welcome) {
+    session.negotiation.onWelcome(welcome);
+    return waitingForHandshakeNumNics();
+  }
+
+  private Behavior<Channel.Command> waitingForHandshakeNumNics() {
+    if (!session.tryNextProvider()) {
+      return Behaviors.same();
+    }
+    return handshakeState(
+        ChannelState.WAITING_FOR_HANDSHAKE_NUM_NICS,
+        HandshakeNumNics.class,
+        peer ->
+            session.handshake().build(peer)
+                ? waitingForHandshakeSetupInfo()
+                : waitingForHandshakeNumNics());
+  }
+
+  private Behavior<Channel.Command> waitingForHandshakeSetupInfo() {
+    return handshakeState(
+        ChannelState.WAITING_FOR_HANDSHAKE_SETUP_INFO,
+        HandshakeSetupInfo.class,
+        peer -> {
+          session.handshake().connect(peer);
+          return waitingForPeerConnected();
+        });
+  }
+
+  private Behavior<Channel.Command> waitingForPeerConnected() {
+    return handshakeState(
+        ChannelState.WAITING_FOR_PEER_CONNECTED,
+        HandshakeConnected.class,
+        peer -> {
+          session.handshake().probe(peer);
+          return waitingForPeerReady();
+        });
+  }
+
+  private Behavior<Channel.Command> waitingForPeerReady() {
+    return handshakeState(
+        ChannelState.WAITING_FOR_PEER_READY,
+        HandshakeReady.class,
+        peer -> session.handshake().finish(peer) ? established() : waitingForHandshakeNumNics());
+  }
+
+  private Behavior<Channel.Command> established() {
+    deadline.cancel();
+    session.establish();
+    session.enter(ChannelState.ESTABLISHED);
+    return session.isCloseRequested()
+        ? flushing()
+        : new State<>(ControlPair.class, this::onControlPair);
+  }
+
+  /** CLOSING after a close: the data path runs on until the peer has everything. */
+  private Behavior<Channel.Command> flushing() {
+    session.enter(ChannelState.CLOSING);
+    session.dataPath().close();
+    return closing();
+  }
+
+  private Behavior<Channel.Command> closing() {
+    return new State<>(ControlPair.class, this::onControlPair);
+  }
+
+  private Behavior<Channel.Command> onControlPair(ControlPair peer) {
+    session.dataPath().onControlPair(peer);
+    link.next();
+    return Behaviors.same();
+  }
+
+  private <M extends BootstrapMessage> Behavior<Channel.Command> handshakeState(
+      ChannelState state, Class<M> awaited, Function<M, Behavior<Channel.Command>> onAwaited) {
+    session.enter(state);
+    deadline.cancel();
+    deadline =
+        context.after(
+            context.settings.handshakeTimeout,
+            () -> {
+              String within =
+                  " within tensorferry.channel.handshake-timeout ("
+                      + context.settings.handshakeTimeout.toMillis()
+                      + " ms)";
+              if (link.isConnected()) {
+                context.end(
+                    Kind.TIMED_OUT,
+                    "no " + awaited.getSimpleName() + " came from the peer" + within);
+              } else {
+                context.end(
+                    Kind.UNREACHABLE,
+                    "no connection was made" + within + ": check the address and any firewall");
+              }
+            });
+    return new State<>(awaited, onAwaited);
+  }
+
+  @Override
+  public void onMessage(BootstrapMessage message) {
+    self.tell(new FromPeer(message));
+  }
+
+  @Override
+  public void onEnd(Kind kind, String cause) {
+    session.onLinkEnd(kind, cause);
+  }
+
+  private Behavior<Channel.Command> tearDown(Ending ending) {
+    deadline.cancel();
+    session.tearDown(
+        ending,
+        () -> {
+          if (!stopped) {
+            self.tell(new TornDown());
+          }
+        });
+    return closing();
+  }
+
+  /** Takes users' commands and endings alike in every state, and the one message that it awaits. */
+  private final class State<M extends BootstrapMessage>
+      extends ExtensibleBehavior<Channel.Command> {
+    private final Class<M> awaited;
+    private final Function<M, Behavior<Channel.Command>> onAwaited;
+
+    State(Class<M> awaited, Function<M, Behavior<Channel.Command>> onAwaited) {
+      this.awaited = awaited;
+      this.onAwaited = onAwaited;
+    }
+
+    @Override
+    public Behavior<Channel.Command> receive(
+        TypedActorContext<Channel.Command> actor, Channel.Command command) {
+      try {
+        return handle(command);
+      } catch (RuntimeException e) {
+        context.crash(e);
+        return Behaviors.same();
+      }
+    }
+
+    @Override
+    public Behavior<Channel.Command> receiveSignal(
+        TypedActorContext<Channel.Command> actor, Signal signal) {
+      if (signal instanceof PostStop) {
+        stopped = true;
+        // Stopped from outside, with no time to drain: the loop sees the teardown through.
+        Ending ending =
+            Objects.requireNonNullElse(
+                context.ending, new Ending(Kind.CLOSED, "the actor system terminated"));
+        context.ending = ending;
+        tearDown(ending);
+      }
+      return Behaviors.same();
+    }
+
+    private Behavior<Channel.Command> handle(Channel.Command command) {
+      if (command instanceof Operation operation) {
+        operation.applyTo(session);
+      } else if (command instanceof FromPeer peer) {
+        return context.ending == null ? onPeer(peer.message) : Behaviors.same();
+      } else if (command instanceof Ending ending) {
+        return tearDown(ending);
+      } else if (command instanceof TornDown) {
+        return Behaviors.stopped();
+      } else if (command instanceof HandlerStopped) {
+        session.inbound.refuseAll("the receiver's handler has stopped");
+        session.close(context.settings.closeTimeout, null);
+      } else {
+        LOG.warn(
+            "A channel ignores {}: only Channel's own methods make commands",
+            command.getClass().getName());
+      }
+      return session.isCloseRequested() && session.state() == ChannelState.ESTABLISHED
+          ? flushing()
+          : Behaviors.same();
+    }
+
+    private Behavior<Channel.Command> onPeer(BootstrapMessage message) {
+      if (!awaited.isInstance(message)) {
+        throw new ProtocolException(
+            "it sent " + message.getClass().getSimpleName() + " in state " + session.state());
+      }
+      return onAwaited.apply(awaited.cast(message));
+    }
+  }
+}

@@ -1,0 +1,120 @@
+package io.tensorferry.actors;
+
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** A channel as it was at one moment. Immutable, and safe on any thread. */
+public final class ChannelInfo {
+  private final ChannelState state;
+  private final Peer peer;
+  private final String provider;
+  private final Map<String, String> skippedProviders;
+  private final List<NicPair> pairs;
+  private final long heldBytes;
+
+  ChannelInfo(
+      ChannelState state,
+      Peer peer,
+      String provider,
+      Map<String, String> skippedProviders,
+      List<NicPair> pairs,
+      long heldBytes) {
+    this.state = state;
+    this.peer = peer;
+    this.provider = provider;
+    this.skippedProviders = Collections.unmodifiableMap(new LinkedHashMap<>(skippedProviders));
+    this.pairs = List.copyOf(pairs);
+    this.heldBytes = heldBytes;
+  }
+
+  public ChannelState state() {
+    return state;
+  }
+
+  public Peer peer() {
+    return peer;
+  }
+
+  /**
+   * {@code shm}, {@code ibverbs} or {@code tcp}: the one in use or being tried. Empty before that.
+   */
+  public String provider() {
+    return provider;
+  }
+
+  /** Why each better provider is not in use. */
+  public Map<String, String> skippedProviders() {
+    return skippedProviders;
+  }
+
+  /** The local × remote matrix, row by row. Empty until the channel is established. */
+  public List<NicPair> pairs() {
+    return pairs;
+  }
+
+  /** What received messages that are still open count against the budget. */
+  public long heldBytes() {
+    return heldBytes;
+  }
+
+  @Override
+  public String toString() {
+    return state + " with " + peer + (provider.isEmpty() ? "" : " over " + provider);
+  }
+
+  /** One cell of the matrix. Immutable, and safe on any thread. */
+  public static final class NicPair {
+    private final int localNic;
+    private final int remoteNic;
+    private final String device;
+    private final @Nullable String problem;
+    private final long bytesSent;
+    private final long bytesReceived;
+
+    NicPair(Pair pair) {
+      localNic = pair.localNic;
+      remoteNic = pair.remoteNic;
+      device = pair.device.name();
+      problem = pair.problem;
+      bytesSent = pair.bytesSent;
+      bytesReceived = pair.bytesReceived;
+    }
+
+    public int localNic() {
+      return localNic;
+    }
+
+    public int remoteNic() {
+      return remoteNic;
+    }
+
+    /** The local NIC's name, such as {@code mlx5_0:1}. */
+    public String device() {
+      return device;
+    }
+
+    /** Why the pair is left out, or empty if it works. */
+    public Optional<String> problem() {
+      return Optional.ofNullable(problem);
+    }
+
+    /** The bytes of large messages sent over this pair. Small ones all take the control pair. */
+    public long bytesSent() {
+      return bytesSent;
+    }
+
+    /** The bytes of large messages received over this pair. */
+    public long bytesReceived() {
+      return bytesReceived;
+    }
+
+    @Override
+    public String toString() {
+      return device + " to remote NIC " + remoteNic + (problem == null ? "" : ": " + problem);
+    }
+  }
+}

@@ -1,0 +1,118 @@
+package io.tensorferry.actors;
+
+import com.typesafe.config.Config;
+import com.typesafe.config.ConfigValueFactory;
+import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.ProviderKind;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The settings of one channel, or of every channel that a listener accepts. Start from {@link
+ * Tensorferry#settings}. Immutable, and safe on any thread: each {@code with} method returns a
+ * copy, and throws {@link IllegalArgumentException} on a bad value.
+ */
+public final class ChannelSettings {
+  private static final List<String> PROVIDERS =
+      Arrays.stream(ProviderKind.values()).map(ProviderKind::label).toList();
+
+  final List<String> providers;
+  final ReceiveMode receiveMode;
+  final long budgetBytes;
+  final long guaranteedBytes;
+  final long windowBytes;
+  final int maxQueuedSends;
+  final Duration handshakeTimeout;
+  final Duration probeTimeout;
+  final Duration peerTimeout;
+  final Duration closeTimeout;
+  final Duration offerTimeout;
+  final Duration stallWarning;
+  final int controlDepth;
+  final int chunkDepth;
+  final int chunkBytes;
+  final Map<String, String> metadata;
+
+  private final Config config;
+
+  ChannelSettings(Config config, Map<String, String> metadata) {
+    this.config = config;
+    this.metadata = metadata;
+    SettingsReader read = new SettingsReader(config, "tensorferry.channel.");
+    providers = read.choices("providers", PROVIDERS);
+    receiveMode = read.choice("receive-mode", ReceiveMode.class);
+    budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
+    guaranteedBytes = read.bytes("guaranteed-budget", 0, Long.MAX_VALUE / 2);
+    windowBytes = read.bytes("window", 1, 1 << 30);
+    maxQueuedSends = read.count("max-queued-sends", 1, Integer.MAX_VALUE);
+    handshakeTimeout = read.duration("handshake-timeout");
+    probeTimeout = read.duration("probe-timeout");
+    peerTimeout = read.duration("peer-timeout");
+    closeTimeout = read.duration("close-timeout");
+    offerTimeout = read.duration("offer-timeout");
+    stallWarning = read.duration("stall-warning");
+    controlDepth = read.count("control-depth", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH);
+    chunkDepth = read.count("chunk-depth", 1, Limits.MAX_QUEUE_DEPTH);
+    chunkBytes = (int) read.bytes("chunk-size", Limits.MIN_FRAME_BYTES, 1 << 30);
+  }
+
+  /**
+   * Uses {@code shm}, {@code ibverbs} or {@code tcp} with no fall-back, or with {@code auto} the
+   * best that works.
+   */
+  public ChannelSettings withProvider(String provider) {
+    return with("providers", provider.equals("auto") ? PROVIDERS : List.of(provider));
+  }
+
+  public ChannelSettings withReceiveMode(ReceiveMode mode) {
+    return with("receive-mode", mode.name());
+  }
+
+  /** The pool memory that received messages may hold before the sender is stopped. */
+  public ChannelSettings withBudget(long bytes) {
+    return with("budget", bytes);
+  }
+
+  /**
+   * Text that the peer sees before anything is accepted or sent, such as a tenant. At most 64 KiB.
+   */
+  public ChannelSettings withMetadata(Map<String, String> entries) {
+    Map<String, String> copy = Collections.unmodifiableMap(new LinkedHashMap<>(entries));
+    long bytes =
+        copy.entrySet().stream()
+            .mapToLong(entry -> Text.utf8Length(entry.getKey()) + Text.utf8Length(entry.getValue()))
+            .sum();
+    if (bytes > Limits.MAX_HELLO_METADATA_BYTES) {
+      throw new IllegalArgumentException(
+          "hello metadata of "
+              + bytes
+              + " bytes is above the limit of "
+              + Limits.MAX_HELLO_METADATA_BYTES
+              + ": send it in a message");
+    }
+    return new ChannelSettings(config, copy);
+  }
+
+  /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
+  public ChannelSettings withOverrides(Config overrides) {
+    for (String key : overrides.root().keySet()) {
+      if (!config.root().containsKey(key)) {
+        throw new IllegalArgumentException(
+            Text.quote(key)
+                + " is not a channel setting: choose from "
+                + config.root().keySet().stream().sorted().toList());
+      }
+    }
+    return new ChannelSettings(overrides.withFallback(config).resolve(), metadata);
+  }
+
+  private ChannelSettings with(String key, Object value) {
+    return new ChannelSettings(
+        config.withValue(key, ConfigValueFactory.fromAnyRef(value)), metadata);
+  }
+}

@@ -1,0 +1,46 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.tensors.internal.Segments;
+import org.jspecify.annotations.Nullable;
+
+/** One range of a message's concatenated bytes, from its grant until its work request is back. */
+final class Chunk<M> {
+  final M message;
+  final int number;
+  final Pair pair;
+  final long offset;
+  final int bytes;
+
+  /** Holds each staged byte at its offset in the chunk. */
+  Staging.@Nullable Buffer buffer;
+
+  /** The staged ranges, as pairs of start and end in the chunk. */
+  int @Nullable [] staged;
+
+  int stagedCount;
+
+  Chunk(M message, int number, Pair pair, long offset, int bytes) {
+    this.message = message;
+    this.number = number;
+    this.pair = pair;
+    this.offset = offset;
+    this.bytes = bytes;
+  }
+
+  /** Copies the staged ranges into the buffer if {@code outward}, else out of it. */
+  void copyStaged(Segments segments, boolean outward) {
+    if (staged != null && buffer != null) {
+      for (int i = 0; i < stagedCount; i += 2) {
+        segments.copy(
+            offset + staged[i], staged[i + 1] - staged[i], buffer.address() + staged[i], outward);
+      }
+    }
+  }
+
+  void releaseBuffer() {
+    if (buffer != null) {
+      buffer.release();
+      buffer = null;
+    }
+  }
+}

@@ -1,0 +1,138 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.FrameWriter;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.verbs.internal.ScatterList;
+import java.util.ArrayDeque;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** Cuts admitted messages into chunks, stripes those over the matrix, and checks what arrives. */
+final class ChunkReceiver {
+  final ChunkPlanner planner;
+
+  private final Matrix matrix;
+  private final ArrayDeque<Incoming> ungranted = new ArrayDeque<>();
+
+  /** Chunks whose receive is posted but whose grant has yet to go in a frame. */
+  private final ArrayDeque<Chunk<Incoming>> untold = new ArrayDeque<>();
+
+  private int nextNumber;
+  private int nextPair;
+
+  ChunkReceiver(Matrix matrix, Runnable wake) {
+    this.matrix = matrix;
+    planner = new ChunkPlanner(matrix, false, wake);
+  }
+
+  void receive(Incoming message) {
+    ungranted.addLast(message);
+  }
+
+  /** Posts receives while any pair has room. Must come before {@link #writeGrants}. */
+  void postReceives() {
+    int before = untold.size();
+    while (!ungranted.isEmpty()) {
+      Incoming message = ungranted.getFirst();
+      if (message.isOver() || message.grantedBytes == message.descriptor.payloadBytes()) {
+        ungranted.removeFirst();
+      } else if (!postNext(message)) {
+        break;
+      }
+    }
+    planner.endRound();
+    if (untold.size() > before) {
+      matrix.usablePairs().forEach(pair -> pair.bulk().submit());
+    }
+  }
+
+  /** Says whether every grant fitted. */
+  boolean writeGrants(FrameWriter frame) {
+    while (!untold.isEmpty()) {
+      Chunk<Incoming> chunk = untold.getFirst();
+      if (!frame.ready(
+          chunk.message.number,
+          chunk.offset,
+          chunk.bytes,
+          chunk.number,
+          chunk.pair.remoteNic,
+          chunk.pair.localNic)) {
+        return false;
+      }
+      untold.removeFirst().pair.told++;
+    }
+    return true;
+  }
+
+  /** Takes the completion of a pair's oldest receive, and returns the message that it was for. */
+  Incoming onReceived(Pair pair, int bytes, int number) {
+    Chunk<Incoming> chunk = pair.receiving.getFirst();
+    if (pair.told == 0 || number != chunk.number || (bytes != chunk.bytes && bytes != 0)) {
+      throw new ProtocolException(
+          "it sent chunk " + number + " of " + bytes + " bytes, which is not what was granted");
+    }
+    pair.told--;
+    pair.receiving.removeFirst();
+    pair.bytesReceived += bytes;
+    Incoming message = chunk.message;
+    if (bytes > 0 && !message.isOver()) {
+      chunk.copyStaged(requireNonNull(message.segments), false);
+      message.receivedBytes += bytes;
+    }
+    return finish(chunk);
+  }
+
+  /** Once the fabric is closed, and nothing can write the chunks' memory. */
+  void abandon(Consumer<Incoming> onChunkDone) {
+    planner.endRound();
+    for (Pair pair : matrix.usablePairs()) {
+      pair.receiving.forEach(chunk -> onChunkDone.accept(finish(chunk)));
+      pair.receiving.clear();
+    }
+  }
+
+  private boolean postNext(Incoming message) {
+    Pair pair = leastBusyPair();
+    if (pair.receiving.size() >= matrix.sizes().chunks()) {
+      return false;
+    }
+    int bytes =
+        (int)
+            Math.min(
+                message.maxChunkBytes, message.descriptor.payloadBytes() - message.grantedBytes);
+    Chunk<Incoming> chunk = new Chunk<>(message, nextNumber, pair, message.grantedBytes, bytes);
+    ScatterList target = planner.plan(chunk, requireNonNull(message.segments));
+    if (target == null) {
+      return false;
+    }
+    pair.receiving.addLast(chunk);
+    untold.addLast(chunk);
+    message.grantedBytes += bytes;
+    message.openUses++;
+    nextNumber++;
+    nextPair = (nextPair + 1) % matrix.usablePairs().size();
+    pair.bulk().postReceive(pair.workId(Pair.CHUNK_RECEIVE), target);
+    return true;
+  }
+
+  // So a slow pair gets less. Ties go round, so that short messages use every pair too.
+  private Pair leastBusyPair() {
+    List<Pair> pairs = matrix.usablePairs();
+    Pair best = pairs.get(nextPair);
+    for (int i = 1; i < pairs.size(); i++) {
+      Pair other = pairs.get((nextPair + i) % pairs.size());
+      if (other.receiving.size() < best.receiving.size()) {
+        best = other;
+      }
+    }
+    return best;
+  }
+
+  private static Incoming finish(Chunk<Incoming> chunk) {
+    chunk.releaseBuffer();
+    chunk.message.openUses--;
+    return chunk.message;
+  }
+}

@@ -1,0 +1,119 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.verbs.internal.ScatterList;
+import java.util.function.Consumer;
+
+/**
+ * Fills the peer's grants, each on the pair that the peer chose and in the order of its receives.
+ */
+final class ChunkSender {
+  /** Staging copies in one turn stop at about this, so that other channels get theirs. */
+  private static final int STAGED_BYTES_PER_TURN = 1 << 20;
+
+  final ChunkPlanner planner;
+
+  private final Matrix matrix;
+  private final Runnable wake;
+  private final Consumer<Outgoing> onChunkDone;
+  private int unposted;
+  private int inFlight;
+
+  ChunkSender(Matrix matrix, Runnable wake, Consumer<Outgoing> onChunkDone) {
+    this.matrix = matrix;
+    this.wake = wake;
+    this.onChunkDone = onChunkDone;
+    planner = new ChunkPlanner(matrix, true, wake);
+  }
+
+  boolean hasSendsInFlight() {
+    return inFlight > 0;
+  }
+
+  void grant(Outgoing message, long offset, int bytes, int number, int localNic, int remoteNic) {
+    Pair pair = matrix.usablePair(localNic, remoteNic);
+    boolean inRange =
+        offset >= 0
+            && bytes > 0
+            && bytes <= matrix.sizes().chunkBytes()
+            && offset <= message.bytes - bytes;
+    if (pair == null
+        || message.segments == null
+        || !inRange
+        || pair.granted.size() >= matrix.sizes().chunks()) {
+      throw new ProtocolException(
+          "it asked for a chunk outside its message, its queue or the matrix");
+    }
+    pair.granted.addLast(new Chunk<>(message, number, pair, offset, bytes));
+    message.openChunks++;
+    unposted++;
+  }
+
+  /** Posts what the queues take, and returns how many chunks that was. */
+  int flush() {
+    int before = unposted;
+    if (unposted > 0) {
+      for (Pair pair : matrix.usablePairs()) {
+        flush(pair);
+      }
+    }
+    planner.endRound();
+    return before - unposted;
+  }
+
+  void onSent(Pair pair) {
+    inFlight--;
+    finish(pair.sending.removeFirst());
+  }
+
+  /** Once the fabric is closed, and nothing can read the chunks' memory. */
+  void abandon() {
+    planner.endRound();
+    for (Pair pair : matrix.usablePairs()) {
+      pair.sending.forEach(this::finish);
+      pair.granted.forEach(this::finish);
+      pair.sending.clear();
+      pair.granted.clear();
+    }
+  }
+
+  private void flush(Pair pair) {
+    int before = unposted;
+    long stagedBytes = 0;
+    while (!pair.granted.isEmpty() && pair.sending.size() < matrix.sizes().chunks()) {
+      if (stagedBytes >= STAGED_BYTES_PER_TURN) {
+        wake.run();
+        break;
+      }
+      Chunk<Outgoing> chunk = pair.granted.getFirst();
+      Outgoing message = chunk.message;
+      Segments segments = requireNonNull(message.segments);
+      // A posted receive cannot be taken back, so a message that was stopped fills it with nothing.
+      boolean stopped = message.cancelReason != null || message.verdict != null;
+      ScatterList source = stopped ? planner.nothing() : planner.plan(chunk, segments);
+      if (source == null) {
+        break;
+      }
+      chunk.copyStaged(segments, true);
+      stagedBytes += chunk.buffer == null ? 0 : chunk.bytes;
+      pair.bulk().postSend(pair.workId(Pair.CHUNK_SEND), source, chunk.number);
+      message.postedBytes += source.totalBytes();
+      pair.bytesSent += source.totalBytes();
+      pair.sending.addLast(pair.granted.removeFirst());
+      unposted--;
+      inFlight++;
+    }
+    if (unposted < before) {
+      pair.bulk().submit();
+    }
+  }
+
+  private void finish(Chunk<Outgoing> chunk) {
+    chunk.releaseBuffer();
+    chunk.message.openChunks--;
+    onChunkDone.accept(chunk.message);
+  }
+}

@@ -1,0 +1,108 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.tcp.TcpProvider;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.UnknownHostException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+import java.util.ArrayDeque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Brings up a dialling channel's link: looks the host up off the loop, then tries each address. */
+final class Dialler {
+  private final ChannelContext context;
+  private final PeerLink link;
+  private final TcpProvider tcp;
+  private final ArrayDeque<InetAddress> untried = new ArrayDeque<>();
+  private @Nullable SocketChannel socket;
+  private Loop.Timer timer = Loop.Timer.NONE;
+
+  Dialler(ChannelContext context, PeerLink link, TcpProvider tcp) {
+    this.context = context;
+    this.link = link;
+    this.tcp = tcp;
+  }
+
+  void start() {
+    link.onClose(this::abandon);
+    // Not one of the channel's jobs: a look-up holds no resource, so a close need not wait for it.
+    context.loop.offLoop(
+        () -> {
+          List<InetAddress> found = lookUp(link.peer.host());
+          context.loop.execute(
+              context.guarded(
+                  () -> {
+                    untried.addAll(found);
+                    tryNext("the host is unknown: check its name");
+                  }));
+        });
+  }
+
+  private static List<InetAddress> lookUp(String host) {
+    try {
+      return List.of(InetAddress.getAllByName(host));
+    } catch (UnknownHostException e) {
+      return List.of();
+    }
+  }
+
+  private void tryNext(String lastProblem) {
+    abandon();
+    if (untried.isEmpty()) {
+      link.end(Kind.UNREACHABLE, lastProblem);
+      return;
+    }
+    InetSocketAddress address = new InetSocketAddress(untried.removeFirst(), link.peer.port());
+    try {
+      SocketChannel opened = SocketChannel.open();
+      socket = opened;
+      opened.configureBlocking(false);
+      if (!untried.isEmpty()) {
+        timer =
+            context.after(
+                context.settings.handshakeTimeout.dividedBy(untried.size() + 2L),
+                () -> tryNext("nothing answered"));
+      }
+      if (opened.connect(address)) {
+        finish(opened);
+      } else {
+        context.loop.register(opened, SelectionKey.OP_CONNECT, () -> finish(opened));
+      }
+    } catch (IOException | java.nio.channels.UnsupportedAddressTypeException e) {
+      onFailure(e);
+    }
+  }
+
+  private void finish(SocketChannel connecting) {
+    try {
+      if (connecting.finishConnect()) {
+        socket = null;
+        timer.cancel();
+        link.attach(tcp.dialled(context.loop, connecting));
+      }
+    } catch (IOException e) {
+      onFailure(e);
+    }
+  }
+
+  private void onFailure(Exception e) {
+    tryNext(
+        "cannot connect ("
+            + Text.reason(String.valueOf(e.getMessage()))
+            + "): check that a listener runs at that address");
+  }
+
+  private void abandon() {
+    timer.cancel();
+    if (socket != null) {
+      Sockets.close(socket);
+      socket = null;
+    }
+  }
+}

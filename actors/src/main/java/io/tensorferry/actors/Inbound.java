@@ -1,0 +1,375 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.actors.Incoming.Stage;
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.verbs.internal.memory.MemoryException;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.util.ArrayDeque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A channel's arriving messages: finds each its memory, and delivers them in order. On the loop.
+ *
+ * <p>The budget and posted buffers go to messages in their order. A later message never holds what
+ * an earlier one needs, so waiting for memory cannot deadlock.
+ */
+final class Inbound {
+  static final String CANCELLED_BY_RECEIVER = "the receiver cancelled it";
+  private static final String CANCELLED_BY_SENDER = "the sender cancelled it";
+
+  final Settlement settlement;
+
+  private final ChannelContext context;
+  private final ReceiveMode mode;
+  private final Allocator allocator;
+  private final Budget budget;
+  private final NumberedRing<Incoming> unsettled = new NumberedRing<>();
+  private final ArrayDeque<Supply> posts = new ArrayDeque<>();
+
+  private @Nullable ChunkReceiver chunks;
+
+  /** Every message before this one has its memory, or needs none. */
+  private long admitted;
+
+  private long progress;
+  private @Nullable String refusal;
+  private boolean stopped;
+  private @Nullable String finishedReason;
+
+  Inbound(ChannelContext context) {
+    this.context = context;
+    mode = context.settings.receiveMode;
+    allocator = context.services.allocator;
+    settlement = new Settlement(context.settings.windowBytes);
+    budget =
+        new Budget(
+            context.settings,
+            context.services.sharedBudget,
+            context.loop,
+            context.guarded(this::advance));
+  }
+
+  ChunkReceiver attach(Matrix matrix) {
+    chunks = new ChunkReceiver(matrix, context::wake);
+    return chunks;
+  }
+
+  long heldBytes() {
+    return budget.heldBytes();
+  }
+
+  /** Whether a message waits for the budget or for the handler. */
+  boolean isWaiting() {
+    return !stopped && admitted < unsettled.end();
+  }
+
+  /** A count that grows whenever the messages get anywhere. */
+  long progress() {
+    return progress;
+  }
+
+  /** The bytes at {@code address} are valid only during this call. */
+  void onInline(Descriptor descriptor, long windowCost, long address, boolean confirm) {
+    Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, confirm);
+    message.inlineAddress = address;
+    arrive(message);
+    if (message.inlineAddress != 0 && !stopped) {
+      message.parked = allocator.allocate(descriptor.payloadBytes());
+      message.inlineAddress = message.parked.address();
+      RawMemory.copy(address, message.inlineAddress, descriptor.payloadBytes());
+    }
+  }
+
+  void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
+    if (maxChunkBytes < Limits.MIN_FRAME_BYTES || descriptor.payloadBytes() == 0) {
+      throw new ProtocolException(
+          "it announced an empty message, or chunks of only " + maxChunkBytes + " bytes");
+    }
+    Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, true);
+    message.maxChunkBytes = maxChunkBytes;
+    arrive(message);
+  }
+
+  void onChunk(Pair pair, int bytes, int number) {
+    Incoming message = requireNonNull(chunks).onReceived(pair, bytes, number);
+    progress++;
+    if (bytes == 0) {
+      drop(message, true, CANCELLED_BY_SENDER);
+    } else if (message.stage == Stage.RECEIVING
+        && message.receivedBytes == message.descriptor.payloadBytes()) {
+      message.stage = Stage.COMPLETE;
+    }
+    giveBackIfDropped(message);
+    advance();
+  }
+
+  void onCancel(long number) {
+    if (number >= unsettled.first() && number < unsettled.end()) {
+      drop(unsettled.get(number), true, CANCELLED_BY_SENDER);
+      advance();
+    }
+    settlement.confirm();
+  }
+
+  void post(Supply supply) {
+    if (finishedReason != null) {
+      supply.giveBack(context.audience, finishedReason);
+    } else if (mode != ReceiveMode.POSTED) {
+      supply.giveBack(
+          context.audience, "the channel takes no posted buffers: open it with ReceiveMode.POSTED");
+    } else {
+      supply.postedTo = this;
+      posts.addLast(supply);
+      if (isWaiting()) {
+        advance();
+      }
+    }
+  }
+
+  void cancel(Supply post) {
+    if (post.postedTo != this) {
+      return;
+    }
+    if (post.filledBy != null) {
+      decline(post.filledBy, CANCELLED_BY_RECEIVER);
+    } else if (posts.remove(post)) {
+      post.giveBack(context.audience, CANCELLED_BY_RECEIVER);
+    }
+  }
+
+  void accept(Incoming offered, Supply supply) {
+    if (offered.isOver()) {
+      supply.giveBack(context.audience, offered.dropReason);
+      return;
+    }
+    offered.timer.cancel();
+    fill(offered, supply);
+    advance();
+  }
+
+  void decline(Incoming message, String reason) {
+    drop(message, false, reason);
+    advance();
+  }
+
+  /** Declines every message from now on, and those not yet delivered. */
+  void refuseAll(String reason) {
+    refusal = reason;
+    for (long number = unsettled.first(); number < unsettled.end(); number++) {
+      drop(unsettled.get(number), false, reason);
+    }
+    advance();
+  }
+
+  /** Delivers nothing more, which makes the count of settled messages final. */
+  void stop() {
+    stopped = true;
+    budget.setWaiting(false);
+  }
+
+  /** Gives back all memory, once the fabric is closed. */
+  void finish(String reason) {
+    stop();
+    finishedReason = reason;
+    refuseAll(reason);
+    if (chunks != null) {
+      chunks.abandon(this::giveBackIfDropped);
+    }
+    while (!posts.isEmpty()) {
+      posts.removeFirst().giveBack(context.audience, reason);
+    }
+  }
+
+  private void arrive(Incoming message) {
+    settlement.arrived(message.windowCost);
+    if (stopped) {
+      return;
+    }
+    unsettled.add(message);
+    if (refusal != null) {
+      drop(message, false, refusal);
+    } else if (mode == ReceiveMode.POOL) {
+      message.stage = Stage.WAITING_FOR_BUDGET;
+    } else if (mode == ReceiveMode.OFFERS) {
+      message.timer =
+          context.after(
+              context.settings.offerTimeout,
+              () ->
+                  decline(
+                      message,
+                      "the receiver did not answer the offer within its tensorferry.channel.offer-timeout"));
+      context.audience.handler().tell(new Channel.Offer(context.audience.channel(), message));
+    }
+    advance();
+  }
+
+  private void advance() {
+    if (stopped) {
+      return;
+    }
+    while (admitted < unsettled.end() && admit(unsettled.get(admitted))) {
+      admitted++;
+    }
+    while (unsettled.first() < admitted) {
+      Incoming first = unsettled.get(unsettled.first());
+      if (first.stage == Stage.COMPLETE) {
+        deliver(first);
+      } else if (first.stage != Stage.DROPPED) {
+        break;
+      }
+      settlement.settled(unsettled.removeFirst());
+      progress++;
+    }
+    context.wake();
+  }
+
+  private boolean admit(Incoming message) {
+    if (message.stage == Stage.UNDECIDED) {
+      if (posts.isEmpty()) {
+        return false;
+      }
+      fill(message, posts.removeFirst());
+    } else if (message.stage == Stage.WAITING_FOR_BUDGET) {
+      long charge = Budget.chargeFor(message.descriptor);
+      if (!budget.tryCharge(charge)) {
+        return false;
+      }
+      allocate(message, charge);
+    }
+    return true;
+  }
+
+  private void fill(Incoming message, Supply supply) {
+    message.supply = supply;
+    supply.filledBy = message;
+    if (supply.memory == null) {
+      message.stage = Stage.WAITING_FOR_BUDGET;
+      return;
+    }
+    String mismatch = supply.memory.mismatch(message.descriptor);
+    if (mismatch == null) {
+      receiveInto(message, supply.memory.arrangedAs(message.descriptor));
+    } else {
+      drop(message, false, mismatch);
+    }
+  }
+
+  private void allocate(Incoming message, long charge) {
+    long bytes = Payload.storageBytes(message.descriptor);
+    Storage quick;
+    try {
+      quick = allocator.allocateQuickly(bytes);
+    } catch (MemoryException e) {
+      onNoMemory(message, charge, e);
+      return;
+    }
+    if (quick != null) {
+      onAllocated(message, charge, quick);
+      return;
+    }
+    message.stage = Stage.PREPARING;
+    context.jobs.call(
+        () -> allocator.allocateTouched(bytes),
+        storage -> {
+          onAllocated(message, charge, storage);
+          advance();
+        },
+        failure -> {
+          onNoMemory(message, charge, failure);
+          advance();
+        });
+  }
+
+  private void onAllocated(Incoming message, long charge, Storage storage) {
+    storage.charge(budget, charge);
+    if (message.isOver()) {
+      storage.release();
+    } else {
+      receiveInto(message, Payload.layOut(message.descriptor, storage));
+    }
+  }
+
+  private void onNoMemory(Incoming message, long charge, RuntimeException failure) {
+    budget.refund(charge);
+    // A small message's sender may already have been told SENT, so going on would leave a silent
+    // gap.
+    if (message.inlineAddress != 0 && mode == ReceiveMode.POOL) {
+      throw failure;
+    }
+    drop(message, false, "the receiver is out of memory: " + failure.getMessage());
+  }
+
+  private void receiveInto(Incoming message, Payload target) {
+    message.target = target;
+    if (message.inlineAddress != 0) {
+      target.copyFrom(message.inlineAddress);
+      message.forgetInlineBytes();
+      message.stage = Stage.COMPLETE;
+      return;
+    }
+    ChunkReceiver receiver = requireNonNull(chunks);
+    message.segments = new Segments(target);
+    message.maxChunkBytes =
+        Math.min(message.maxChunkBytes, receiver.planner.maxChunkBytes(message.segments));
+    message.stage = Stage.RECEIVING;
+    Runnable registration = receiver.planner.registration(message.segments);
+    if (registration == null) {
+      receiver.receive(message);
+      return;
+    }
+    message.openUses++;
+    context.jobs.run(
+        registration,
+        () -> {
+          message.openUses--;
+          giveBackIfDropped(message);
+          receiver.receive(message);
+          context.wake();
+        });
+  }
+
+  private void deliver(Incoming message) {
+    Payload payload = requireNonNull(message.target);
+    Supply supply = message.supply;
+    message.stage = Stage.DELIVERED;
+    message.target = null;
+    context.audience.received(payload, supply == null ? null : supply.token);
+  }
+
+  private void drop(Incoming message, boolean cancelledBySender, String reason) {
+    if (message.isOver()) {
+      return;
+    }
+    message.stage = Stage.DROPPED;
+    message.dropReason = Text.reason(reason);
+    message.timer.cancel();
+    message.forgetInlineBytes();
+    settlement.declined(message.number, cancelledBySender, message.dropReason);
+    giveBackIfDropped(message);
+  }
+
+  // Not before every posted receive is back: until then a device may still write the memory.
+  private void giveBackIfDropped(Incoming message) {
+    if (message.stage != Stage.DROPPED || message.openUses > 0) {
+      return;
+    }
+    Supply supply = message.supply;
+    if (message.target != null && (supply == null || supply.memory == null)) {
+      message.target.release();
+    }
+    message.target = null;
+    message.supply = null;
+    if (supply != null) {
+      supply.giveBack(context.audience, message.dropReason);
+    }
+  }
+}

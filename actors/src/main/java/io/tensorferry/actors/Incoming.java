@@ -1,0 +1,67 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.Storage;
+import org.jspecify.annotations.Nullable;
+
+/** One message, from the peer's record until it is delivered or dropped. On the loop. */
+final class Incoming {
+  enum Stage {
+    /** Waits for a posted buffer, or for the answer to its offer. */
+    UNDECIDED,
+    WAITING_FOR_BUDGET,
+    /** Its memory is being allocated or registered, off the loop. */
+    PREPARING,
+    RECEIVING,
+    COMPLETE,
+    DELIVERED,
+    DROPPED
+  }
+
+  final long number;
+  final Descriptor descriptor;
+  final long windowCost;
+  final boolean confirm;
+
+  Stage stage = Stage.UNDECIDED;
+  Loop.Timer timer = Loop.Timer.NONE;
+  @Nullable Supply supply;
+  @Nullable Payload target;
+  String dropReason = "";
+
+  /** Where a small message's bytes are, until they are copied to the target. Otherwise 0. */
+  long inlineAddress;
+
+  /** Holds those bytes if they cannot be delivered while their frame is read. */
+  @Nullable Storage parked;
+
+  int maxChunkBytes;
+  @Nullable Segments segments;
+  long grantedBytes;
+  long receivedBytes;
+
+  /** Posted receives and off-loop jobs, any of which may still touch the target. */
+  int openUses;
+
+  Incoming(long number, Descriptor descriptor, long windowCost, boolean confirm) {
+    this.number = number;
+    this.descriptor = descriptor;
+    this.windowCost = windowCost;
+    this.confirm = confirm;
+  }
+
+  boolean isOver() {
+    return stage == Stage.DELIVERED || stage == Stage.DROPPED;
+  }
+
+  void forgetInlineBytes() {
+    inlineAddress = 0;
+    if (parked != null) {
+      parked.release();
+      parked = null;
+    }
+  }
+}

@@ -1,0 +1,44 @@
+package io.tensorferry.actors;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.Behavior;
+import akka.actor.typed.PostStop;
+import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.internal.Loop;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+
+/** Ties a listening socket's life to its owner's, and to the actor system's. Runs on a loop. */
+final class ListenerActor {
+  /** A selector lets go of a closed socket, and so of its port, only in its next round. */
+  private static final Duration PORT_RELEASE_DELAY = Duration.ofMillis(1);
+
+  /** The actor's one message. */
+  enum Stop
+      implements akka.actor.DeadLetterSuppression, akka.actor.NoSerializationVerificationNeeded {
+    INSTANCE
+  }
+
+  private ListenerActor() {}
+
+  static Behavior<Stop> create(
+      Acceptor acceptor, Loop loop, ActorRef<?> owner, CompletableFuture<Void> closed) {
+    return Behaviors.setup(
+        actor -> {
+          acceptor.start();
+          actor.watchWith(owner, Stop.INSTANCE);
+          return Behaviors.receive(Stop.class)
+              .onAnyMessage(stop -> Behaviors.stopped())
+              .onSignal(
+                  PostStop.class,
+                  signal -> {
+                    acceptor.close();
+                    loop.schedule(
+                        PORT_RELEASE_DELAY.toNanos(),
+                        () -> loop.offLoop(() -> closed.complete(null)));
+                    return Behaviors.same();
+                  })
+              .build();
+        });
+  }
+}

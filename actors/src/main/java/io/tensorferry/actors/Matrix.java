@@ -1,0 +1,325 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.actors.internal.Source;
+import io.tensorferry.protocol.internal.BootstrapMessage.Cell;
+import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairSetup;
+import io.tensorferry.protocol.internal.BootstrapMessage.Sizes;
+import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.Bootstrap;
+import io.tensorferry.verbs.internal.CompletionHandler;
+import io.tensorferry.verbs.internal.CompletionQueue;
+import io.tensorferry.verbs.internal.Device;
+import io.tensorferry.verbs.internal.Fabric;
+import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.Provider;
+import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.WorkStatus;
+import io.tensorferry.verbs.internal.memory.Memory;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One provider's local × remote matrix of queue pairs, as the loop polls it. The steps that block
+ * run off the loop, one at a time, and only while nothing drives the matrix.
+ */
+final class Matrix extends Source implements CompletionHandler {
+  private static final int MAX_SCATTER = 128;
+
+  /** What takes the completions and posts the work: first the probe, then the data path. */
+  interface Driver {
+    void onCompletion(Pair pair, int kind, WorkStatus status, int bytes, int immediate);
+
+    /** Called in a turn after {@link Matrix#wake}. Returns how much it posted. */
+    int flush();
+  }
+
+  private final ChannelContext context;
+  private final List<Pair> pairs = new ArrayList<>();
+
+  private @Nullable Fabric fabric;
+  private List<Device> devices = List.of();
+  private CompletionQueue[] queues = {};
+  private @Nullable ControlMemory controlMemory;
+  private Staging staging;
+  private Sizes sizes;
+  private int maxScatter = MAX_SCATTER;
+  private int remoteNics;
+  private boolean registersMemory;
+  private List<Pair> usablePairs = List.of();
+  private List<Device> usableDevices = List.of();
+
+  private @Nullable Driver driver;
+  private boolean dirty;
+
+  Matrix(ChannelContext context) {
+    this.context = context;
+    staging = Staging.fromPool(context.services.allocator);
+    sizes = QueueSizing.wanted(context.settings);
+  }
+
+  /** Opens the provider, and returns the number of local NICs. Off the loop. */
+  int open(Provider provider, Bootstrap bootstrap) {
+    fabric =
+        provider.open(
+            new FabricContext(context.loop, bootstrap, () -> context.loop.activate(this)));
+    devices =
+        List.copyOf(
+            fabric.devices().subList(0, Math.min(fabric.devices().size(), Limits.MAX_NICS)));
+    return devices.size();
+  }
+
+  /** Creates every cell's queue pairs and moves them to INIT. Off the loop. */
+  void build(int peerNics) {
+    remoteNics = peerNics;
+    for (Device device : devices) {
+      sizes = QueueSizing.fit(sizes, device.limits(), remoteNics);
+      maxScatter = Math.min(maxScatter, device.limits().maxScatter());
+    }
+    allocateBuffers();
+    queues =
+        devices.stream()
+            .map(device -> device.createCompletionQueue(QueueSizing.completions(sizes, remoteNics)))
+            .toArray(CompletionQueue[]::new);
+    for (int index = 0; index < devices.size() * remoteNics; index++) {
+      int localNic = index / remoteNics;
+      Pair pair = new Pair(index, localNic, index % remoteNics, devices.get(localNic));
+      pairs.add(pair);
+      attempt(pair, () -> pair.create(queues[localNic], sizes, maxScatter));
+    }
+  }
+
+  /**
+   * Joins each cell [local][remote] to the peer's [remote][local], in RTR and RTS. Off the loop.
+   *
+   * @param deadlineNs when to stop trying: an unreachable address blocks for a second
+   */
+  void connect(HandshakeSetupInfo peer, long deadlineNs) {
+    sizes = sizes.min(peer.sizes());
+    Map<Cell, PairSetup> setups = new HashMap<>();
+    peer.pairs().forEach(setup -> setups.put(new Cell(setup.localNic(), setup.remoteNic()), setup));
+    List<Pair> sameRailFirst = new ArrayList<>(workingPairs());
+    sameRailFirst.sort(Comparator.comparing(pair -> pair.localNic != pair.remoteNic));
+    for (Pair pair : sameRailFirst) {
+      PairSetup setup = setups.get(pair.asPeerSeesIt());
+      if (setup == null) {
+        pair.leaveOut("at the peer, " + peer.problem());
+      } else if (context.loop.nowNs() - deadlineNs > 0) {
+        pair.leaveOut(
+            "other pairs took too long to connect: raise tensorferry.channel.handshake-timeout");
+      } else {
+        int largest = Math.min(setup.control().maxMessageBytes(), setup.bulk().maxMessageBytes());
+        sizes = sizes.min(new Sizes(sizes.frames(), largest, sizes.chunks(), largest));
+        attempt(pair, () -> pair.connect(setup));
+      }
+    }
+  }
+
+  /** Leaves out every pair that the peer does not list. */
+  void keepOnly(List<Cell> peerCells, String peerProblem) {
+    Set<Cell> listed = new HashSet<>(peerCells);
+    pairs.stream()
+        .filter(pair -> !listed.contains(pair.asPeerSeesIt()))
+        .forEach(pair -> pair.leaveOut("at the peer, " + peerProblem));
+  }
+
+  /** Fixes the pairs in use, of which there must be one. Both ends put the same one first. */
+  void settle(boolean dialler) {
+    Comparator<Pair> diallersRows =
+        Comparator.comparingInt(pair -> dialler ? pair.localNic : pair.remoteNic);
+    usablePairs = workingPairs().stream().sorted(diallersRows).toList();
+    usableDevices = usablePairs.stream().map(pair -> pair.device).distinct().toList();
+    pairs.stream().filter(pair -> !pair.isUsable()).forEach(Pair::toError);
+    if (registersMemory && devices.size() > 1) {
+      ControlMemory buffers = requireNonNull(controlMemory);
+      context.jobs.run(() -> buffers.keepOnly(controlPair().localNic), () -> {});
+    }
+  }
+
+  /** Stops the polling, and with it every call of the driver. */
+  void halt() {
+    driver = null;
+  }
+
+  /** Moves every queue pair to ERR. On the loop, with no step running off it. */
+  void toError() {
+    pairs.forEach(pair -> attempt(pair, pair::toError));
+  }
+
+  /** Destroys everything. On return no device touches any memory. Off the loop. */
+  void close() {
+    if (fabric != null) {
+      fabric.close();
+    }
+    if (controlMemory != null) {
+      controlMemory.close();
+    }
+  }
+
+  List<Pair> pairs() {
+    return pairs;
+  }
+
+  /** The pairs that have no problem so far. */
+  List<Pair> workingPairs() {
+    return pairs.stream().filter(Pair::isUsable).toList();
+  }
+
+  /** The first pair's problem, or empty. */
+  String problem() {
+    return pairs.stream().map(pair -> pair.problem).filter(Objects::nonNull).findFirst().orElse("");
+  }
+
+  List<Pair> usablePairs() {
+    return usablePairs;
+  }
+
+  List<Device> usableDevices() {
+    return usableDevices;
+  }
+
+  @Nullable Pair usablePair(int localNic, int remoteNic) {
+    Pair pair =
+        localNic < devices.size() && remoteNic < remoteNics
+            ? pairs.get(localNic * remoteNics + remoteNic)
+            : null;
+    return pair != null && pair.isUsable() ? pair : null;
+  }
+
+  Pair controlPair() {
+    return usablePairs.get(0);
+  }
+
+  Memory controlMemory() {
+    return requireNonNull(controlMemory).memory;
+  }
+
+  int controlKey() {
+    return requireNonNull(controlMemory).localKey(controlPair().localNic);
+  }
+
+  boolean registersMemory() {
+    return registersMemory;
+  }
+
+  Staging staging() {
+    return staging;
+  }
+
+  Sizes sizes() {
+    return sizes;
+  }
+
+  int maxScatter() {
+    return maxScatter;
+  }
+
+  void drive(Driver next) {
+    driver = next;
+    wake();
+  }
+
+  /** Has the driver flushed at the end of this turn. */
+  void wake() {
+    dirty = true;
+    context.loop.activate(this);
+  }
+
+  @Override
+  public int poll() {
+    int work = 0;
+    try {
+      for (int i = 0; driver != null && i < queues.length; i++) {
+        work += queues[i].poll(this);
+      }
+    } catch (RuntimeException e) {
+      crash(e);
+    }
+    return work;
+  }
+
+  @Override
+  public void onCompletion(long workId, WorkStatus status, int bytes, int immediate) {
+    try {
+      if (driver != null) {
+        driver.onCompletion(
+            pairs.get((int) (workId >>> Pair.KIND_BITS)),
+            (int) workId & ((1 << Pair.KIND_BITS) - 1),
+            status,
+            bytes,
+            immediate);
+      }
+    } catch (RuntimeException e) {
+      crash(e);
+    }
+  }
+
+  @Override
+  public int flush() {
+    if (!dirty || driver == null) {
+      return 0;
+    }
+    dirty = false;
+    try {
+      return driver.flush();
+    } catch (RuntimeException e) {
+      crash(e);
+      return 0;
+    }
+  }
+
+  @Override
+  public void arm() {
+    try {
+      for (int i = 0; driver != null && i < queues.length; i++) {
+        queues[i].arm();
+      }
+    } catch (RuntimeException e) {
+      crash(e);
+    }
+  }
+
+  private void crash(RuntimeException failure) {
+    halt();
+    context.crash(failure);
+  }
+
+  private void allocateBuffers() {
+    while (controlMemory == null) {
+      try {
+        controlMemory = new ControlMemory(QueueSizing.controlBytes(sizes), devices);
+      } catch (VerbsException e) {
+        // Other channels have taken most of the locked-memory limit.
+        if (QueueSizing.smaller(sizes).equals(sizes)) {
+          throw e;
+        }
+        sizes = QueueSizing.smaller(sizes);
+      }
+    }
+    registersMemory = controlMemory.isRegistered();
+    if (registersMemory) {
+      staging = context.services.registeredStaging(context.loop, devices);
+      sizes =
+          sizes.min(
+              new Sizes(sizes.frames(), sizes.frameBytes(), sizes.chunks(), staging.maxBytes()));
+    }
+  }
+
+  private static void attempt(Pair pair, Runnable step) {
+    try {
+      step.run();
+    } catch (VerbsException e) {
+      pair.leaveOut(Text.reason(String.valueOf(e.getMessage())));
+    }
+  }
+}

@@ -1,0 +1,148 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
+import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
+import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
+import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.ProviderKind;
+import java.util.ArrayDeque;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.StringJoiner;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What the two ends agree on before any queue pair is built, and which providers are left to try.
+ */
+final class Negotiation {
+  private final ChannelContext context;
+  private final ArrayDeque<String> untried = new ArrayDeque<>();
+  private final Map<String, String> failed = new LinkedHashMap<>();
+  private List<String> agreed = List.of();
+  private @Nullable Terms peer;
+  private String provider = "";
+
+  Negotiation(ChannelContext context) {
+    this.context = context;
+  }
+
+  Hello hello() {
+    return new Hello(Limits.MIN_VERSION, Limits.MAX_VERSION, terms(context.settings.providers));
+  }
+
+  /** The listener's answer, or null if it has ended the channel instead. */
+  @Nullable Welcome onHello(Hello hello) {
+    int version = Math.min(hello.maxVersion(), Limits.MAX_VERSION);
+    if (version < Math.max(hello.minVersion(), Limits.MIN_VERSION)) {
+      peer = hello.terms();
+      context.end(
+          CloseReason.Kind.INCOMPATIBLE,
+          "the dialler speaks protocol versions "
+              + hello.minVersion()
+              + " to "
+              + hello.maxVersion()
+              + " and the listener "
+              + Limits.MIN_VERSION
+              + " to "
+              + Limits.MAX_VERSION
+              + ": upgrade the older one");
+      return null;
+    }
+    agree(hello.terms());
+    if (agreed.isEmpty()) {
+      context.end(
+          CloseReason.Kind.INCOMPATIBLE,
+          "the dialler allows the providers "
+              + Text.reason(hello.terms().providers().toString())
+              + " and the listener "
+              + context.settings.providers
+              + ": allow one at both ends");
+      return null;
+    }
+    return new Welcome(version, terms(agreed));
+  }
+
+  void onWelcome(Welcome welcome) {
+    agree(welcome.terms());
+    if (welcome.version() < Limits.MIN_VERSION
+        || welcome.version() > Limits.MAX_VERSION
+        || agreed.isEmpty()
+        || !agreed.equals(welcome.terms().providers())) {
+      throw new ProtocolException("it chose a version or a provider that was not offered");
+    }
+  }
+
+  Terms peerTerms() {
+    return requireNonNull(peer);
+  }
+
+  Peer peer(Endpoint endpoint) {
+    return peer == null
+        ? new Peer(endpoint, "", Map.of())
+        : new Peer(endpoint, peer.name(), peer.metadata());
+  }
+
+  /** The provider in use or being tried, or empty. */
+  String provider() {
+    return provider;
+  }
+
+  /** Moves on to the next provider, or ends the channel and says false if there is none. */
+  boolean nextProvider() {
+    if (untried.isEmpty()) {
+      StringJoiner causes = new StringJoiner("; ");
+      failed.forEach((name, why) -> causes.add(name + ": " + why));
+      context.end(CloseReason.Kind.INCOMPATIBLE, "no provider works (" + causes + ")");
+      return false;
+    }
+    provider = untried.removeFirst();
+    return true;
+  }
+
+  void providerFailed(String why) {
+    failed.put(provider, why);
+  }
+
+  /** Why each provider that failed, or that is better than the current one, is not in use. */
+  Map<String, String> skippedProviders() {
+    Map<String, String> skipped = new LinkedHashMap<>();
+    for (ProviderKind kind : ProviderKind.values()) {
+      String name = kind.label();
+      if (provider.isEmpty() || name.equals(provider)) {
+        break;
+      }
+      String whose = context.settings.providers.contains(name) ? "the peer's" : "this end's";
+      skipped.put(
+          name,
+          agreed.contains(name)
+              ? "the dialler's settings put it later"
+              : whose + " settings do not allow it");
+    }
+    skipped.putAll(failed);
+    return skipped;
+  }
+
+  private void agree(Terms terms) {
+    peer = terms;
+    agreed =
+        terms.providers().stream().filter(context.settings.providers::contains).distinct().toList();
+    untried.addAll(agreed);
+  }
+
+  private Terms terms(List<String> providers) {
+    ChannelSettings settings = context.settings;
+    return new Terms(
+        context.services.systemName,
+        List.of(),
+        providers,
+        settings.metadata,
+        settings.windowBytes,
+        Liveness.heartbeatMs(settings),
+        settings.receiveMode != ReceiveMode.POOL);
+  }
+}

@@ -1,0 +1,33 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.tensors.internal.Handles;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
+/** A user's command. Either a running channel applies it, or it is refused for a stopped one. */
+abstract class Operation implements Channel.Command {
+  static final String USED_TWICE =
+      "this command was told to a channel before: make a new one each time";
+
+  private static final VarHandle CLAIMED =
+      Handles.field(MethodHandles.lookup(), "claimed", boolean.class);
+
+  private volatile boolean claimed;
+
+  /** On the channel's loop, in any state. */
+  abstract void applyTo(Session session);
+
+  /** Answers for a channel that has stopped. Any thread. */
+  void refuse(Remains channel) {}
+
+  /** True once: for the channel that gets to use the memory which this command holds. */
+  final boolean claim() {
+    return CLAIMED.compareAndSet(this, false, true);
+  }
+
+  final void checkUnused() {
+    if (claimed) {
+      throw new IllegalStateException("set a send's options before telling it to a channel");
+    }
+  }
+}

@@ -1,0 +1,318 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.FrameWriter;
+import io.tensorferry.protocol.internal.Frames;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.Segments;
+import java.util.ArrayDeque;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A channel's sends, from the command to the one answer. On the loop.
+ *
+ * <p>A send waits in the queue until the peer's window has room. It then gets its number, and stays
+ * unsettled until the peer has delivered or declined it. Only the peer knows whether a cancel came
+ * in time, so an announced send always waits for that verdict.
+ */
+final class Outbound {
+  private static final String QUEUE_FULL =
+      "the send queue was full (tensorferry.channel.max-queued-sends): wait for answers, then tell Channel.resume()";
+
+  private final ChannelContext context;
+  private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
+  private final NumberedRing<Outgoing> unsettled = new NumberedRing<>();
+  private final ArrayDeque<Outgoing> cancels = new ArrayDeque<>();
+  private final DescriptorWriter descriptors = new DescriptorWriter();
+
+  private @Nullable ChunkSender chunks;
+  private int maxInlineBytes;
+  private long peerWindowBytes;
+  private boolean peerDeclines;
+
+  /** The queue's length, less the cancelled sends that are still in it. */
+  private int queued;
+
+  private long windowUsed;
+  private int unanswered;
+  private int awaited;
+  private long awaitedBytes;
+  private long progress;
+  private long refusedSinceResume;
+  private long undelivered;
+  private @Nullable String closedReason;
+
+  Outbound(ChannelContext context) {
+    this.context = context;
+  }
+
+  ChunkSender attach(Matrix matrix, BootstrapMessage.Terms peer) {
+    maxInlineBytes = Frames.maxInlineBytes(matrix.sizes().frameBytes());
+    peerWindowBytes = peer.windowBytes();
+    peerDeclines = peer.declines();
+    chunks = new ChunkSender(matrix, context::wake, this::onChunkDone);
+    return chunks;
+  }
+
+  void submit(Outgoing send) {
+    send.owner = this;
+    unanswered++;
+    if (closedReason != null || send.cancelReason != null) {
+      conclude(
+          send,
+          Outcome.NOT_SENT,
+          Objects.requireNonNullElse(closedReason, String.valueOf(send.cancelReason)));
+    } else if (refusedSinceResume > 0 || queued >= context.settings.maxQueuedSends) {
+      refusedSinceResume++;
+      conclude(send, Outcome.NOT_SENT, QUEUE_FULL);
+    } else {
+      queue.addLast(send);
+      queued++;
+      setAwaited(send, true);
+      if (send.deadline != null) {
+        send.timer = context.after(send.deadline, () -> cancel(send, "it passed its deadline"));
+      }
+      context.wake();
+    }
+  }
+
+  void resume() {
+    if (closedReason == null) {
+      refusedSinceResume = 0;
+    }
+  }
+
+  void cancel(Outgoing send, String reason) {
+    if ((send.owner != null && send.owner != this)
+        || send.verdict != null
+        || send.answered
+        || send.cancelReason != null) {
+      return;
+    }
+    send.cancelReason = reason;
+    if (send.number >= 0) {
+      cancels.addLast(send);
+    } else if (send.owner != null) {
+      queued--;
+      conclude(send, Outcome.NOT_SENT, reason);
+      // In bulk, since finding one send in a long queue each time would be quadratic.
+      if (queue.size() > 2 * queued + 16) {
+        queue.removeIf(each -> each.verdict != null);
+      }
+    }
+    context.wake();
+  }
+
+  /** Refuses later sends. */
+  void close(String reason) {
+    closedReason = reason;
+  }
+
+  boolean hasQueued() {
+    return queued > 0;
+  }
+
+  /** Whether every send is settled and answered. */
+  boolean isDrained() {
+    return unanswered == 0 && unsettled.isEmpty();
+  }
+
+  boolean isWaiting() {
+    return awaited > 0;
+  }
+
+  long waitingBytes() {
+    return awaitedBytes;
+  }
+
+  /** A count that grows whenever the sends get anywhere. */
+  long progress() {
+    return progress;
+  }
+
+  long undelivered() {
+    return undelivered + refusedSinceResume;
+  }
+
+  /** Adds what fits to a frame, whose buffer starts at {@code bufferAddress}. */
+  void write(FrameWriter frame, long bufferAddress) {
+    while (!cancels.isEmpty() && frame.cancel(cancels.getFirst().number)) {
+      cancels.removeFirst();
+    }
+    while (descriptors.finish(frame) && !queue.isEmpty() && windowUsed < peerWindowBytes) {
+      Outgoing send = queue.getFirst();
+      if (send.verdict != null) {
+        queue.removeFirst();
+      } else if (!writeMessage(send, frame, bufferAddress)) {
+        return;
+      }
+    }
+  }
+
+  void onReady(long number, long offset, int bytes, int chunk, int localNic, int remoteNic) {
+    requireNonNull(chunks).grant(unsettledSend(number), offset, bytes, chunk, localNic, remoteNic);
+  }
+
+  void onDeclined(long number, boolean cancelledBySender, String reason) {
+    Outgoing send = unsettledSend(number);
+    if (send.verdict != null) {
+      throw new ProtocolException("it declined message " + number + " twice");
+    }
+    if (cancelledBySender && send.cancelReason != null) {
+      conclude(send, Outcome.NOT_SENT, send.cancelReason);
+    } else {
+      undelivered++;
+      conclude(send, Outcome.DECLINED, reason);
+    }
+  }
+
+  void onSettled(long count) {
+    if (count < unsettled.first() || count > unsettled.end()) {
+      throw new ProtocolException(
+          "it settled "
+              + count
+              + " messages, but "
+              + unsettled.end()
+              + " were sent and "
+              + unsettled.first()
+              + " settled");
+    }
+    while (unsettled.first() < count) {
+      Outgoing send = unsettled.get(unsettled.first());
+      if (send.verdict == null && send.isIncomplete()) {
+        throw new ProtocolException(
+            "it claims to have message " + send.number + ", which was not sent whole");
+      }
+      unsettled.removeFirst();
+      windowUsed -= send.windowCost;
+      progress++;
+      if (send.verdict == null) {
+        conclude(send, send.confirm ? Outcome.DELIVERED : Outcome.SENT, "");
+      }
+    }
+  }
+
+  /**
+   * Answers all that is open, once the fabric is closed.
+   *
+   * @param peerSaidGoodbye whether the peer's last count of settled messages is known to be final
+   */
+  void finish(String reason, boolean peerSaidGoodbye) {
+    closedReason = reason;
+    while (!unsettled.isEmpty()) {
+      abandon(unsettled.removeFirst(), reason, peerSaidGoodbye);
+    }
+    while (!queue.isEmpty()) {
+      abandon(queue.removeFirst(), reason, true);
+    }
+    if (chunks != null) {
+      chunks.abandon();
+    }
+  }
+
+  private void abandon(Outgoing send, String reason, boolean certain) {
+    if (send.verdict == null) {
+      undelivered++;
+      conclude(send, certain || send.isIncomplete() ? Outcome.NOT_SENT : Outcome.UNKNOWN, reason);
+    }
+  }
+
+  /** Says whether the send has left the queue. */
+  private boolean writeMessage(Outgoing send, FrameWriter frame, long bufferAddress) {
+    Payload payload = requireNonNull(send.payload);
+    boolean inline = send.bytes <= maxInlineBytes;
+    if ((!inline && !prepare(send, payload))
+        || !descriptors.makeCurrent(payload.descriptor(), frame)) {
+      return false;
+    }
+    boolean needsVerdict = !inline || (send.replyTo != null && (send.confirm || peerDeclines));
+    if (inline) {
+      int offset = frame.inline((int) send.bytes, needsVerdict);
+      if (offset < 0) {
+        return false;
+      }
+      payload.copyTo(bufferAddress + offset);
+      send.releaseMemory();
+    } else if (!frame.announce(
+        requireNonNull(chunks).planner.maxChunkBytes(requireNonNull(send.segments)))) {
+      return false;
+    }
+    queue.removeFirst();
+    queued--;
+    send.number = unsettled.end();
+    unsettled.add(send);
+    send.windowCost =
+        Frames.windowCost(payload.descriptor().encodedBytes(), inline ? send.bytes : 0);
+    windowUsed += send.windowCost;
+    setAwaited(send, needsVerdict);
+    if (!needsVerdict && send.replyTo != null) {
+      answer(send, Outcome.SENT, "");
+    }
+    return true;
+  }
+
+  /** Says whether a large send's memory is ready for the devices. */
+  private boolean prepare(Outgoing send, Payload payload) {
+    if (send.segments == null) {
+      send.segments = new Segments(payload);
+      Runnable registration = requireNonNull(chunks).planner.registration(send.segments);
+      if (registration != null) {
+        send.registering = true;
+        context.jobs.run(
+            registration,
+            () -> {
+              send.registering = false;
+              answerIfFree(send);
+              context.wake();
+            });
+      }
+    }
+    return !send.registering;
+  }
+
+  private Outgoing unsettledSend(long number) {
+    if (number < unsettled.first() || number >= unsettled.end()) {
+      throw new ProtocolException("it named message " + number + ", which is not open");
+    }
+    return unsettled.get(number);
+  }
+
+  private void onChunkDone(Outgoing send) {
+    progress++;
+    answerIfFree(send);
+  }
+
+  private void conclude(Outgoing send, Outcome verdict, String reason) {
+    send.verdict = verdict;
+    send.reason = reason;
+    answerIfFree(send);
+  }
+
+  // Never on a timeout alone: until its work requests are back, a device may still read the memory.
+  private void answerIfFree(Outgoing send) {
+    if (send.verdict != null && !send.answered && send.openChunks == 0 && !send.registering) {
+      answer(send, send.verdict, send.reason);
+    }
+  }
+
+  private void answer(Outgoing send, Outcome outcome, String reason) {
+    send.answered = true;
+    unanswered--;
+    setAwaited(send, false);
+    send.timer.cancel();
+    send.releaseMemory();
+    send.tell(context.audience, outcome, reason);
+  }
+
+  private void setAwaited(Outgoing send, boolean waits) {
+    if (send.awaited != waits) {
+      send.awaited = waits;
+      awaited += waits ? 1 : -1;
+      awaitedBytes += waits ? send.bytes : -send.bytes;
+    }
+  }
+}

@@ -1,0 +1,69 @@
+package io.tensorferry.actors;
+
+import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.Segments;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+
+/** One send, from its command to its answer. Once told to a channel, on its loop. */
+final class Outgoing {
+  final long bytes;
+
+  @Nullable ActorRef<? super Channel.Answer> replyTo;
+  @Nullable Object token;
+  @Nullable Duration deadline;
+  boolean confirm;
+
+  /** Null once the bytes are no longer needed. */
+  @Nullable Payload payload;
+
+  @Nullable Outbound owner;
+  Loop.Timer timer = Loop.Timer.NONE;
+
+  /** The message's number once the peer has been told of it. */
+  long number = -1;
+
+  long windowCost;
+
+  /** Set for a message that goes in chunks. */
+  @Nullable Segments segments;
+
+  boolean registering;
+  int openChunks;
+  long postedBytes;
+
+  /** Whether somebody waits on this send, so that its lack of progress is a stall. */
+  boolean awaited;
+
+  @Nullable String cancelReason;
+  @Nullable Outcome verdict;
+  String reason = "";
+  boolean answered;
+
+  Outgoing(Payload payload) {
+    this.payload = payload;
+    bytes = payload.descriptor().payloadBytes();
+  }
+
+  /** Whether the peer cannot have the whole message. */
+  boolean isIncomplete() {
+    return number < 0 || (segments != null && postedBytes < bytes);
+  }
+
+  void releaseMemory() {
+    if (payload != null) {
+      payload.release();
+      payload = null;
+    }
+  }
+
+  void tell(Audience audience, Outcome outcome, String why) {
+    if (replyTo != null) {
+      replyTo.tell(new Channel.Answer(audience.channel(), token, outcome, why));
+    } else if (outcome != Outcome.SENT && outcome != Outcome.DELIVERED) {
+      audience.handler().tell(new Channel.Answer(audience.channel(), null, outcome, why));
+    }
+  }
+}

@@ -1,0 +1,142 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.BootstrapMessage.Cell;
+import io.tensorferry.verbs.internal.CompletionQueue;
+import io.tensorferry.verbs.internal.Device;
+import io.tensorferry.verbs.internal.QueuePair;
+import io.tensorferry.verbs.internal.QueuePairAddress;
+import io.tensorferry.verbs.internal.QueuePairSpec;
+import io.tensorferry.verbs.internal.QueuePairState;
+import java.util.ArrayDeque;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One cell of the matrix: two queue pairs between a local and a remote NIC. Receives match by order
+ * alone, so control frames and chunks cannot share one.
+ */
+final class Pair {
+  // The kinds of work request, in the low bits of a work id.
+  static final int PROBE = 0;
+  static final int FRAME_SEND = 1;
+  static final int FRAME_RECEIVE = 2;
+  static final int CHUNK_SEND = 3;
+  static final int CHUNK_RECEIVE = 4;
+  static final int KIND_BITS = 3;
+
+  final int localNic;
+  final int remoteNic;
+  final Device device;
+
+  /** Chunks that the peer has asked for, then those posted. */
+  final ArrayDeque<Chunk<Outgoing>> granted = new ArrayDeque<>();
+
+  final ArrayDeque<Chunk<Outgoing>> sending = new ArrayDeque<>();
+
+  /** Chunks whose receive is posted, of which the peer has been told the first {@link #told}. */
+  final ArrayDeque<Chunk<Incoming>> receiving = new ArrayDeque<>();
+
+  int told;
+
+  /** Why this pair is left out, or null. */
+  @Nullable String problem;
+
+  int probesCompleted;
+  long bytesSent;
+  long bytesReceived;
+
+  private final int index;
+  private @Nullable QueuePair control;
+  private @Nullable QueuePair bulk;
+
+  Pair(int index, int localNic, int remoteNic, Device device) {
+    this.index = index;
+    this.localNic = localNic;
+    this.remoteNic = remoteNic;
+    this.device = device;
+  }
+
+  QueuePair control() {
+    return requireNonNull(control);
+  }
+
+  QueuePair bulk() {
+    return requireNonNull(bulk);
+  }
+
+  List<QueuePair> queuePairs() {
+    return Stream.of(control, bulk).filter(Objects::nonNull).toList();
+  }
+
+  long workId(int kind) {
+    return (long) index << KIND_BITS | kind;
+  }
+
+  Cell cell() {
+    return new Cell(localNic, remoteNic);
+  }
+
+  Cell asPeerSeesIt() {
+    return new Cell(remoteNic, localNic);
+  }
+
+  boolean isUsable() {
+    return problem == null;
+  }
+
+  void leaveOut(String why) {
+    if (problem == null) {
+      problem = why;
+    }
+  }
+
+  /** Creates both queue pairs and moves them to INIT. Off the loop. */
+  void create(CompletionQueue completions, BootstrapMessage.Sizes sizes, int maxScatter) {
+    control =
+        device.createQueuePair(
+            completions, new QueuePairSpec(remoteNic, true, sizes.frames(), sizes.frames(), 1));
+    control.toInit();
+    bulk =
+        device.createQueuePair(
+            completions,
+            new QueuePairSpec(remoteNic, false, sizes.chunks(), sizes.chunks(), maxScatter));
+    bulk.toInit();
+  }
+
+  BootstrapMessage.PairSetup setup() {
+    return new BootstrapMessage.PairSetup(
+        localNic, remoteNic, toWire(control().address()), toWire(bulk().address()));
+  }
+
+  /** Moves both queue pairs to RTR and RTS. Off the loop. */
+  void connect(BootstrapMessage.PairSetup peer) {
+    control().toReadyToReceive(fromWire(peer.control()));
+    bulk().toReadyToReceive(fromWire(peer.bulk()));
+    control().toReadyToSend();
+    bulk().toReadyToSend();
+  }
+
+  /** Stops both queue pairs. On the loop. */
+  void toError() {
+    for (QueuePair queuePair : queuePairs()) {
+      if (queuePair.state() != QueuePairState.RESET) {
+        queuePair.toError();
+      }
+    }
+  }
+
+  private static BootstrapMessage.Address toWire(QueuePairAddress a) {
+    return new BootstrapMessage.Address(
+        a.lid(), a.gid(), a.number(), a.psn(), a.mtu(), a.maxMessageBytes(), a.token());
+  }
+
+  private static QueuePairAddress fromWire(BootstrapMessage.Address a) {
+    return new QueuePairAddress(
+        a.lid(), a.gid(), a.number(), a.psn(), a.mtu(), a.maxMessageBytes(), a.token());
+  }
+}

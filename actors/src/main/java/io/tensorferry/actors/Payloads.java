@@ -1,0 +1,20 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.TensorAccess;
+
+/** Turns messages into the memory that a channel holds, and back. */
+final class Payloads {
+  private static final TensorAccess ACCESS = TensorAccess.get();
+
+  private Payloads() {}
+
+  static Payload pin(TensorMessage message) {
+    return ACCESS.pin(message);
+  }
+
+  static TensorMessage toMessage(Payload payload) {
+    return ACCESS.message(payload);
+  }
+}

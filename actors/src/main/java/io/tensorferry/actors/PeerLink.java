@@ -1,0 +1,176 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.protocol.internal.BootstrapCodec;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.verbs.internal.Bootstrap;
+import java.util.ArrayDeque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The bootstrap connection in terms of messages. It hands over one message per call of {@link
+ * #next}, so one that comes early waits, in order. On the loop.
+ */
+final class PeerLink implements Bootstrap.Receiver {
+  /** An honest peer is at most two messages ahead. */
+  private static final int MAX_EARLY_MESSAGES = 8;
+
+  interface Listener {
+    void onMessage(BootstrapMessage message);
+
+    /** The connection is of no more use. Not called after {@link #close}. */
+    void onEnd(Kind kind, String cause);
+  }
+
+  final Endpoint peer;
+  final boolean dialler;
+
+  private final ArrayDeque<BootstrapMessage> early = new ArrayDeque<>();
+  private @Nullable Bootstrap bootstrap;
+  private @Nullable BootstrapMessage unsent;
+  private @Nullable Listener listener;
+  private ChannelContext.@Nullable Ending ending;
+  private Runnable onClose = () -> {};
+  private boolean wanted;
+  private boolean closed;
+  private long heard;
+
+  PeerLink(Endpoint peer, boolean dialler) {
+    this.peer = peer;
+    this.dialler = dialler;
+  }
+
+  void attach(Bootstrap connection) {
+    bootstrap = connection;
+    if (unsent != null) {
+      send(unsent);
+    }
+    connection.receiveWith(this);
+  }
+
+  boolean isConnected() {
+    return bootstrap != null;
+  }
+
+  Bootstrap bootstrap() {
+    return requireNonNull(bootstrap);
+  }
+
+  /** A count that grows with every message from the peer. */
+  long heard() {
+    return heard;
+  }
+
+  /** Replaces the listener, and tells it at once if the connection has ended. */
+  void listen(Listener next) {
+    listener = next;
+    if (ending != null) {
+      next.onEnd(ending.kind(), ending.cause());
+    }
+  }
+
+  /** Asks for one more message, which may come during this call. */
+  void next() {
+    wanted = true;
+    handOver();
+  }
+
+  /** Keeps a message that was handed over for the next listener. */
+  void putBack(BootstrapMessage message) {
+    early.addFirst(message);
+  }
+
+  /** Before the connection is up, only the hello can be sent. */
+  void send(BootstrapMessage message) {
+    unsent = bootstrap == null ? message : null;
+    if (bootstrap != null) {
+      bootstrap.send(BootstrapCodec.encode(message));
+    }
+  }
+
+  /** Tells the peer why, if it can still hear, and closes. */
+  void abort(String code, String reason) {
+    if (!closed) {
+      send(new Abort(code, Text.reason(reason)));
+    }
+    close();
+  }
+
+  /** Runs {@code action} on the close, to stop a dial that is under way. */
+  void onClose(Runnable action) {
+    onClose = action;
+  }
+
+  void close() {
+    if (!closed) {
+      closed = true;
+      onClose.run();
+      if (bootstrap != null) {
+        bootstrap.close();
+      }
+    }
+  }
+
+  /** Reports the end to this listener and any later one. */
+  void end(Kind kind, String cause) {
+    if (ending == null && !closed) {
+      ending = new ChannelContext.Ending(kind, cause);
+      if (listener != null) {
+        listener.onEnd(kind, cause);
+      }
+    }
+  }
+
+  @Override
+  public void onMessage(byte[] bytes) {
+    if (ending != null) {
+      return;
+    }
+    BootstrapMessage message;
+    try {
+      message = BootstrapCodec.decode(bytes);
+    } catch (ProtocolException e) {
+      onEnd(String.valueOf(e.getMessage()), true);
+      return;
+    }
+    heard++;
+    if (message instanceof Abort abort) {
+      onAbort(abort);
+    } else if (early.size() == MAX_EARLY_MESSAGES) {
+      onEnd("it sent too many handshake messages out of turn", true);
+    } else if (!(message instanceof BootstrapMessage.Heartbeat
+        || message instanceof BootstrapMessage.Unknown)) {
+      early.addLast(message);
+      handOver();
+    }
+  }
+
+  @Override
+  public void onEnd(String cause, boolean malformed) {
+    if (malformed) {
+      end(Kind.PROTOCOL_ERROR, "the peer broke the protocol: " + Text.reason(cause));
+    } else {
+      end(Kind.PEER_LOST, "the connection was lost: " + Text.reason(cause));
+    }
+  }
+
+  private void onAbort(Abort abort) {
+    switch (abort.code()) {
+      case Abort.REJECTED -> end(Kind.REJECTED, "the peer rejected it: " + abort.reason());
+      case Abort.INCOMPATIBLE -> end(Kind.INCOMPATIBLE, "the peer reports that " + abort.reason());
+      default -> end(Kind.PEER_LOST, "the peer gave up: " + abort.reason());
+    }
+  }
+
+  private void handOver() {
+    if (wanted && listener != null && ending == null && !early.isEmpty()) {
+      wanted = false;
+      listener.onMessage(early.removeFirst());
+    }
+  }
+}

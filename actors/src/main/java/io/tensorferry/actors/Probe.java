@@ -1,0 +1,88 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.verbs.internal.QueuePair;
+import io.tensorferry.verbs.internal.ScatterList;
+import io.tensorferry.verbs.internal.WorkStatus;
+import java.util.List;
+import java.util.function.BiConsumer;
+
+/**
+ * Finds the pairs that work, by an empty send each way on every queue pair at once. Real fabrics
+ * have NICs that cannot reach each other, and reaching RTS does not show that. On the loop.
+ */
+final class Probe implements Matrix.Driver {
+  /** A send and a receive on each of a cell's two queue pairs. */
+  private static final int COMPLETIONS_PER_PAIR = 4;
+
+  private final Matrix matrix;
+  private final Runnable onDone;
+  private Loop.Timer timer = Loop.Timer.NONE;
+  private boolean done;
+
+  private Probe(Matrix matrix, Runnable onDone) {
+    this.matrix = matrix;
+    this.onDone = onDone;
+  }
+
+  /** Posts the receives, before the peer is told that it may send. */
+  static void expect(Matrix matrix) {
+    post(matrix, (queuePair, workId) -> queuePair.postReceive(workId, new ScatterList(0)));
+  }
+
+  /** Sends the probes, and runs {@code onDone} once every pair is known to work or is left out. */
+  static void run(ChannelContext context, Matrix matrix, Runnable onDone) {
+    Probe probe = new Probe(matrix, onDone);
+    post(matrix, (queuePair, workId) -> queuePair.postSend(workId, new ScatterList(0), 0));
+    probe.timer = context.after(context.settings.probeTimeout, probe::giveUp);
+    matrix.drive(probe);
+  }
+
+  @Override
+  public void onCompletion(Pair pair, int kind, WorkStatus status, int bytes, int immediate) {
+    if (done) {
+      return;
+    }
+    if (status == WorkStatus.SUCCESS) {
+      pair.probesCompleted++;
+    } else {
+      pair.leaveOut("its probe failed: " + status.explanation());
+    }
+    matrix.wake();
+  }
+
+  @Override
+  public int flush() {
+    if (!done && unproven().isEmpty()) {
+      done = true;
+      timer.cancel();
+      onDone.run();
+    }
+    return 0;
+  }
+
+  private void giveUp() {
+    matrix.poll();
+    unproven()
+        .forEach(
+            pair ->
+                pair.leaveOut(
+                    "its probe did not get through within tensorferry.channel.probe-timeout"));
+    matrix.wake();
+  }
+
+  private List<Pair> unproven() {
+    return matrix.workingPairs().stream()
+        .filter(pair -> pair.probesCompleted < COMPLETIONS_PER_PAIR)
+        .toList();
+  }
+
+  private static void post(Matrix matrix, BiConsumer<QueuePair, Long> request) {
+    for (Pair pair : matrix.workingPairs()) {
+      for (QueuePair queuePair : pair.queuePairs()) {
+        request.accept(queuePair, pair.workId(Pair.PROBE));
+        queuePair.submit();
+      }
+    }
+  }
+}

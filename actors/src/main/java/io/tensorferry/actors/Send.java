@@ -1,0 +1,64 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import akka.actor.typed.ActorRef;
+import io.tensorferry.tensors.internal.Payload;
+import java.time.Duration;
+
+/**
+ * A command from {@link Channel#send} or {@link Channel#lend}. It holds the message's memory, so
+ * tell it to a channel, once. Set its options before that, on the thread that made it.
+ */
+public final class Send extends Operation {
+  final Outgoing outgoing;
+
+  Send(Payload payload) {
+    outgoing = new Outgoing(payload);
+  }
+
+  /** Asks for an answer with {@code token}, whatever the outcome. */
+  public Send answerTo(ActorRef<? super Channel.Answer> replyTo, Object token) {
+    checkUnused();
+    outgoing.replyTo = requireNonNull(replyTo, "replyTo");
+    outgoing.token = requireNonNull(token, "token");
+    return this;
+  }
+
+  /**
+   * Holds the answer back until the peer has delivered the message, for {@link Outcome#DELIVERED}.
+   */
+  public Send confirmDelivery() {
+    checkUnused();
+    outgoing.confirm = true;
+    return this;
+  }
+
+  /**
+   * Cancels the send if it is not done this long after the channel takes it. If the peer has frozen
+   * by then, the answer comes when that is detected, within the {@code peer-timeout} setting.
+   */
+  public Send within(Duration deadline) {
+    checkUnused();
+    outgoing.deadline = requireNonNull(deadline, "deadline");
+    return this;
+  }
+
+  @Override
+  void applyTo(Session session) {
+    if (claim()) {
+      session.outbound.submit(outgoing);
+    } else {
+      outgoing.tell(session.context.audience, Outcome.NOT_SENT, USED_TWICE);
+    }
+  }
+
+  @Override
+  void refuse(Remains channel) {
+    boolean first = claim();
+    if (first) {
+      outgoing.releaseMemory();
+    }
+    outgoing.tell(channel.audience(), Outcome.NOT_SENT, first ? channel.reason() : USED_TWICE);
+  }
+}

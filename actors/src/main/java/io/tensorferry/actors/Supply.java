@@ -1,0 +1,49 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.Payload;
+import org.jspecify.annotations.Nullable;
+
+/** A receiver's decision on where one message goes. Once told to a channel, on its loop. */
+final class Supply {
+  /** Null for the pool. */
+  final @Nullable Payload memory;
+
+  final @Nullable Object token;
+
+  /** The channel that this was posted to, until the memory goes back. */
+  @Nullable Inbound postedTo;
+
+  /** The message that is arriving in it. */
+  @Nullable Incoming filledBy;
+
+  private Supply(@Nullable Payload memory, @Nullable Object token) {
+    this.memory = memory;
+    this.token = token;
+  }
+
+  static Supply pool() {
+    return new Supply(null, null);
+  }
+
+  /** Takes over the buffers if they can hold a message, and {@code wanted} if that is known. */
+  static Supply take(TensorMessage buffers, @Nullable Descriptor wanted, @Nullable Object token) {
+    Payload memory = Payloads.pin(buffers);
+    String problem = wanted == null ? null : memory.mismatch(wanted);
+    if (problem == null) {
+      problem = memory.problemAsTarget();
+    }
+    if (problem != null) {
+      memory.release();
+      throw new IllegalArgumentException(problem);
+    }
+    buffers.close();
+    return new Supply(memory, token);
+  }
+
+  void giveBack(Audience audience, String reason) {
+    postedTo = null;
+    audience.returned(memory, token, reason);
+  }
+}

@@ -1,0 +1,69 @@
+package io.tensorferry.actors.internal;
+
+import akka.actor.ActorRef;
+import akka.actor.ActorSystem;
+import akka.dispatch.Envelope;
+import akka.dispatch.MailboxType;
+import akka.dispatch.MessageQueue;
+import akka.dispatch.ProducesMessageQueue;
+import akka.dispatch.UnboundedMessageQueueSemantics;
+import com.typesafe.config.Config;
+import java.util.Queue;
+import org.jctools.queues.MpscUnboundedArrayQueue;
+import org.jspecify.annotations.Nullable;
+import scala.Option;
+
+/**
+ * A mailbox in which every message is either processed or a dead letter. In Akka's own, a tell that
+ * races the stop can land after the clean-up, and its sender would wait for ever.
+ */
+public final class ChannelMailbox
+    implements MailboxType, ProducesMessageQueue<ChannelMailbox.Messages> {
+  /** Akka calls this constructor by reflection. */
+  @SuppressWarnings("unused")
+  public ChannelMailbox(ActorSystem.Settings settings, Config config) {}
+
+  @Override
+  public MessageQueue create(Option<ActorRef> owner, Option<ActorSystem> system) {
+    return new Messages();
+  }
+
+  /** One channel's queue. */
+  public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
+    private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
+    private volatile @Nullable MessageQueue deadLetters;
+
+    @Override
+    public void enqueue(ActorRef receiver, Envelope envelope) {
+      queue.offer(envelope);
+      // Either this sees the clean-up, or the clean-up sees the message.
+      MessageQueue late = deadLetters;
+      if (late != null) {
+        cleanUp(receiver, late);
+      }
+    }
+
+    @Override
+    public @Nullable Envelope dequeue() {
+      return queue.poll();
+    }
+
+    @Override
+    public int numberOfMessages() {
+      return queue.size();
+    }
+
+    @Override
+    public boolean hasMessages() {
+      return !queue.isEmpty();
+    }
+
+    @Override
+    public synchronized void cleanUp(ActorRef owner, MessageQueue target) {
+      deadLetters = target;
+      for (Envelope envelope = queue.poll(); envelope != null; envelope = queue.poll()) {
+        target.enqueue(owner, envelope);
+      }
+    }
+  }
+}

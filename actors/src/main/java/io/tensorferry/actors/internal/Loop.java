@@ -1,0 +1,38 @@
+package io.tensorferry.actors.internal;
+
+import akka.actor.typed.DispatcherSelector;
+import akka.actor.typed.Props;
+import io.tensorferry.verbs.internal.Poller;
+
+/**
+ * All that a channel knows of threads and time, so that a test can step it on virtual time. On the
+ * loop, unless a method says otherwise.
+ */
+public interface Loop extends Poller {
+  /** Any thread. */
+  long nowNs();
+
+  /** Runs {@code task} on the loop, no sooner than {@code delayNs} from now. */
+  Timer schedule(long delayNs, Runnable task);
+
+  /** Runs work that may block on another thread. */
+  void offLoop(Runnable work);
+
+  /** Polls and flushes {@code source} until it has been idle for a while, and then arms it. */
+  void activate(Source source);
+
+  /** The Akka dispatcher that runs actors on this loop. Any thread. */
+  String dispatcherId();
+
+  /** What an actor is spawned with to run on this loop. Any thread. */
+  default Props props() {
+    return DispatcherSelector.fromConfig(dispatcherId());
+  }
+
+  /** A scheduled task. */
+  interface Timer {
+    Timer NONE = () -> {};
+
+    void cancel();
+  }
+}

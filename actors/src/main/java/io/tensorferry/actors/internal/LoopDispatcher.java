@@ -1,0 +1,80 @@
+package io.tensorferry.actors.internal;
+
+import akka.dispatch.Dispatcher;
+import akka.dispatch.Dispatchers;
+import akka.dispatch.MessageDispatcher;
+import akka.dispatch.MessageDispatcherConfigurator;
+import com.typesafe.config.ConfigValueFactory;
+import java.util.List;
+import java.util.concurrent.AbstractExecutorService;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import scala.concurrent.duration.FiniteDuration;
+
+/** An Akka dispatcher whose one thread is an event loop. */
+public final class LoopDispatcher extends MessageDispatcherConfigurator {
+  /** Messages of one mailbox before the next gets its turn. */
+  private static final int THROUGHPUT = 64;
+
+  private final MessageDispatcher dispatcher;
+
+  private LoopDispatcher(Dispatchers dispatchers, String id, Executor loop) {
+    super(
+        dispatchers.defaultDispatcherConfig().withValue("id", ConfigValueFactory.fromAnyRef(id)),
+        dispatchers.prerequisites());
+    dispatcher =
+        new Dispatcher(
+            this,
+            id,
+            THROUGHPUT,
+            scala.concurrent.duration.Duration.Zero(),
+            (name, threads) -> () -> new Borrowed(loop),
+            FiniteDuration.apply(1, TimeUnit.SECONDS));
+  }
+
+  public static void register(Dispatchers dispatchers, String id, Executor loop) {
+    dispatchers.registerConfigurator(id, new LoopDispatcher(dispatchers, id, loop));
+  }
+
+  @Override
+  public MessageDispatcher dispatcher() {
+    return dispatcher;
+  }
+
+  /** Akka shuts an executor down once its last actor leaves, but the extension owns the thread. */
+  private static final class Borrowed extends AbstractExecutorService {
+    private final Executor loop;
+
+    Borrowed(Executor loop) {
+      this.loop = loop;
+    }
+
+    @Override
+    public void execute(Runnable task) {
+      loop.execute(task);
+    }
+
+    @Override
+    public void shutdown() {}
+
+    @Override
+    public List<Runnable> shutdownNow() {
+      return List.of();
+    }
+
+    @Override
+    public boolean isShutdown() {
+      return false;
+    }
+
+    @Override
+    public boolean isTerminated() {
+      return false;
+    }
+
+    @Override
+    public boolean awaitTermination(long timeout, TimeUnit unit) {
+      return false;
+    }
+  }
+}
