@@ -1,0 +1,102 @@
+package io.tensorferry.cli;
+
+import io.tensorferry.actors.Endpoint;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Path;
+import java.util.Objects;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.TypeConversionException;
+
+/** The {@code tensorferry} command. It exits with 0 when done, 1 on failure, 2 on wrong usage. */
+@Command(
+    name = "tensorferry",
+    description = "Moves tensors between processes by RDMA, shared memory or TCP.",
+    synopsisSubcommandLabel = "COMMAND",
+    subcommands = {})
+public final class Main {
+  private static final String LOG_LEVEL = "org.slf4j.simpleLogger.defaultLogLevel";
+
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      scope = ScopeType.INHERIT,
+      description = "Show this help.")
+  boolean help;
+
+  @Option(names = "--version", versionHelp = true, description = "Show the version.")
+  boolean version;
+
+  @Option(
+      names = "--verbose",
+      scope = ScopeType.INHERIT,
+      description = "Show the library's log, and stack traces.")
+  boolean verbose;
+
+  private Main() {}
+
+  public static void main(String[] arguments) {
+    SecondProcess.followParent();
+    System.exit(new Main().run(arguments));
+  }
+
+  private int run(String[] arguments) {
+    CommandLine line =
+        new CommandLine(this)
+            // A file's name may start with @.
+            .setExpandAtFiles(false)
+            .registerConverter(Endpoint.class, Main::endpoint)
+            .registerConverter(Path.class, Main::path)
+            .setParameterExceptionHandler((e, unused) -> onWrongUsage(e))
+            .setExecutionExceptionHandler((e, command, parsed) -> onFailure(e))
+            .setExecutionStrategy(this::execute);
+    String release = Main.class.getPackage().getImplementationVersion();
+    line.getCommandSpec()
+        .version("tensorferry " + Objects.requireNonNullElse(release, "(unpackaged)"));
+    try {
+      return line.execute(arguments);
+    } catch (OutOfMemoryError e) {
+      return onFailure(new Failure("out of memory: raise -Xmx in JAVA_OPTS", e));
+    }
+  }
+
+  private int execute(CommandLine.ParseResult parsed) {
+    // A second process inherits the property, and with it --verbose.
+    System.setProperty(LOG_LEVEL, System.getProperty(LOG_LEVEL, verbose ? "info" : "off"));
+    return new CommandLine.RunLast().execute(parsed);
+  }
+
+  private int onFailure(Throwable failure) {
+    Terminal.error(Failure.describe(failure));
+    if (verbose) {
+      failure.printStackTrace();
+    }
+    return ExitCode.SOFTWARE;
+  }
+
+  private static int onWrongUsage(ParameterException e) {
+    String command = e.getCommandLine().getCommandSpec().qualifiedName();
+    Terminal.error(e.getMessage() + " (see `" + command + " --help`)");
+    return ExitCode.USAGE;
+  }
+
+  private static Endpoint endpoint(String text) {
+    try {
+      return Endpoint.parse(text);
+    } catch (IllegalArgumentException e) {
+      throw new TypeConversionException(e.getMessage());
+    }
+  }
+
+  private static Path path(String text) {
+    try {
+      return Path.of(text);
+    } catch (InvalidPathException e) {
+      throw new TypeConversionException(Failure.describe(e));
+    }
+  }
+}

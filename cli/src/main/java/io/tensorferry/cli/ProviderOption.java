@@ -1,0 +1,40 @@
+package io.tensorferry.cli;
+
+import io.tensorferry.actors.ChannelSettings;
+import java.util.List;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.TypeConversionException;
+
+/** The {@code --provider} option, as a picocli mixin. */
+final class ProviderOption {
+  private static final String AUTO = "auto";
+  private static final List<String> NAMES = List.of(AUTO, "shm", "tcp", "ibverbs");
+
+  @Option(
+      names = "--provider",
+      paramLabel = "P",
+      converter = Choice.class,
+      description = "auto (the default), shm, tcp or ibverbs. A named one never falls back.")
+  private String name = AUTO;
+
+  String name() {
+    return name;
+  }
+
+  /** With {@code auto}, the configured providers stay as they are. */
+  ChannelSettings applyTo(ChannelSettings settings) {
+    return name.equals(AUTO) ? settings : settings.withProvider(name);
+  }
+
+  static final class Choice implements ITypeConverter<String> {
+    @Override
+    public String convert(String text) {
+      if (!NAMES.contains(text)) {
+        throw new TypeConversionException(
+            "'" + text + "' is not one of " + String.join(", ", NAMES));
+      }
+      return text;
+    }
+  }
+}
