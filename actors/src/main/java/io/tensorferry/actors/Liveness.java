@@ -67,7 +67,7 @@ final class Liveness {
     }
     // A link that goes down under a queue pair may raise no completion, while heartbeats go another
     // way.
-    if (device.passes(dataPath.hasSendsInFlight(), dataPath.sendsCompleted(), limitMs + tickMs)) {
+    if (device.passes(dataPath.hasSendsInFlight(), dataPath.sendsCompleted(), limitMs)) {
       context.end(
           Kind.PEER_LOST,
           "no transfer finished within tensorferry.channel.peer-timeout: check the link");

@@ -16,20 +16,21 @@ final class StoppedChannels {
   private record Entry(
       ActorRef<Channel.Event> handler, CloseReason reason, long undelivered, ChannelInfo info) {}
 
-  private final Map<akka.actor.ActorRef, Entry> entries =
+  /** By the path object, which is reachable for as long as any reference to the channel is. */
+  private final Map<akka.actor.ActorPath, Entry> entries =
       Collections.synchronizedMap(new WeakHashMap<>());
 
   void put(Remains remains) {
     Audience audience = remains.audience();
     entries.put(
-        Adapter.toClassic(audience.channel()),
+        audience.channel().path(),
         new Entry(
             audience.handler(), remains.closeReason(), remains.undelivered(), remains.info()));
   }
 
   /** Null unless {@code channel} is one of ours that has stopped. */
   @Nullable Remains get(akka.actor.ActorRef channel) {
-    Entry entry = entries.get(channel);
+    Entry entry = entries.get(channel.path());
     return entry == null
         ? null
         : new Remains(

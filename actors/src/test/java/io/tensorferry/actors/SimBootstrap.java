@@ -1,0 +1,78 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.protocol.internal.BootstrapCodec;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.verbs.internal.Bootstrap;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Predicate;
+
+/** One end of a bootstrap connection, whose incoming messages a test can hold back. */
+final class SimBootstrap implements Bootstrap {
+  final List<BootstrapMessage> written = new ArrayList<>();
+  final ArrayDeque<byte[]> held = new ArrayDeque<>();
+  SimBootstrap other;
+  Receiver receiver;
+  Predicate<BootstrapMessage> holdFrom = message -> false;
+  boolean closed;
+
+  private final boolean dialler;
+  private final SimLine line;
+
+  SimBootstrap(SimWorld world, boolean dialler) {
+    this.dialler = dialler;
+    line = new SimLine(world);
+  }
+
+  void release() {
+    holdFrom = message -> false;
+    while (!held.isEmpty()) {
+      receiver.onMessage(held.removeFirst());
+    }
+  }
+
+  @Override
+  public boolean isDialler() {
+    return dialler;
+  }
+
+  @Override
+  public String peer() {
+    return "simulated:1";
+  }
+
+  @Override
+  public void receiveWith(Receiver next) {
+    receiver = next;
+  }
+
+  @Override
+  public void send(byte[] message) {
+    if (!closed) {
+      written.add(BootstrapCodec.decode(message));
+      line.carry(() -> other.arrive(message));
+    }
+  }
+
+  @Override
+  public void close() {
+    if (!closed) {
+      closed = true;
+      line.carry(
+          () -> {
+            if (!other.closed && other.held.isEmpty()) {
+              other.receiver.onEnd("the peer closed it", false);
+            }
+          });
+    }
+  }
+
+  private void arrive(byte[] message) {
+    if (!held.isEmpty() || holdFrom.test(BootstrapCodec.decode(message))) {
+      held.add(message);
+    } else if (!closed) {
+      receiver.onMessage(message);
+    }
+  }
+}

@@ -1,0 +1,88 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Source;
+import java.nio.channels.SelectableChannel;
+import java.nio.channels.SelectionKey;
+import java.util.ArrayDeque;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+
+/** A loop on virtual time. It polls only what is active, so a missing wake-up shows as a hang. */
+final class SimLoop implements Loop {
+  private final SimWorld world;
+  private final ArrayDeque<Runnable> tasks = new ArrayDeque<>();
+  private final ArrayDeque<Runnable> blockingWork = new ArrayDeque<>();
+  private final Set<Source> active = new LinkedHashSet<>();
+
+  /** Holds up off-loop work and polling, as a slow device would. */
+  boolean slow;
+
+  SimLoop(SimWorld world) {
+    this.world = world;
+  }
+
+  boolean step() {
+    if (!tasks.isEmpty()) {
+      tasks.removeFirst().run();
+      return true;
+    }
+    if (slow) {
+      return false;
+    }
+    if (!blockingWork.isEmpty()) {
+      blockingWork.removeFirst().run();
+      return true;
+    }
+    List<Source> sources = List.copyOf(active);
+    active.clear();
+    for (Source source : sources) {
+      source.arm();
+      if (source.poll() + source.flush() > 0) {
+        active.add(source);
+      }
+    }
+    return !sources.isEmpty();
+  }
+
+  @Override
+  public long nowNs() {
+    return world.nowNs;
+  }
+
+  @Override
+  public Timer schedule(long delayNs, Runnable task) {
+    return world.timers.schedule(world.nowNs, delayNs, task);
+  }
+
+  @Override
+  public void offLoop(Runnable work) {
+    schedule(world.jitterNs(), () -> blockingWork.add(work));
+  }
+
+  @Override
+  public void activate(Source source) {
+    active.add(source);
+  }
+
+  @Override
+  public String dispatcherId() {
+    return "simulated";
+  }
+
+  @Override
+  public void execute(Runnable task) {
+    tasks.add(task);
+  }
+
+  @Override
+  public SelectionKey register(SelectableChannel channel, int interest, Runnable onReady) {
+    throw new UnsupportedOperationException("a simulation has no sockets");
+  }
+
+  @Override
+  public Watch watch(int fd, Runnable onReadable) {
+    throw new UnsupportedOperationException("a simulation has no descriptors");
+  }
+}

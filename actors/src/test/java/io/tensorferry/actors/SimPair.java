@@ -1,0 +1,48 @@
+package io.tensorferry.actors;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** Two channels facing each other, on one thread and on virtual time. */
+final class SimPair {
+  final SimWorld world;
+  final SimEnd dialler;
+  final SimEnd listener;
+
+  SimPair(long seed) {
+    world = new SimWorld(seed);
+    List<SimQueuePair> network = new ArrayList<>();
+    dialler = new SimEnd(world, true, network);
+    listener = new SimEnd(world, false, network);
+    dialler.bootstrap.other = listener.bootstrap;
+    listener.bootstrap.other = dialler.bootstrap;
+  }
+
+  void start() {
+    world.ends.forEach(SimEnd::start);
+  }
+
+  void establish() {
+    start();
+    awaitEstablished();
+  }
+
+  void awaitEstablished() {
+    world.runUntil(
+        () -> world.ends.stream().allMatch(end -> end.state() == ChannelState.ESTABLISHED));
+  }
+
+  /** Runs until both have stopped, and checks that neither holds anything. */
+  void awaitEnd() {
+    world.runUntil(() -> dialler.isStopped() && listener.isStopped());
+    world.ends.forEach(SimEnd::assertNothingIsHeld);
+  }
+
+  void close() {
+    dialler.tell(Channel.close());
+    awaitEnd();
+    assertThat(dialler.closed().succeeded()).as("%s", dialler.closed()).isTrue();
+  }
+}

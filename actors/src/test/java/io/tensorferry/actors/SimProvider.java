@@ -1,0 +1,200 @@
+package io.tensorferry.actors;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.tensorferry.verbs.internal.CompletionHandler;
+import io.tensorferry.verbs.internal.CompletionQueue;
+import io.tensorferry.verbs.internal.Device;
+import io.tensorferry.verbs.internal.DeviceLimits;
+import io.tensorferry.verbs.internal.Fabric;
+import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.Provider;
+import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.QueuePair;
+import io.tensorferry.verbs.internal.QueuePairSpec;
+import io.tensorferry.verbs.internal.Region;
+import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.memory.Memory;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.BiPredicate;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+
+/** A provider on virtual time that is as strict as hardware, and has the faults a test asks for. */
+final class SimProvider implements Provider {
+  final List<SimQueuePair> queuePairs;
+  final SimWorld world;
+  int nics = 1;
+  DeviceLimits limits = new DeviceLimits(1024, 32_767, 4, 1 << 20, Long.MAX_VALUE);
+  String openFailure;
+  BiPredicate<Integer, Integer> reaches = (local, remote) -> true;
+  Consumer<byte[]> tamperWithFrames = frame -> {};
+
+  /** Whether memory must be registered, and if so whether tensors' memory may be. */
+  boolean registers;
+
+  boolean refusesTensors;
+  int openFabrics;
+  int openRegions;
+  int cachedRegions;
+
+  private final ProviderKind kind;
+
+  /** {@code queuePairs} is the network: both ends share it, and a pair's number is its index. */
+  SimProvider(SimWorld world, ProviderKind kind, List<SimQueuePair> queuePairs) {
+    this.world = world;
+    this.kind = kind;
+    this.queuePairs = queuePairs;
+  }
+
+  @Override
+  public ProviderKind kind() {
+    return kind;
+  }
+
+  @Override
+  public Fabric open(FabricContext context) {
+    if (openFailure != null) {
+      throw new VerbsException(openFailure);
+    }
+    openFabrics++;
+    List<SimQueuePair> own = new ArrayList<>();
+    List<Device> devices =
+        IntStream.range(0, nics)
+            .<Device>mapToObj(nic -> new Nic(nic, context.wake(), own))
+            .toList();
+    return new Fabric() {
+      private boolean closed;
+
+      @Override
+      public List<Device> devices() {
+        return devices;
+      }
+
+      @Override
+      public void close() {
+        own.forEach(SimQueuePair::destroy);
+        openFabrics -= closed ? 0 : 1;
+        closed = true;
+      }
+    };
+  }
+
+  @Override
+  public void close() {}
+
+  /** Fails the test if it is overrun. */
+  static final class Queue implements CompletionQueue {
+    private final ArrayDeque<Consumer<CompletionHandler>> ready = new ArrayDeque<>();
+    private final int depth;
+    private final Runnable wake;
+    private boolean armed;
+
+    Queue(int depth, Runnable wake) {
+      this.depth = depth;
+      this.wake = wake;
+    }
+
+    void add(Consumer<CompletionHandler> completion) {
+      ready.add(completion);
+      assertThat(ready.size()).isLessThanOrEqualTo(depth);
+      if (armed) {
+        armed = false;
+        wake.run();
+      }
+    }
+
+    @Override
+    public int poll(CompletionHandler handler) {
+      int count = ready.size();
+      for (int i = 0; i < count; i++) {
+        ready.removeFirst().accept(handler);
+      }
+      return count;
+    }
+
+    @Override
+    public void arm() {
+      armed = true;
+    }
+  }
+
+  private record Cached(Region region) implements Memory.Attachment {
+    @Override
+    public void detach() {}
+  }
+
+  private final class Nic implements Device {
+    private final int index;
+    private final Runnable wake;
+    private final List<SimQueuePair> own;
+
+    Nic(int index, Runnable wake, List<SimQueuePair> own) {
+      this.index = index;
+      this.wake = wake;
+      this.own = own;
+    }
+
+    @Override
+    public String name() {
+      return kind.label() + index;
+    }
+
+    @Override
+    public DeviceLimits limits() {
+      return limits;
+    }
+
+    @Override
+    public CompletionQueue createCompletionQueue(int depth) {
+      assertThat(depth).isLessThanOrEqualTo(limits.maxCompletions());
+      return new Queue(depth, wake);
+    }
+
+    @Override
+    public QueuePair createQueuePair(CompletionQueue completions, QueuePairSpec spec) {
+      assertThat(Math.max(spec.sendDepth(), spec.receiveDepth()))
+          .isLessThanOrEqualTo(limits.maxQueueDepth());
+      SimQueuePair pair = new SimQueuePair(SimProvider.this, (Queue) completions, spec, index);
+      own.add(pair);
+      return pair;
+    }
+
+    @Override
+    public Region register(Memory memory) {
+      if (!registers) {
+        return Region.UNNEEDED;
+      }
+      openRegions++;
+      return new Region() {
+        @Override
+        public int localKey() {
+          return index + 1;
+        }
+
+        @Override
+        public void close() {
+          openRegions--;
+        }
+      };
+    }
+
+    @Override
+    public void cacheRegion(Memory memory) {
+      if (cachedRegion(memory) == null) {
+        cachedRegions++;
+        memory.attach(name(), new Cached(refusesTensors ? Region.REFUSED : () -> index + 1));
+      }
+    }
+
+    @Override
+    public Region cachedRegion(Memory memory) {
+      if (!registers) {
+        return Region.UNNEEDED;
+      }
+      return memory.attachment(name()) instanceof Cached cached ? cached.region : null;
+    }
+  }
+}
