@@ -1,0 +1,114 @@
+package io.tensorferry.protocol.internal;
+
+import static io.tensorferry.protocol.internal.DescriptorCodecTest.hex;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.lang.reflect.Proxy;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class FramesTest {
+  private static final String HEADER = "07000000 05000000 0900000000000000";
+  private static final String EVERY_RECORD =
+      HEADER
+          + "01 01 0000 0c000000 01000000 0000 02 00 00000000 00000000"
+          + "02 01 0000 01000000 2a00000000000000"
+          + "03 00 0000 04000000 00001000 00000000"
+          + "04 00 0000 1c000000 0300000000000000 0000000001000000 00100000 06000000 0100 0200 00000000"
+          + "05 01 0000 0a000000 0400000000000000 6e6f 000000000000"
+          + "06 00 0000 08000000 0800000000000000"
+          + "07 00 0000 00000000"
+          + "08 00 0000 00000000";
+
+  @Test
+  void recordsAreWrittenAsDocumentedWithNoStaleBytes() {
+    byte[] bytes = new byte[256];
+    Arrays.fill(bytes, (byte) -1);
+    FrameWriter frame = new FrameWriter(littleEndian(bytes));
+    frame.begin(0, bytes.length);
+    frame.descriptorPart(hex("01000000 0000 02 00 00000000"), 0);
+    bytes[frame.inline(1, true)] = 42;
+    frame.announce(1 << 20);
+    frame.ready(3, 1L << 32, 4096, 6, 1, 2);
+    frame.declined(4, true, "no");
+    frame.cancel(8);
+    frame.confirmAll();
+    frame.goodbye();
+    assertThat(Arrays.copyOf(bytes, frame.finish(7, 5, 9))).isEqualTo(hex(EVERY_RECORD));
+  }
+
+  @Test
+  void recordsAreReadInOrderAndTheSettledCountLast() {
+    assertThat(read(EVERY_RECORD))
+        .containsExactly(
+            "onInline[U8[], 269, 48, true]",
+            "onAnnounce[U8[], 268, 1048576]",
+            "onReady[3, 4294967296, 4096, 6, 1, 2]",
+            "onDeclined[4, true, no]",
+            "onCancel[8]",
+            "onConfirmAll[]",
+            "onGoodbye[]",
+            "onSettled[9]");
+  }
+
+  @Test
+  void aRecordFromALaterReleaseIsSkipped() {
+    assertThat(read(HEADER + "63 00 0000 01000000 ff00000000000000 08 00 0000 00000000"))
+        .containsExactly("onGoodbye[]", "onSettled[9]");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "00, impossible length",
+    "02 00 0000 ffffffff, overruns",
+    "02 00 0000 00000000, before its descriptor",
+    "06 00 0000 00000000, shorter than"
+  })
+  void malformedFramesAreRefused(String records, String cause) {
+    assertThatThrownBy(() -> read(HEADER + records))
+        .isInstanceOf(ProtocolException.class)
+        .hasMessageContaining(cause);
+  }
+
+  @Test
+  void theLargestInlinePayloadAndTheLongestReasonFitTheSmallestFrame() {
+    FrameWriter frame = new FrameWriter(littleEndian(new byte[Limits.MIN_FRAME_BYTES]));
+    frame.begin(0, Limits.MIN_FRAME_BYTES);
+    assertThat(frame.inline(Frames.maxInlineBytes(Limits.MIN_FRAME_BYTES) + 1, false)).isNegative();
+    assertThat(frame.inline(Frames.maxInlineBytes(Limits.MIN_FRAME_BYTES), false)).isPositive();
+    frame.begin(0, Limits.MIN_FRAME_BYTES);
+    assertThat(frame.declined(0, false, "重".repeat(10_000))).isTrue();
+  }
+
+  private static List<String> read(String frame) {
+    List<String> calls = new ArrayList<>();
+    Object handler =
+        Proxy.newProxyInstance(
+            FramesTest.class.getClassLoader(),
+            new Class<?>[] {FrameReader.Handler.class},
+            (proxy, method, args) -> {
+              Stream<Object> shown =
+                  args == null
+                      ? Stream.of()
+                      : Arrays.stream(args)
+                          .map(arg -> arg instanceof Descriptor d ? d.spec(0) : arg);
+              calls.add(method.getName() + shown.toList());
+              return null;
+            });
+    byte[] bytes = hex(frame);
+    new FrameReader(littleEndian(bytes)).read(0, bytes.length, (FrameReader.Handler) handler);
+    return calls;
+  }
+
+  private static ByteBuffer littleEndian(byte[] bytes) {
+    return ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
+  }
+}

@@ -1,0 +1,102 @@
+package io.tensorferry.tensors.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.verbs.internal.memory.Memory;
+import java.nio.FloatBuffer;
+import java.nio.LongBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+
+class AllocatorTest {
+  private final List<String> leaks = new ArrayList<>();
+  private final Allocator allocator = new Allocator(64 << 20, leaks::add);
+  private final TensorPool pool = TensorAccess.get().borrowedPool(allocator);
+
+  @Test
+  void eachSizeGetsTheSmallestAlignedBlockThatHoldsIt() {
+    Random random = new Random(1);
+    LongStream.concat(
+            LongStream.range(1, 3000),
+            LongStream.range(0, 3000).map(i -> 1 + random.nextLong(1L << 1 + i % 50)))
+        .forEach(
+            bytes -> {
+              int index = Allocator.classOf(bytes);
+              assertThat(Allocator.sizeOf(index)).isBetween(bytes, bytes + Math.max(63, bytes / 4));
+              assertThat(Allocator.sizeOf(index) % 64).isZero();
+              assertThat(index == 0 || Allocator.sizeOf(index - 1) < bytes).isTrue();
+            });
+  }
+
+  @Test
+  void aClosedBlockIsReusedAndAnIdleOneGoesBack() {
+    Storage first = allocator.allocate(1 << 20);
+    assertThat(allocator.allocateQuickly(1 << 20)).isNull();
+    first.release();
+    Storage second = allocator.allocateQuickly(1 << 20);
+    assertThat(second.address()).isEqualTo(first.address());
+    assertThat(first.tryRetain()).isFalse();
+    second.release();
+    allocator.trimIdle();
+    assertThat(allocator.bytesReserved()).isEqualTo(1 << 20);
+    allocator.trimIdle();
+    assertThat(allocator.bytesReserved()).isZero();
+  }
+
+  @Test
+  void theLimitIsNamedAndIdleMemoryDoesNotCountAgainstIt() {
+    try (Tensor held = pool.allocate(DType.U8, 40 << 20)) {
+      assertThatThrownBy(() -> pool.allocate(held.spec()))
+          .isInstanceOf(IllegalStateException.class)
+          .hasMessageContaining("tensorferry.pool-limit");
+    }
+    pool.allocate(DType.U8, 64 << 20).close();
+  }
+
+  @Test
+  void aDroppedTensorIsReportedAndItsChargeRefundedButNotWhileAViewReachesIt() {
+    AtomicLong refunded = new AtomicLong();
+    FloatBuffer view = pool.copyOf(new float[] {4}).floats().slice();
+    allocator.allocate(1000).charge(refunded::addAndGet, 77);
+    while (leaks.isEmpty()) {
+      System.gc();
+      allocator.reclaim();
+    }
+    assertThat(leaks)
+        .singleElement()
+        .asString()
+        .contains("1 received messages and 0 allocated tensors");
+    assertThat(refunded).hasValue(77);
+    assertThat(allocator.bytesInUse()).isEqualTo(64);
+    assertThat(view.get(0)).isEqualTo(4);
+  }
+
+  @Test
+  void aViewKeptPastEveryCloseStaysMapped() {
+    Tensor tensor = pool.allocate(DType.I64, 1 << 20);
+    LongBuffer stale = tensor.longs();
+    tensor.close();
+    allocator.close();
+    System.gc();
+    Memory.reclaim();
+    assertThat(stale.put(1 << 19, 6).get(1 << 19)).isEqualTo(6);
+    assertThatThrownBy(() -> pool.allocate(DType.U8, 1)).hasMessageContaining("pool is closed");
+  }
+
+  @Test
+  void aTensorOutlivesItsPool() {
+    try (Tensor tensor = pool.copyOf(new int[] {3})) {
+      allocator.close();
+      assertThat(tensor.ints().get()).isEqualTo(3);
+    }
+    assertThat(allocator.bytesReserved()).isZero();
+  }
+}

@@ -1,0 +1,111 @@
+package io.tensorferry.tests;
+
+import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
+import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.tngtech.archunit.core.domain.JavaClasses;
+import com.tngtech.archunit.core.importer.ClassFileImporter;
+import com.tngtech.archunit.core.importer.ImportOption;
+import java.lang.reflect.Modifier;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Holds the arrows of docs/architecture.md. */
+class ArchitectureTest {
+  private static final String ROOT = "io.tensorferry.";
+  private static final JavaClasses PRODUCT =
+      new ClassFileImporter()
+          .withImportOption(new ImportOption.DoNotIncludeTests())
+          .importPackages("io.tensorferry");
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "protocol | com.fasterxml.jackson.core.. com.fasterxml.jackson.dataformat.cbor..",
+        "verbs | com.sun.jna.. sun.misc",
+        "tensors | io.tensorferry.protocol.. io.tensorferry.verbs.. com.fasterxml.jackson.core.. com.sun.management",
+        "actors | io.tensorferry.protocol.. io.tensorferry.verbs.. io.tensorferry.tensors.. akka akka.actor.. akka.dispatch.. akka.event.. akka.japi.. scala.. com.typesafe.config org.slf4j org.jctools.."
+      })
+  void eachModuleUsesOnlyWhatItMay(String module, String allowed) {
+    String own = ROOT + module + "..";
+    classes()
+        .that()
+        .resideInAPackage(own)
+        .should()
+        .onlyDependOnClassesThat()
+        .resideInAnyPackage(("java.. org.jspecify.. " + own + " " + allowed).split(" "))
+        .check(PRODUCT);
+  }
+
+  @Test
+  void theProtocolDoesNoInputOrOutput() {
+    noClasses()
+        .that()
+        .resideInAPackage(ROOT + "protocol..")
+        .should()
+        .dependOnClassesThat()
+        .resideInAnyPackage("java.net..", "java.nio.channels..", "java.nio.file..")
+        .check(PRODUCT);
+  }
+
+  @Test
+  void theCommandUsesOnlyThePublicApi() {
+    noClasses()
+        .that()
+        .resideInAPackage(ROOT + "cli..")
+        .should()
+        .dependOnClassesThat()
+        .resideInAPackage(ROOT + ".internal..")
+        .check(PRODUCT);
+  }
+
+  @Test
+  void theLibraryIsAGuestInItsJvm() {
+    noClasses()
+        .that()
+        .resideOutsideOfPackage(ROOT + "cli..")
+        .should()
+        .callMethod(System.class, "exit", int.class)
+        .orShould()
+        .callMethod(System.class, "gc")
+        .orShould()
+        .callMethod(Runtime.class, "halt", int.class)
+        .orShould()
+        .callMethod(Runtime.class, "addShutdownHook", Thread.class)
+        .orShould()
+        .dependOnClassesThat()
+        .haveFullyQualifiedName("sun.misc.Signal")
+        .check(PRODUCT);
+  }
+
+  @Test
+  void noPublicSignatureShowsAnInternalOrJacksonType() {
+    List<String> signatures =
+        PRODUCT.stream()
+            .filter(type -> !type.getName().contains(".internal."))
+            .<Class<?>>map(type -> type.reflect())
+            .filter(
+                type ->
+                    Modifier.isPublic(type.getModifiers())
+                        && (type.getEnclosingClass() == null
+                            || Modifier.isPublic(type.getEnclosingClass().getModifiers())))
+            .flatMap(
+                type ->
+                    Stream.of(type.getMethods(), type.getConstructors(), type.getFields())
+                        .flatMap(Arrays::stream))
+            .map(Object::toString)
+            .toList();
+    assertThat(signatures)
+        .isNotEmpty()
+        .noneMatch(
+            signature ->
+                signature.matches(
+                    ".*(io\\.tensorferry\\.\\w+\\.internal|jackson|com\\.sun\\.jna).*"));
+  }
+}
