@@ -17,7 +17,7 @@ import picocli.CommandLine.TypeConversionException;
     name = "tensorferry",
     description = "Moves tensors between processes by RDMA, shared memory or TCP.",
     synopsisSubcommandLabel = "COMMAND",
-    subcommands = {})
+    subcommands = {BenchCommand.class})
 public final class Main {
   private static final String LOG_LEVEL = "org.slf4j.simpleLogger.defaultLogLevel";
 
@@ -49,6 +49,7 @@ public final class Main {
         new CommandLine(this)
             // A file's name may start with @.
             .setExpandAtFiles(false)
+            .setCaseInsensitiveEnumValuesAllowed(true)
             .registerConverter(Endpoint.class, Main::endpoint)
             .registerConverter(Path.class, Main::path)
             .setParameterExceptionHandler((e, unused) -> onWrongUsage(e))

@@ -1,0 +1,177 @@
+package io.tensorferry.cli;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
+import io.tensorferry.actors.ReceiveMode;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+/** {@code bench}: round trips and streams between two processes, through the public actor API. */
+@Command(
+    name = "bench",
+    description = "Measures round trips and streams between two processes.",
+    sortOptions = false)
+final class BenchCommand implements Callable<Integer> {
+  private static final double MAX_SECONDS = 600;
+
+  @Spec @Nullable CommandSpec spec;
+
+  @Mixin ProviderOption provider = new ProviderOption();
+
+  @Option(
+      names = "--sizes",
+      paramLabel = "N",
+      split = ",",
+      description = "Message sizes in bytes (default: 64,65536,1048576,67108864).")
+  List<Integer> sizes = List.of(64, 64 << 10, 1 << 20, 64 << 20);
+
+  @Option(
+      names = "--seconds",
+      paramLabel = "S",
+      description = "The measured time of each line (default: 1).")
+  double seconds = 1;
+
+  @Option(
+      names = "--warmup",
+      paramLabel = "S",
+      description =
+          "The least warm-up of each line (default: 3). It goes on, up to ten times as long, until the JIT compiler has settled.")
+  double warmupSeconds = 3;
+
+  @Option(
+      names = "--tests",
+      paramLabel = "T",
+      split = ",",
+      description = "pingpong, stream, or both (the default).")
+  List<BenchCell.Kind> tests = List.of(BenchCell.Kind.values());
+
+  @Option(
+      names = "--dispatchers",
+      paramLabel = "D",
+      split = ",",
+      description = "Where the user actors run: loop, default, or both (the default).")
+  List<BenchCell.Dispatcher> dispatchers = List.of(BenchCell.Dispatcher.values());
+
+  @Option(names = "--json", description = "Print one JSON object per line.")
+  boolean json;
+
+  @Option(
+      names = "--listen",
+      paramLabel = "HOST:PORT",
+      description = "Only answer, until stopped: for a run across hosts.")
+  @Nullable Endpoint listen;
+
+  @Option(
+      names = "--to",
+      paramLabel = "HOST:PORT",
+      description = "Measure against a `bench --listen`.")
+  @Nullable Endpoint to;
+
+  @Override
+  public Integer call() throws IOException, InterruptedException {
+    List<BenchCell> cells = cells();
+    if (listen != null) {
+      serve(listen);
+    } else if (to != null) {
+      measure(to, cells);
+    } else {
+      for (BenchCell cell : cells) {
+        measureInFreshProcesses(cell);
+      }
+    }
+    return 0;
+  }
+
+  private List<BenchCell> cells() {
+    if (listen != null && to != null) {
+      throw wrongUsage("give --listen at one end and --to at the other, not both");
+    }
+    if (!(seconds > 0
+        && seconds <= MAX_SECONDS
+        && warmupSeconds >= 0
+        && warmupSeconds <= MAX_SECONDS)) {
+      throw wrongUsage("--seconds must be above 0, --warmup at least 0, and both at most 600");
+    }
+    try {
+      return dispatchers.stream()
+          .flatMap(
+              dispatcher ->
+                  tests.stream()
+                      .flatMap(
+                          test ->
+                              sizes.stream().map(size -> new BenchCell(test, size, dispatcher))))
+          .toList();
+    } catch (IllegalArgumentException e) {
+      throw wrongUsage(Failure.describe(e));
+    }
+  }
+
+  private void serve(Endpoint endpoint) {
+    try (Node node = Node.start("bench-server")) {
+      Listener listener =
+          node.ferry()
+              .listenForRequests(
+                  endpoint, node.spawn(BenchServer.gatekeeper(node.ferry())), settings(node))
+              .toCompletableFuture()
+              .join();
+      Terminal.result("listening on " + listener.endpoint());
+      listener.whenClosed().toCompletableFuture().join();
+    }
+  }
+
+  private void measure(Endpoint server, List<BenchCell> cells) {
+    try (Node node = Node.start("bench-client")) {
+      for (BenchCell cell : cells) {
+        Terminal.result(
+            BenchClient.measure(
+                    node,
+                    server,
+                    settings(node),
+                    cell,
+                    (long) (warmupSeconds * 1e9),
+                    (long) (seconds * 1e9))
+                .format(json));
+      }
+    }
+  }
+
+  // So that no line's compiled code or memory affects another's.
+  private void measureInFreshProcesses(BenchCell cell) throws IOException, InterruptedException {
+    try (SecondProcess server =
+            SecondProcess.start(
+                List.of("bench", "--provider=" + provider.name(), "--listen=127.0.0.1:0"));
+        SecondProcess client =
+            SecondProcess.start(
+                List.of(
+                    "bench",
+                    "--provider=" + provider.name(),
+                    "--to=" + server.awaitListening(),
+                    "--sizes=" + cell.bytes(),
+                    "--tests=" + cell.test(),
+                    "--dispatchers=" + cell.dispatcher(),
+                    "--seconds=" + seconds,
+                    "--warmup=" + warmupSeconds,
+                    "--json=" + json))) {
+      Terminal.result(client.awaitLine(""));
+    }
+  }
+
+  private ChannelSettings settings(Node node) {
+    return provider.applyTo(node.ferry().settings()).withReceiveMode(ReceiveMode.POSTED);
+  }
+
+  private ParameterException wrongUsage(String message) {
+    return new ParameterException(requireNonNull(spec).commandLine(), message);
+  }
+}
