@@ -17,7 +17,13 @@ import picocli.CommandLine.TypeConversionException;
     name = "tensorferry",
     description = "Moves tensors between processes by RDMA, shared memory or TCP.",
     synopsisSubcommandLabel = "COMMAND",
-    subcommands = {BenchCommand.class})
+    subcommands = {
+      DemoCommand.class,
+      DemoPeerCommand.class,
+      SendCommand.class,
+      ReceiveCommand.class,
+      BenchCommand.class
+    })
 public final class Main {
   private static final String LOG_LEVEL = "org.slf4j.simpleLogger.defaultLogLevel";
 

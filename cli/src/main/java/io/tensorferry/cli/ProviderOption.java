@@ -22,6 +22,11 @@ final class ProviderOption {
     return name;
   }
 
+  /** Whether a provider is named that some hosts lack. */
+  boolean mayBeUnavailable() {
+    return !name.equals(AUTO) && !name.equals("tcp");
+  }
+
   /** With {@code auto}, the configured providers stay as they are. */
   ChannelSettings applyTo(ChannelSettings settings) {
     return name.equals(AUTO) ? settings : settings.withProvider(name);

@@ -62,10 +62,10 @@ final class Terminal {
   }
 
   /** Such as {@code 1.2 MiB}. */
-  static String size(double bytes) {
+  static String size(long bytes) {
     String[] units = {"B", "KiB", "MiB", "GiB", "TiB"};
     int unit = 0;
-    double scaled = bytes;
+    double scaled = (double) bytes;
     for (; scaled >= 1024 && unit < units.length - 1; unit++) {
       scaled /= 1024;
     }

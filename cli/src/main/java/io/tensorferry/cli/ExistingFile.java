@@ -1,0 +1,78 @@
+package io.tensorferry.cli;
+
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+
+/**
+ * A file that must not be replaced. What arrives is compared with it, so it needs no disk space.
+ */
+final class ExistingFile implements Inbox.Arrival {
+  private static final int BUFFER_BYTES = 256 << 10;
+
+  private final Path path;
+  private final FileChannel file;
+  private final ByteBuffer ours = ByteBuffer.allocate(BUFFER_BYTES);
+
+  private ExistingFile(Path path, FileChannel file) {
+    this.path = path;
+    this.file = file;
+  }
+
+  static ExistingFile open(Path path, long size) throws IOException {
+    if (Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS)) {
+      throw new IOException("a directory of that name is in the way");
+    }
+    if (!Files.isRegularFile(path, LinkOption.NOFOLLOW_LINKS) || Files.size(path) != size) {
+      throw differs();
+    }
+    return new ExistingFile(
+        path, FileChannel.open(path, StandardOpenOption.READ, LinkOption.NOFOLLOW_LINKS));
+  }
+
+  @Override
+  public void append(ByteBuffer[] buffers) throws IOException {
+    for (ByteBuffer theirs : buffers) {
+      while (theirs.hasRemaining()) {
+        int read = file.read(ours.clear().limit(Math.min(BUFFER_BYTES, theirs.remaining())));
+        if (read < 0 || !ours.flip().equals(theirs.slice(theirs.position(), read))) {
+          throw differs();
+        }
+        theirs.position(theirs.position() + read);
+      }
+    }
+  }
+
+  void compareWith(FileChannel other) throws IOException {
+    ByteBuffer theirs = ByteBuffer.allocate(BUFFER_BYTES);
+    other.position(0);
+    while (other.read(theirs.clear()) > 0) {
+      append(new ByteBuffer[] {theirs.flip()});
+    }
+  }
+
+  @Override
+  public boolean commit() throws IOException {
+    if (file.position() != file.size()) {
+      throw differs();
+    }
+    // Whoever wrote it may not have synced it.
+    file.force(true);
+    Inbox.syncDirectoryOf(path);
+    return true;
+  }
+
+  @Override
+  public void close() throws IOException {
+    file.close();
+  }
+
+  private static IOException differs() {
+    return new IOException(
+        "a different file of that name exists: remove it, or run `receive` with --overwrite");
+  }
+}

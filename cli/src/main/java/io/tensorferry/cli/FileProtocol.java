@@ -1,0 +1,69 @@
+package io.tensorferry.cli;
+
+import io.tensorferry.actors.Peer;
+import io.tensorferry.tensors.TensorMessage;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The messages of {@code send} and {@code receive}, as {@code docs/cli.md} specifies them. Other
+ * releases speak this too: add keys, which a peer ignores, and change nothing within a version.
+ */
+final class FileProtocol {
+  /** The key of the hello metadata that lists the sender's versions, separated by commas. */
+  static final String VERSIONS = "tensorferry.files";
+
+  static final String VERSION = "1";
+  static final String SAFETENSORS = "safetensors";
+  static final int MAX_MESSAGE_BYTES = 16 << 20;
+
+  static final String TYPE = "type";
+  static final String WELCOME = "welcome";
+  static final String FILE = "file";
+  static final String READY = "ready";
+  static final String DATA = "data";
+  static final String END = "end";
+  static final String STORED = "stored";
+  static final String DONE = "done";
+  static final String ERROR = "error";
+
+  private FileProtocol() {}
+
+  static boolean isSpokenBy(Peer sender) {
+    return List.of(sender.metadata().getOrDefault(VERSIONS, "").split(",")).contains(VERSION);
+  }
+
+  static TensorMessage.Builder message(String type) {
+    return TensorMessage.builder().metadata(TYPE, type);
+  }
+
+  static String type(Map<String, String> fields) {
+    return text(fields, TYPE);
+  }
+
+  static String text(Map<String, String> fields, String key) {
+    String value = fields.get(key);
+    if (value == null) {
+      throw violation("a message has no `" + key + "`");
+    }
+    return value;
+  }
+
+  static long number(Map<String, String> fields, String key) {
+    String value = text(fields, key);
+    if (!value.matches("[0-9]{1,18}")) {
+      throw violation("`" + key + "` is not a number");
+    }
+    return Long.parseLong(value);
+  }
+
+  static void expect(Map<String, String> fields, String type) {
+    if (!type(fields).equals(type)) {
+      throw violation("`" + type(fields) + "` came in place of `" + type + "`");
+    }
+  }
+
+  static Failure violation(String what) {
+    return new Failure("the file protocol was broken: " + what);
+  }
+}

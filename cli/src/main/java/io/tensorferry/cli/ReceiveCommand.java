@@ -1,0 +1,73 @@
+package io.tensorferry.cli;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
+import io.tensorferry.actors.Tensorferry;
+import java.nio.file.Path;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+
+@Command(name = "receive", description = "Stores the files that `send` sends.")
+@SuppressWarnings("NullAway.Init") // picocli sets the fields.
+final class ReceiveCommand implements Callable<Integer> {
+  @Option(
+      names = "--listen",
+      paramLabel = "HOST:PORT",
+      defaultValue = "127.0.0.1:7421",
+      description = "Where to listen (${DEFAULT-VALUE}). No host means loopback; port 0 picks one.")
+  private Endpoint listen;
+
+  @Option(
+      names = "--out",
+      required = true,
+      paramLabel = "DIR",
+      description = "Where to store files. Created if missing.")
+  private Path out;
+
+  @Option(names = "--once", description = "Exit after one sender has finished.")
+  private boolean once;
+
+  @Option(names = "--overwrite", description = "Replace a different file of the same name.")
+  private boolean overwrite;
+
+  @Mixin private ProviderOption provider;
+
+  @Override
+  public Integer call() throws InterruptedException {
+    Inbox inbox = Inbox.open(out, overwrite);
+    try (Node node = Node.start("receive", Reception.DEFAULTS)) {
+      ChannelSettings settings = provider.applyTo(node.ferry().settings());
+      if (provider.mayBeUnavailable()) {
+        checkProvider(node, settings);
+      }
+      return new Reception(node, inbox, once).serve(listen, settings)
+          ? ExitCode.OK
+          : ExitCode.SOFTWARE;
+    }
+  }
+
+  /** Opens a channel to this very process: better to fail now than to refuse every sender. */
+  private void checkProvider(Node node, ChannelSettings settings) throws InterruptedException {
+    Tensorferry ferry = node.ferry();
+    ActorRef<Channel.Event> nobody =
+        node.spawn(Behaviors.receiveMessage(event -> Behaviors.same()));
+    try (Listener listener =
+            ferry.listen(Endpoint.parse(":0"), nobody, settings).toCompletableFuture().join();
+        Conversation self =
+            new Conversation(
+                node,
+                "receiver",
+                handler -> ferry.connect(listener.endpoint(), handler, settings))) {
+      self.awaitEstablished(state -> {});
+    } catch (Failure e) {
+      throw new Failure(provider.name() + " does not work on this host: " + e.getMessage(), e);
+    }
+  }
+}

@@ -1,0 +1,128 @@
+package io.tensorferry.cli;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.javadsl.Behaviors;
+import com.typesafe.config.Config;
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.slf4j.LoggerFactory;
+
+/** A listener that gives each sender a {@link Receiver}. One that fails costs only itself. */
+final class Reception {
+  private static final int MAX_SENDERS = 64;
+
+  /** Bounds what the senders together, or one huge message, can make this process hold. */
+  static final Config DEFAULTS =
+      ConfigFactory.parseString(
+          """
+          tensorferry.channel.budget = 32MiB
+          tensorferry.shared-budget = 128MiB
+          tensorferry.pool-limit = 2GiB
+          """);
+
+  private final Node node;
+  private final Inbox inbox;
+  private final boolean once;
+  private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
+
+  // Guarded by this. A peer counts as a sender once it has announced a file.
+  private int peers;
+  private int senders;
+  private boolean anyFinished;
+  private boolean anyFailed;
+
+  Reception(Node node, Inbox inbox, boolean once) {
+    this.node = node;
+    this.inbox = inbox;
+    this.once = once;
+  }
+
+  /**
+   * Serves for ever, or with {@code once} until senders have come and gone: true if none failed.
+   */
+  boolean serve(Endpoint endpoint, ChannelSettings settings) {
+    ActorRef<ConnectionRequest> gatekeeper =
+        node.spawn(
+            Behaviors.receiveMessage(
+                request -> {
+                  admit(request);
+                  return Behaviors.same();
+                }));
+    try (Listener listener =
+        node.ferry()
+            .listenForRequests(endpoint, gatekeeper, settings)
+            .toCompletableFuture()
+            .join()) {
+      Terminal.result("listening on " + listener.endpoint());
+      var unused =
+          listener
+              .whenClosed()
+              .thenRun(() -> ended.completeExceptionally(new Failure("the listener has stopped")));
+      return ended.join();
+    }
+  }
+
+  private synchronized void admit(ConnectionRequest request) {
+    try {
+      if (!FileProtocol.isSpokenBy(request.peer())) {
+        request.reject(
+            "this port takes only files from `tensorferry send`, in version "
+                + FileProtocol.VERSION
+                + " of their protocol");
+      } else if (once && anyFinished) {
+        request.reject("the receiver was started with --once, and has had its sender");
+      } else if (peers >= MAX_SENDERS) {
+        request.reject("the receiver has " + MAX_SENDERS + " senders already: try again later");
+      } else {
+        Conversation peer = new Conversation(node, "sender", request::accept);
+        Thread thread = new Thread(() -> attend(peer), "receiver");
+        thread.setDaemon(true);
+        thread.start();
+        peers++;
+      }
+    } catch (IllegalStateException expired) {
+      // The request passed its deadline while it waited for us, and has been rejected.
+    }
+  }
+
+  private void attend(Conversation peer) {
+    boolean isSender = false;
+    boolean succeeded = false;
+    try {
+      Receiver receiver = new Receiver(peer, inbox);
+      Map<String, String> first = receiver.awaitFirstFile();
+      isSender = true;
+      senderCame();
+      receiver.receiveFiles(first);
+      succeeded = true;
+    } catch (RuntimeException | InterruptedException | OutOfMemoryError e) {
+      Terminal.error(Failure.describe(e));
+      LoggerFactory.getLogger(Reception.class).info("A sender failed", e);
+      peer.reportError(Failure.describe(e));
+    } finally {
+      peer.close();
+      peerLeft(isSender, succeeded);
+    }
+  }
+
+  private synchronized void senderCame() {
+    senders++;
+  }
+
+  private synchronized void peerLeft(boolean wasSender, boolean succeeded) {
+    peers--;
+    if (wasSender) {
+      senders--;
+      anyFinished = true;
+      anyFailed |= !succeeded;
+      if (once && senders == 0) {
+        ended.complete(!anyFailed);
+      }
+    }
+  }
+}

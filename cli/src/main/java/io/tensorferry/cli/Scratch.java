@@ -1,0 +1,59 @@
+package io.tensorferry.cli;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Comparator;
+import java.util.Objects;
+import java.util.stream.Stream;
+
+/**
+ * The demo's temporary directory. Both of its processes delete it as they exit, so it goes even if
+ * one of them is killed.
+ */
+final class Scratch implements AutoCloseable {
+  private static final String PREFIX = "tensorferry-demo-";
+  private static final int DELETE_ATTEMPTS = 5;
+
+  private final Path path;
+
+  private Scratch(Path path) {
+    this.path = path;
+    Runtime.getRuntime().addShutdownHook(new Thread(this::close, "scratch"));
+  }
+
+  static Scratch create() {
+    String configured = Objects.requireNonNullElse(System.getenv("TMPDIR"), "");
+    Path parent = Path.of(configured.isEmpty() ? System.getProperty("java.io.tmpdir") : configured);
+    try {
+      return new Scratch(Files.createTempDirectory(parent, PREFIX));
+    } catch (IOException e) {
+      throw new Failure(
+          "cannot write to " + parent + " (" + Failure.reason(e) + "): set TMPDIR", e);
+    }
+  }
+
+  /** Shares the directory that the other process has created. */
+  static Scratch adopt(Path path) {
+    if (!String.valueOf(path.getFileName()).startsWith(PREFIX)) {
+      throw new Failure(path + " is not the demo's directory");
+    }
+    return new Scratch(path);
+  }
+
+  Path path() {
+    return path;
+  }
+
+  @Override
+  public void close() {
+    for (int attempt = 0; attempt < DELETE_ATTEMPTS && Files.exists(path); attempt++) {
+      try (Stream<Path> files = Files.walk(path)) {
+        files.sorted(Comparator.reverseOrder()).forEach(file -> file.toFile().delete());
+      } catch (IOException | UncheckedIOException raced) {
+        // The other process, or another thread, is deleting or adding files.
+      }
+    }
+  }
+}

@@ -1,0 +1,97 @@
+package io.tensorferry.cli;
+
+import akka.actor.Cancellable;
+import io.tensorferry.actors.ChannelInfo;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/** The sending end of the file protocol, on the caller's thread. */
+final class Sender implements AutoCloseable {
+  private final Node node;
+  private final Conversation receiver;
+
+  private Sender(Node node, Conversation receiver) {
+    this.node = node;
+    this.receiver = receiver;
+  }
+
+  /** Returns once a receiver has answered. {@code onState} sees each state of the handshake. */
+  static Sender connect(
+      Node node, Endpoint to, ProviderOption provider, Consumer<ChannelInfo> onState)
+      throws InterruptedException {
+    ChannelSettings settings =
+        provider
+            .applyTo(node.ferry().settings())
+            .withMetadata(Map.of(FileProtocol.VERSIONS, FileProtocol.VERSION));
+    Conversation receiver =
+        new Conversation(node, "receiver", handler -> node.ferry().connect(to, handler, settings));
+    try {
+      receiver.awaitEstablished(onState);
+      Sender sender = new Sender(node, receiver);
+      sender.awaitWelcome(to);
+      return sender;
+    } catch (RuntimeException e) {
+      receiver.close();
+      throw e;
+    }
+  }
+
+  /** Returns once the file is on the receiver's disk: true if it was there already. */
+  boolean send(SourceFile file) throws IOException, InterruptedException {
+    try (Progress progress = Progress.start(file.name(), file.size())) {
+      receiver.send(
+          FileProtocol.message(FileProtocol.FILE)
+              .metadata("name", file.name())
+              .metadata("format", FileProtocol.SAFETENSORS)
+              .metadata("size", Long.toString(file.size()))
+              .build());
+      receiver.expect(FileProtocol.READY);
+      while (file.hasNext()) {
+        receiver.send(file.next(node.ferry().pool()));
+        progress.reach(file.offset());
+      }
+      file.checkUnchanged();
+      receiver.send(FileProtocol.message(FileProtocol.END).build());
+      return "true".equals(receiver.expect(FileProtocol.STORED).get("existed"));
+    } catch (IOException | RuntimeException e) {
+      receiver.reportError(Failure.describe(e));
+      throw e;
+    }
+  }
+
+  /** Says that every file has been sent. A receiver takes a close without this for a failure. */
+  void finish() throws InterruptedException {
+    receiver.send(FileProtocol.message(FileProtocol.DONE).build());
+  }
+
+  @Override
+  public void close() {
+    receiver.close();
+  }
+
+  // Any Tensorferry service accepts a channel, and may then stay silent for ever.
+  private void awaitWelcome(Endpoint to) throws InterruptedException {
+    Duration patience =
+        node.system().settings().config().getDuration("tensorferry.channel.handshake-timeout");
+    Cancellable timer =
+        node.system()
+            .scheduler()
+            .scheduleOnce(patience, receiver::hangUp, node.system().executionContext());
+    try {
+      String version = FileProtocol.text(receiver.expect(FileProtocol.WELCOME), "version");
+      if (!version.equals(FileProtocol.VERSION)) {
+        throw FileProtocol.violation("the receiver chose version " + version);
+      }
+    } catch (Failure e) {
+      throw timer.cancel()
+          ? e
+          : new Failure(to + " does not take files: run `tensorferry receive` there", e);
+    } finally {
+      timer.cancel();
+    }
+  }
+}
