@@ -34,7 +34,10 @@ final class Liveness {
     this.context = session.context;
     this.link = session.link;
     this.dataPath = dataPath;
-    tickMs = Math.max(MIN_HEARTBEAT_MS, Math.min(heartbeatMs(context.settings), peerHeartbeatMs));
+    // Every limit is counted in ticks, so the shortest one sets their length.
+    long wantedMs = Math.min(heartbeatMs(context.settings), peerHeartbeatMs);
+    long stallTickMs = context.settings.stallWarning.toMillis() / TICKS_PER_TIMEOUT;
+    tickMs = Math.max(MIN_HEARTBEAT_MS, Math.min(wantedMs, stallTickMs));
   }
 
   /** How often an end with these settings wants to hear from its peer. */
