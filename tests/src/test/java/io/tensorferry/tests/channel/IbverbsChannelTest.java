@@ -1,0 +1,61 @@
+package io.tensorferry.tests.channel;
+
+import static io.tensorferry.actors.Outcome.DELIVERED;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.tensorferry.actors.Channel;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tests.verbs.Rdma;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Set;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+
+@Tag("rdma")
+class IbverbsChannelTest extends ChannelSuite {
+  IbverbsChannelTest() {
+    super("ibverbs");
+  }
+
+  @Test
+  @Tag("root")
+  void aUsersLargeBufferIsRegisteredOnce() throws IOException {
+    Rdma.assumeGuest();
+    int rowBytes = 1 << 20;
+    long bufferBytes = 64L * rowBytes;
+    try (Rig fresh = new Rig("ibverbs", Rig.nics("ibverbs", 1));
+        Tensor cache =
+            Tensor.wrap(ByteBuffer.allocateDirect((int) bufferBytes), DType.U8, bufferBytes)) {
+      Link link = fresh.open("", "receive-mode = posted");
+      Set<String> regionsAfterFirstUse = Set.of();
+      for (int row = 0; row < 4; row++) {
+        link.server()
+            .tell(Channel.post(TensorMessage.of("t0", cache.slice(9L * row * rowBytes, rowBytes))));
+        link.client().send(row, rowBytes);
+        link.server().receive(row, rowBytes);
+        link.client().expectAnswer(row, DELIVERED);
+        Set<String> regions = regionsOfAtLeast(bufferBytes);
+        regionsAfterFirstUse = row == 0 ? regions : regionsAfterFirstUse;
+        assertThat(regions).hasSize(1).isEqualTo(regionsAfterFirstUse);
+      }
+    }
+  }
+
+  /**
+   * The kernel's own list. Each line has the region's number, which is new for each registration.
+   */
+  private static Set<String> regionsOfAtLeast(long bytes) throws IOException {
+    Process rdma =
+        new ProcessBuilder("rdma", "resource", "show", "mr").redirectErrorStream(true).start();
+    try (var lines = rdma.inputReader()) {
+      return lines
+          .lines()
+          .filter(line -> Long.parseLong(line.replaceAll(".*mrlen (\\d+).*", "$1")) >= bytes)
+          .collect(Collectors.toSet());
+    }
+  }
+}

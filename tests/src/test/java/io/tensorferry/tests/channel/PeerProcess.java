@@ -1,0 +1,67 @@
+package io.tensorferry.tests.channel;
+
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+
+/** A second JVM that runs {@link PeerMain}. */
+final class PeerProcess implements AutoCloseable {
+  private final Process process;
+  private final BufferedReader output;
+
+  PeerProcess(String... options) throws IOException {
+    List<String> command = new ArrayList<>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(List.of(options));
+    command.addAll(
+        List.of(
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            System.getProperty("java.class.path"),
+            PeerMain.class.getName()));
+    process = new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+    output = process.inputReader(StandardCharsets.UTF_8);
+  }
+
+  String ask(String line) throws IOException {
+    process.getOutputStream().write((line + "\n").getBytes(StandardCharsets.UTF_8));
+    process.getOutputStream().flush();
+    return nextLine();
+  }
+
+  String nextLine() throws IOException {
+    return requireNonNull(output.readLine(), "the peer process has ended");
+  }
+
+  boolean isAlive() {
+    return process.isAlive();
+  }
+
+  /** Sends SIGSTOP. */
+  void freeze() {
+    try {
+      assertThat(
+              Rig.await(
+                      new ProcessBuilder("sh", "-c", "kill -STOP " + process.pid())
+                          .start()
+                          .onExit())
+                  .exitValue())
+          .isZero();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  /** Sends SIGKILL, and waits until the process is gone. */
+  @Override
+  public void close() {
+    Rig.await(process.destroyForcibly().onExit());
+  }
+}

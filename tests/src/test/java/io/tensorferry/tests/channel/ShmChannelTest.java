@@ -1,0 +1,7 @@
+package io.tensorferry.tests.channel;
+
+class ShmChannelTest extends ChannelSuite {
+  ShmChannelTest() {
+    super("shm");
+  }
+}

@@ -1,0 +1,7 @@
+package io.tensorferry.tests.channel;
+
+class ShmTwoProcessTest extends TwoProcessSuite {
+  ShmTwoProcessTest() {
+    super("shm");
+  }
+}

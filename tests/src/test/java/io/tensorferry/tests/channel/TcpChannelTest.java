@@ -1,0 +1,7 @@
+package io.tensorferry.tests.channel;
+
+class TcpChannelTest extends ChannelSuite {
+  TcpChannelTest() {
+    super("tcp");
+  }
+}

@@ -1,0 +1,7 @@
+package io.tensorferry.tests.channel;
+
+class TcpTwoProcessTest extends TwoProcessSuite {
+  TcpTwoProcessTest() {
+    super("tcp");
+  }
+}
