@@ -1,0 +1,24 @@
+package io.tensorferry.actors.direct;
+
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.CloseReason;
+import java.io.IOException;
+
+/**
+ * A channel could not be opened, has failed, or closed before the peer had everything. It holds no
+ * memory, and is safe on any thread.
+ */
+public final class ChannelClosedException extends IOException {
+  private final transient CloseReason reason;
+
+  ChannelClosedException(Channel.Closed closed) {
+    super(
+        closed.reason().message()
+            + (closed.undelivered() == 0 ? "" : "; undelivered sends: " + closed.undelivered()));
+    reason = closed.reason();
+  }
+
+  public CloseReason reason() {
+    return reason;
+  }
+}

@@ -1,0 +1,172 @@
+package io.tensorferry.actors.direct;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.ChannelInfo;
+import io.tensorferry.actors.ChannelState;
+import io.tensorferry.actors.Outcome;
+import io.tensorferry.tensors.TensorMessage;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A channel's handler: turns its events into the completion of stages. Events come on one thread at
+ * a time, and transfers start on any. No stage completes under the lock.
+ */
+final class ChannelHandler {
+  private static final String TERMINATED = "the actor system has terminated";
+
+  /** Expired offers would pile up for a user who never asks. Past this, the oldest is declined. */
+  private static final int MAX_OFFERS = 1 << 16;
+
+  /** The channel's budget bounds these. */
+  final Inbox<TensorMessage> messages = new Inbox<>(Integer.MAX_VALUE, TensorMessage::close);
+
+  final Inbox<Channel.Offer> offers = new Inbox<>(MAX_OFFERS, Channel.Offer::cancel);
+  final CompletableFuture<ChannelInfo> established = new CompletableFuture<>();
+  final CompletableFuture<Channel.Closed> closed = new CompletableFuture<>();
+  final ActorRef<Object> self;
+
+  /** The token of a transfer. Identity tells them apart. */
+  static final class Pending {
+    final CompletableFuture<Outcome> sent = new CompletableFuture<>();
+    final CompletableFuture<TensorMessage> received = new CompletableFuture<>();
+
+    private void fail(Outcome outcome, String reason, Channel.@Nullable Closed end) {
+      Exception failure =
+          new TransferFailedException(outcome, reason, end == null ? null : end.reason());
+      sent.completeExceptionally(failure);
+      received.completeExceptionally(failure);
+    }
+  }
+
+  private record Failure(Pending transfer, Outcome outcome, String reason) {}
+
+  /** Failures of a closing channel, which wait for the reason that follows them. */
+  private final List<Failure> unexplained = new ArrayList<>();
+
+  private final Set<Pending> open = new LinkedHashSet<>();
+  private boolean closing;
+  private boolean ended;
+  private volatile Channel.@Nullable Closed end;
+
+  ChannelHandler(ActorSystem<?> system) {
+    self = Bridge.spawn(system, this::onEvent, this::onTerminated);
+  }
+
+  /**
+   * Runs {@code start}, which tells the channel of the transfer, unless the channel has ended: then
+   * the transfer fails. If {@code start} throws, the transfer is forgotten.
+   */
+  boolean begin(Pending transfer, Runnable start) {
+    if (!admit(transfer)) {
+      Channel.Closed last = end;
+      transfer.fail(Outcome.NOT_SENT, last == null ? TERMINATED : last.reason().message(), last);
+      return false;
+    }
+    try {
+      start.run();
+      return true;
+    } catch (RuntimeException e) {
+      forget(transfer);
+      throw e;
+    }
+  }
+
+  private synchronized boolean admit(Pending transfer) {
+    return !ended && open.add(transfer);
+  }
+
+  private synchronized void forget(Pending transfer) {
+    open.remove(transfer);
+    stopIfDone();
+  }
+
+  // Not at Closed: a transfer that raced it is answered later.
+  private synchronized void stopIfDone() {
+    if (ended && open.isEmpty()) {
+      self.tell(Bridge.Stop.INSTANCE);
+    }
+  }
+
+  private void onEvent(Object event) {
+    if (event instanceof Channel.Received received) {
+      if (received.token() instanceof Pending transfer) {
+        forget(transfer);
+        transfer.received.complete(received.message());
+      } else {
+        messages.add(received.message());
+      }
+    } else if (event instanceof Channel.Answer answer
+        && answer.token() instanceof Pending transfer) {
+      if (answer.succeeded()) {
+        forget(transfer);
+        transfer.sent.complete(answer.outcome());
+      } else {
+        onFailure(new Failure(transfer, answer.outcome(), answer.reason()));
+      }
+    } else if (event instanceof Channel.Returned returned) {
+      returned.memory().close();
+      if (returned.token() instanceof Pending transfer) {
+        onFailure(new Failure(transfer, Outcome.NOT_SENT, returned.reason()));
+      }
+    } else if (event instanceof Channel.Offer offer) {
+      offers.add(offer);
+    } else if (event instanceof Channel.Established up) {
+      established.complete(up.info());
+    } else if (event instanceof Channel.StateChanged changed) {
+      closing = changed.state() == ChannelState.CLOSING;
+    } else if (event instanceof Channel.Closed last) {
+      onClosed(last);
+    }
+  }
+
+  private void onFailure(Failure failure) {
+    if (closing && end == null && failure.outcome != Outcome.DECLINED) {
+      unexplained.add(failure);
+    } else {
+      forget(failure.transfer);
+      failure.transfer.fail(failure.outcome, failure.reason, end);
+    }
+  }
+
+  private void onClosed(Channel.Closed last) {
+    synchronized (this) {
+      end = last;
+      ended = true;
+      stopIfDone();
+    }
+    unexplained.forEach(this::onFailure);
+    unexplained.clear();
+    Supplier<Exception> failure = () -> new ChannelClosedException(last);
+    messages.end(last.reason().isFailure() ? failure : null);
+    offers.end(last.reason().isFailure() ? failure : null);
+    established.completeExceptionally(failure.get());
+    closed.complete(last);
+  }
+
+  private void onTerminated() {
+    List<Pending> unanswered;
+    synchronized (this) {
+      ended = true;
+      unanswered = List.copyOf(open);
+      open.clear();
+    }
+    for (Pending transfer : unanswered) {
+      transfer.received.completeExceptionally(
+          new TransferFailedException(Outcome.NOT_SENT, TERMINATED, null));
+      transfer.fail(Outcome.UNKNOWN, TERMINATED, end);
+    }
+    Supplier<Exception> failure = () -> new IllegalStateException(TERMINATED);
+    messages.end(failure);
+    offers.end(failure);
+    established.completeExceptionally(failure.get());
+    closed.completeExceptionally(failure.get());
+  }
+}

@@ -1,0 +1,9 @@
+/**
+ * Tensor channels outside actors. {@link io.tensorferry.actors.direct.AsyncChannel} answers with
+ * stages, in an actor system that you have. {@link
+ * io.tensorferry.actors.direct.BlockingTensorferry} brings its own, for a plain {@code main}.
+ */
+@NullMarked
+package io.tensorferry.actors.direct;
+
+import org.jspecify.annotations.NullMarked;
