@@ -20,6 +20,7 @@
     <module>tensors</module>
     <module>actors</module>
     <module>cli</module>
+    <module>examples</module>
     <module>tests</module>
   </modules>
 

@@ -1,0 +1,69 @@
+package io.tensorferry.examples.runner;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+
+/** One process of an example. Its output is shown under its name, and searched for its result. */
+final class Child {
+  private static final String LISTENING = "listening on ";
+
+  final CompletableFuture<String> address = new CompletableFuture<>();
+  final CompletableFuture<Void> succeeded = new CompletableFuture<>();
+
+  private final Example.Role role;
+  private final Process process;
+
+  Child(Example.Role role, List<String> arguments) throws IOException {
+    this.role = role;
+    List<String> command =
+        new ArrayList<>(
+            List.of(
+                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "-Xmx256m",
+                // These programs are short, so they start faster without the optimizing compiler.
+                "-XX:TieredStopAtLevel=1",
+                "-XX:+UseSerialGC",
+                "--enable-native-access=ALL-UNNAMED",
+                "-cp",
+                System.getProperty("java.class.path"),
+                Tethered.class.getName(),
+                role.main().getName()));
+    command.addAll(arguments);
+    process = new ProcessBuilder(command).redirectErrorStream(true).start();
+    new Thread(this::follow, role.main().getSimpleName()).start();
+  }
+
+  void kill() throws InterruptedException {
+    process.destroyForcibly().waitFor();
+  }
+
+  private void follow() {
+    String name = role.main().getSimpleName();
+    try (BufferedReader output = process.inputReader()) {
+      boolean gaveResult = false;
+      for (String line = output.readLine(); line != null; line = output.readLine()) {
+        System.out.println("[" + name + "] " + line);
+        gaveResult |= line.matches(role.result());
+        if (line.startsWith(LISTENING)) {
+          address.complete(line.substring(LISTENING.length()));
+        }
+      }
+      int status = process.waitFor();
+      if (status != 0) {
+        throw new IOException(name + " exited with status " + status);
+      }
+      if (!gaveResult) {
+        throw new IOException(name + " printed no line like: " + role.result());
+      }
+      succeeded.complete(null);
+      address.completeExceptionally(new IOException(name + " never listened"));
+    } catch (IOException | InterruptedException e) {
+      succeeded.completeExceptionally(e);
+      address.completeExceptionally(e);
+    }
+  }
+}

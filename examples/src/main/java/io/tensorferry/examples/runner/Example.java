@@ -1,0 +1,51 @@
+package io.tensorferry.examples.runner;
+
+import io.tensorferry.examples.backpressure.PostingReceiver;
+import io.tensorferry.examples.backpressure.ResumingSender;
+import io.tensorferry.examples.blocking.BlockingReceiver;
+import io.tensorferry.examples.blocking.BlockingSender;
+import io.tensorferry.examples.embeddings.Clients;
+import io.tensorferry.examples.embeddings.Server;
+import io.tensorferry.examples.hello.Receiver;
+import io.tensorferry.examples.hello.Sender;
+import io.tensorferry.examples.kvcache.Decoder;
+import io.tensorferry.examples.kvcache.Prefill;
+import io.tensorferry.examples.weights.Publisher;
+import io.tensorferry.examples.weights.Replica;
+import java.util.Collections;
+import java.util.List;
+
+/** An example's processes. The listeners start first, and the dialler gets their addresses. */
+record Example(String name, List<Role> listeners, Role dialler) {
+  /** A main class, and a pattern for the line that it prints when all has gone well. */
+  record Role(Class<?> main, String result) {}
+
+  private static final String HELLO = "\\Qreceived F32[2, 3] [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]\\E";
+
+  static final List<Example> ALL =
+      List.of(
+          new Example(
+              "hello",
+              List.of(new Role(Receiver.class, HELLO)),
+              new Role(Sender.class, "delivered: true")),
+          new Example(
+              "blocking",
+              List.of(new Role(BlockingReceiver.class, HELLO)),
+              new Role(BlockingSender.class, "delivered")),
+          new Example(
+              "embeddings",
+              List.of(new Role(Server.class, "served 50 clients and rejected 1")),
+              new Role(Clients.class, "50 clients checked 1000 look-ups")),
+          new Example(
+              "kv-cache",
+              List.of(new Role(Decoder.class, "checked every byte of \\d+ requests.*")),
+              new Role(Prefill.class, "of 60 requests, 6 were cancelled, [1-6] of them in time")),
+          new Example(
+              "back-pressure",
+              List.of(new Role(PostingReceiver.class, "received 100 batches in order")),
+              new Role(ResumingSender.class, "sent 100 batches and resumed [1-9]\\d* times")),
+          new Example(
+              "weights",
+              Collections.nCopies(2, new Role(Replica.class, "serving version 3")),
+              new Role(Publisher.class, "version 3 is on 2 replicas")));
+}
