@@ -31,10 +31,16 @@ import org.jspecify.annotations.Nullable;
 public final class Channel {
   private Channel() {}
 
-  /** What a channel can be told. Only this library makes commands. */
+  /**
+   * What a channel can be told. Only this library makes commands. Any thread may tell one. A
+   * command that holds memory passes it to the channel, so it must be told, once.
+   */
   public interface Command extends NoSerializationVerificationNeeded {}
 
-  /** What a channel reports. Later releases may add events, so ignore those you do not know. */
+  /**
+   * What a channel reports. Later releases may add events, so ignore those you do not know. An
+   * event is safe on any thread, and only {@link Received} and {@link Returned} hold memory.
+   */
   public interface Event extends NoSerializationVerificationNeeded, DeadLetterSuppression {
     /** The channel that this is about. */
     ActorRef<Command> channel();
@@ -249,7 +255,8 @@ public final class Channel {
    * A message waits for memory, on a channel in {@link ReceiveMode#OFFERS}. Answer once, now or
    * later and from any thread, or it is declined after the {@code offer-timeout} setting. Several
    * offers may be open and answered in any order; messages are still delivered in the order in
-   * which they were sent. An acceptance ends in exactly one {@link Received} or {@link Returned}.
+   * which they were sent. The offer itself holds none of the caller's memory. An acceptance ends in
+   * exactly one {@link Received} or {@link Returned}.
    */
   public static final class Offer extends ChannelEvent {
     private final Incoming incoming;

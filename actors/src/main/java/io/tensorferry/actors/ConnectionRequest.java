@@ -9,7 +9,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
  * A peer wants a channel. Accept or reject it once, now or later and from any thread; nothing is
- * delivered before that. After the {@code handshake-timeout} setting it is rejected.
+ * delivered before that. After the {@code handshake-timeout} setting it is rejected. The listener
+ * owns the connection until it is accepted; from then on the channel lives no longer than its
+ * handler.
  */
 public final class ConnectionRequest
     implements NoSerializationVerificationNeeded, DeadLetterSuppression {

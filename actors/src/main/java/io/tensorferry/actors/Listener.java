@@ -4,8 +4,9 @@ import akka.actor.typed.ActorRef;
 import java.util.concurrent.CompletionStage;
 
 /**
- * A bound port that accepts channels. It closes by itself when the actor that it reports to stops.
- * Safe on any thread.
+ * A bound port that accepts channels. Whoever asked for it may close it, and it closes by itself
+ * when the actor that it reports to stops. It does not own the channels: their handlers do. Safe on
+ * any thread.
  */
 public final class Listener implements AutoCloseable {
   private final Endpoint endpoint;
@@ -23,7 +24,7 @@ public final class Listener implements AutoCloseable {
     return endpoint;
   }
 
-  /** Completes once the port is free again. */
+  /** Completes once the port is free again, and not on an event loop. */
   public CompletionStage<Void> whenClosed() {
     return closed;
   }

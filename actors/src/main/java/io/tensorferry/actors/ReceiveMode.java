@@ -1,6 +1,9 @@
 package io.tensorferry.actors;
 
-/** Where a channel puts the tensors that it receives. */
+/**
+ * Where a channel puts the tensors that it receives. In each mode the channel owns the memory until
+ * the handler gets it in a {@link Channel.Received} or {@link Channel.Returned}.
+ */
 public enum ReceiveMode {
   /** In the pool, under the channel's byte budget. */
   POOL,

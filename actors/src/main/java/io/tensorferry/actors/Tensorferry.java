@@ -114,7 +114,8 @@ public final class Tensorferry implements Extension {
 
   /**
    * Accepts every peer, and has each channel report to {@code handler}. The result fails with an
-   * {@link java.io.IOException} if the address cannot be bound.
+   * {@link java.io.IOException} if the address cannot be bound. It completes on a background
+   * thread, which its callbacks should not block.
    */
   public CompletionStage<Listener> listen(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {

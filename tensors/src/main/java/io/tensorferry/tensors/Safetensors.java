@@ -20,9 +20,10 @@ import org.jspecify.annotations.Nullable;
  * Reads and writes safetensors files. A file is a {@link TensorMessage}: its tensors in the order
  * of their bytes, and its {@code __metadata__}.
  *
- * <p>Every method blocks, so keep them off the event loop. A file that is truncated or inconsistent
- * fails with an {@link IOException} that says how. A header may have up to 100,000,000 bytes, and a
- * name or a metadata key up to 50,000 characters.
+ * <p>The caller owns, and closes, each message that it reads or maps, and still owns one that it
+ * writes. Every method is safe on any thread but blocks, so keep them off the event loop. A file
+ * that is truncated or inconsistent fails with an {@link IOException} that says how. A header may
+ * have up to 100,000,000 bytes, and a name or a metadata key up to 50,000 characters.
  */
 public final class Safetensors {
   /** A larger read or write would only be cut short by the system. */
