@@ -1,5 +1,6 @@
 package io.tensorferry.cli;
 
+import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import java.io.IOException;
 import java.util.concurrent.Callable;
@@ -24,10 +25,11 @@ final class DemoPeerCommand implements Callable<Integer> {
       Terminal.result(SCRATCH + scratch.path());
       try (Node node =
           Node.start("demo-peer", DemoCommand.PATIENCE.withFallback(Reception.DEFAULTS))) {
-        new Reception(node, inbox, false)
-            .serve(Endpoint.parse(":0"), provider.applyTo(node.ferry().settings()));
+        Reception reception = new Reception(node, inbox, false);
+        ChannelSettings settings = provider.applyTo(node.ferry().settings());
+        Terminal.result("listening on " + reception.listen(Endpoint.parse(":0"), settings));
+        return reception.awaitEnd() ? ExitCode.OK : ExitCode.SOFTWARE;
       }
     }
-    return ExitCode.OK;
   }
 }

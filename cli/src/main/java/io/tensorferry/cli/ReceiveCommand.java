@@ -47,9 +47,9 @@ final class ReceiveCommand implements Callable<Integer> {
       if (provider.mayBeUnavailable()) {
         checkProvider(node, settings);
       }
-      return new Reception(node, inbox, once).serve(listen, settings)
-          ? ExitCode.OK
-          : ExitCode.SOFTWARE;
+      Reception reception = new Reception(node, inbox, once);
+      Terminal.result("listening on " + reception.listen(listen, settings));
+      return reception.awaitEnd() ? ExitCode.OK : ExitCode.SOFTWARE;
     }
   }
 

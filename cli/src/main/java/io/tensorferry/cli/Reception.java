@@ -42,10 +42,8 @@ final class Reception {
     this.once = once;
   }
 
-  /**
-   * Serves for ever, or with {@code once} until senders have come and gone: true if none failed.
-   */
-  boolean serve(Endpoint endpoint, ChannelSettings settings) {
+  /** Starts to serve, until the node closes. Returns the bound address. */
+  Endpoint listen(Endpoint endpoint, ChannelSettings settings) {
     ActorRef<ConnectionRequest> gatekeeper =
         node.spawn(
             Behaviors.receiveMessage(
@@ -53,18 +51,18 @@ final class Reception {
                   admit(request);
                   return Behaviors.same();
                 }));
-    try (Listener listener =
-        node.ferry()
-            .listenForRequests(endpoint, gatekeeper, settings)
-            .toCompletableFuture()
-            .join()) {
-      Terminal.result("listening on " + listener.endpoint());
-      var unused =
-          listener
-              .whenClosed()
-              .thenRun(() -> ended.completeExceptionally(new Failure("the listener has stopped")));
-      return ended.join();
-    }
+    Listener listener =
+        node.ferry().listenForRequests(endpoint, gatekeeper, settings).toCompletableFuture().join();
+    var unused =
+        listener
+            .whenClosed()
+            .thenRun(() -> ended.completeExceptionally(new Failure("the listener has stopped")));
+    return listener.endpoint();
+  }
+
+  /** Waits for ever, or with {@code once} until senders have come and gone: true if none failed. */
+  boolean awaitEnd() {
+    return ended.join();
   }
 
   private synchronized void admit(ConnectionRequest request) {

@@ -1,0 +1,173 @@
+package io.tensorferry.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.javadsl.Behaviors;
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
+import io.tensorferry.tensors.TensorMessage;
+import java.nio.file.Path;
+import java.util.Map;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** A sender written from docs/cli.md, in literals, so that a change to the wire fails here. */
+class FileProtocolTest {
+  private static final byte[] MODEL = Models.of("one");
+  private static final String FILE = "type=file name=m format=safetensors size=" + MODEL.length;
+  private static Node node;
+
+  @TempDir Path out;
+  private Reception reception;
+  private Endpoint endpoint;
+
+  @BeforeAll
+  static void start() {
+    node = Node.start("test");
+  }
+
+  @AfterAll
+  static void stop() {
+    node.close();
+    assertThat(node.ferry().pool().bytesInUse()).isZero();
+  }
+
+  @BeforeEach
+  void listen() {
+    reception = new Reception(node, Inbox.open(out, false), true);
+    endpoint = reception.listen(Endpoint.parse(":0"), node.ferry().settings());
+  }
+
+  @Test
+  void aLaterReleasesSenderIsServedInVersionOne() throws InterruptedException {
+    try (Conversation receiver = connect("2,1")) {
+      assertThat(receiver.expect("welcome")).containsEntry("version", "1");
+      receiver.send(message(FILE + " later=key").build());
+      receiver.expect("ready");
+      sendModel(receiver, 0);
+      receiver.send(message("type=end").build());
+      assertThat(receiver.expect("stored")).containsEntry("existed", "false");
+      assertThat(out.resolve("m")).hasBinaryContent(MODEL);
+      receiver.send(message("type=done").build());
+    }
+    assertThat(reception.awaitEnd()).isTrue();
+  }
+
+  @Test
+  void sendersOverlapAndOnceWaitsForThoseThatHaveBegun() throws InterruptedException {
+    try (Conversation slow = announce(FILE.replace("name=m", "name=slow"))) {
+      slow.expect("ready");
+      try (Conversation quick = announce(FILE)) {
+        quick.expect("ready");
+        finish(quick);
+      }
+      finish(slow);
+    }
+    assertThat(reception.awaitEnd()).isTrue();
+    assertThat(out.toFile().list()).containsExactlyInAnyOrder("m", "slow");
+  }
+
+  @Test
+  void anUnknownVersionIsRejected() {
+    try (Conversation receiver = connect("2")) {
+      assertThatThrownBy(receiver::receive).hasMessageContaining("version 1");
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "type=file name=m format=npy size=1, format `npy` is unknown",
+    "type=file name=m format=safetensors size=-1, `size` is not a number",
+    "type=file format=safetensors size=1, no `name`",
+    "type=file name=a/\033[2Jb format=safetensors size=1, a/\\u001b[2Jb: that is not a plain file name"
+  })
+  void aBadAnnouncementIsRefused(String announcement, String problem) throws InterruptedException {
+    assertRefused(announce(announcement), problem);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "0, 1, out of order",
+    "-1, 0, larger than the rest",
+    "1, 0, `end` came in place of `data`"
+  })
+  void dataThatDoesNotAddUpIsRefused(int sizeError, int offset, String problem)
+      throws InterruptedException {
+    Conversation receiver =
+        announce("type=file name=m format=safetensors size=" + (MODEL.length + sizeError));
+    receiver.expect("ready");
+    sendModel(receiver, offset);
+    receiver.send(message("type=end").build());
+    assertRefused(receiver, problem);
+  }
+
+  @Test
+  void aServiceThatIsNoReceiverDoesNotHangTheSender() {
+    ActorRef<Channel.Event> silent =
+        node.spawn(Behaviors.receiveMessage(event -> Behaviors.same()));
+    try (Listener other =
+            node.ferry().listen(Endpoint.parse(":0"), silent).toCompletableFuture().join();
+        Node impatient =
+            Node.start(
+                "impatient",
+                ConfigFactory.parseString("tensorferry.channel.handshake-timeout = 5s"))) {
+      assertThatThrownBy(
+              () -> Sender.connect(impatient, other.endpoint(), new ProviderOption(), state -> {}))
+          .hasMessageContaining("does not take files");
+    }
+  }
+
+  private void assertRefused(Conversation receiver, String problem) {
+    try (receiver) {
+      assertThatThrownBy(receiver::receive).hasMessageContainingAll("the receiver failed", problem);
+    }
+    assertThat(reception.awaitEnd()).isFalse();
+    assertThat(out).isEmptyDirectory();
+  }
+
+  private Conversation connect(String versions) {
+    ChannelSettings settings =
+        node.ferry().settings().withMetadata(Map.of("tensorferry.files", versions));
+    return new Conversation(
+        node, "receiver", handler -> node.ferry().connect(endpoint, handler, settings));
+  }
+
+  private Conversation announce(String fields) throws InterruptedException {
+    Conversation receiver = connect("1");
+    receiver.expect("welcome");
+    receiver.send(message(fields).build());
+    return receiver;
+  }
+
+  private static void finish(Conversation receiver) throws InterruptedException {
+    sendModel(receiver, 0);
+    receiver.send(message("type=end").build());
+    receiver.expect("stored");
+    receiver.send(message("type=done").build());
+  }
+
+  private static void sendModel(Conversation receiver, int offset) throws InterruptedException {
+    receiver.send(
+        message("type=data offset=" + offset)
+            .add("any", node.ferry().pool().copyOf(MODEL))
+            .build());
+  }
+
+  private static TensorMessage.Builder message(String fields) {
+    TensorMessage.Builder message = TensorMessage.builder();
+    for (String field : fields.split(" ")) {
+      message.metadata(field.split("=")[0], field.split("=")[1]);
+    }
+    return message;
+  }
+}

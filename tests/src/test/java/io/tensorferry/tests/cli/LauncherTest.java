@@ -1,0 +1,81 @@
+package io.tensorferry.tests.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.FileTime;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** A copy of {@code bin/tensorferry} in a small checkout, with stand-ins for Maven and Java. */
+class LauncherTest {
+  @TempDir Path directory;
+  private Path checkout;
+  private Path source;
+
+  @BeforeEach
+  void prepare() throws IOException {
+    checkout = directory.toRealPath().resolve("a checkout");
+    Files.copy(
+        Path.of("../bin/tensorferry"),
+        Files.createDirectories(checkout.resolve("bin")).resolve("tensorferry"),
+        StandardCopyOption.COPY_ATTRIBUTES);
+    source =
+        Files.createFile(
+            Files.createDirectories(checkout.resolve("actors/src/main")).resolve("A.java"));
+    Files.createSymbolicLink(directory.resolve("link"), Path.of("a checkout/bin/tensorferry"));
+    script("java", "printf '%s\\n' \"$@\"");
+    script(
+        "mvn",
+        "echo noise; echo build >>builds; for last; do :; done; touch \"cli/target/${last#*=}\"");
+  }
+
+  @Test
+  void buildsOnceAndAgainOnlyWhenASourceChanges() throws Exception {
+    Path jar = checkout.resolve("cli/target/tensorferry.jar");
+    try (Command first = launch();
+        Command second = launch()) {
+      assertThat(first.succeeds())
+          .endsWith("-Da=*\n-Db\n-jar\n" + jar + "\nsend\ntwo words\n")
+          .doesNotContain("noise")
+          .isEqualTo(second.succeeds());
+    }
+    assertThat(checkout.resolve("builds")).content().hasLineCount(1);
+    Files.setLastModifiedTime(
+        source, FileTime.fromMillis(Files.getLastModifiedTime(jar).toMillis() + 1000));
+    try (Command third = launch()) {
+      third.succeeds();
+    }
+    assertThat(checkout.resolve("builds")).content().hasLineCount(2);
+    assertThat(jar.getParent().toFile().list()).containsExactly("tensorferry.jar");
+  }
+
+  @Test
+  void aFailedBuildShowsItsLogAndRunsNothing() throws Exception {
+    script("mvn", "echo broken; exit 3");
+    try (Command launch = launch()) {
+      assertThat(launch.awaitExit()).isOne();
+      assertThat(launch.errors()).contains("broken", "the build failed");
+      assertThat(launch.output()).isEmpty();
+    }
+  }
+
+  private Command launch() throws IOException {
+    ProcessBuilder builder =
+        new ProcessBuilder("./link", "send", "two words").directory(directory.toFile());
+    builder.environment().put("JAVA_HOME", directory.resolve("a jdk").toString());
+    builder.environment().put("JAVA_OPTS", " -Da=*  -Db");
+    builder.environment().put("PATH", directory.resolve("a jdk/bin") + ":" + System.getenv("PATH"));
+    return Command.start(builder);
+  }
+
+  private void script(String name, String body) throws IOException {
+    Path file = Files.createDirectories(directory.resolve("a jdk/bin")).resolve(name);
+    assertThat(Files.writeString(file, "#!/bin/sh\n" + body + "\n").toFile().setExecutable(true))
+        .isTrue();
+  }
+}
