@@ -23,6 +23,7 @@ import java.util.Queue;
 /** Answers each offer with free blocks of its own cache, waiting for some if it must. */
 public final class Decoder {
   private static final int CACHE_BLOCKS = 2 * PagedCache.BLOCKS_PER_REQUEST + 1000;
+  private static final int FIRST_EVICTED = 14;
 
   private final PagedCache cache;
   private final Queue<Channel.Offer> waiting = new ArrayDeque<>();
@@ -39,9 +40,9 @@ public final class Decoder {
         Behaviors.<Channel.Event>setup(context -> listen(context, Endpoint.parse(args[0]))));
   }
 
-  /** The requests that the decoder gives up while they arrive. */
+  /** The requests that the decoder gives up on their way. */
   static boolean isEvicted(int request) {
-    return request % 20 == 14;
+    return request % 20 == FIRST_EVICTED;
   }
 
   private static Behavior<Channel.Event> listen(ActorContext<Channel.Event> context, Endpoint at) {
@@ -73,9 +74,14 @@ public final class Decoder {
   private void acceptWhatFits() {
     while (!waiting.isEmpty() && cache.hasRoom()) {
       Channel.Offer offer = waiting.remove();
+      int request = number(offer.metadata());
+      if (request == FIRST_EVICTED) {
+        offer.cancel(); // Before the acceptance, a cancel is always in time.
+        continue;
+      }
       int[] blocks = cache.take();
       offer.accept(TensorMessage.of("kv", cache.join(blocks)), blocks);
-      if (isEvicted(number(offer.metadata()))) {
+      if (isEvicted(request)) {
         offer.cancel(); // The blocks stay in use until they are Returned.
       }
     }
