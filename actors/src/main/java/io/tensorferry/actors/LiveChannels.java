@@ -22,6 +22,10 @@ final class LiveChannels {
     }
   }
 
+  int count() {
+    return channels.size();
+  }
+
   void closeAll(Duration deadline) {
     channels.keySet().forEach(channel -> channel.tell(Channel.close(deadline)));
   }

@@ -83,7 +83,8 @@ final class Matrix extends Source implements CompletionHandler {
   void build(int peerNics) {
     remoteNics = peerNics;
     for (Device device : devices) {
-      sizes = QueueSizing.fit(sizes, device.limits(), remoteNics);
+      sizes =
+          QueueSizing.fit(sizes, device.limits(), remoteNics, context.services.channels.count());
       maxScatter = Math.min(maxScatter, device.limits().maxScatter());
     }
     allocateBuffers();

@@ -9,8 +9,11 @@ import io.tensorferry.verbs.internal.VerbsException;
 final class QueueSizing {
   private static final int FRAME_BYTES = 8192;
 
-  /** One channel's control buffers take at most this part of what a device may lock. */
-  private static final int LOCKABLE_SHARE = 8;
+  /**
+   * The first channel's control buffers take at most this part of what a device may lock, and the
+   * nth channel's an nth of that. Buffers never shrink, so early channels must leave room for more.
+   */
+  private static final int LOCKABLE_SHARE = 32;
 
   private QueueSizing() {}
 
@@ -18,7 +21,7 @@ final class QueueSizing {
     return new Sizes(settings.controlDepth, FRAME_BYTES, settings.chunkDepth, settings.chunkBytes);
   }
 
-  static Sizes fit(Sizes wanted, DeviceLimits limits, int remoteNics) {
+  static Sizes fit(Sizes wanted, DeviceLimits limits, int remoteNics, int channels) {
     // Each cell has two queue pairs with two queues each, and all share one completion queue.
     int depth = Math.min(limits.maxQueueDepth(), limits.maxCompletions() / (4 * remoteNics));
     if (depth < Limits.MIN_FRAMES || limits.maxMessageBytes() < Limits.MIN_FRAME_BYTES) {
@@ -30,7 +33,7 @@ final class QueueSizing {
     Sizes sizes =
         wanted.min(
             new Sizes(depth, limits.maxMessageBytes() & -8, depth, limits.maxMessageBytes()));
-    while (controlBytes(sizes) > limits.lockableBytes() / LOCKABLE_SHARE
+    while (controlBytes(sizes) > limits.lockableBytes() / LOCKABLE_SHARE / Math.max(1, channels)
         && !smaller(sizes).equals(sizes)) {
       sizes = smaller(sizes);
     }

@@ -11,7 +11,7 @@ import java.util.concurrent.ConcurrentHashMap;
 /** What all of an actor system's channels share. Thread-safe. */
 final class Services {
   /** Staging takes at most this part of what a device may lock, over all loops. */
-  private static final int LOCKABLE_SHARE = 4;
+  private static final int LOCKABLE_SHARE = 8;
 
   final String systemName;
   final Allocator allocator;
