@@ -1,5 +1,6 @@
 package io.tensorferry.tests.channel;
 
+import static io.tensorferry.actors.Outcome.DECLINED;
 import static io.tensorferry.actors.Outcome.DELIVERED;
 import static io.tensorferry.tests.channel.Rig.LARGE;
 import static io.tensorferry.tests.channel.Rig.SMALL;
@@ -108,6 +109,18 @@ interface BudgetContract extends OnRig {
       Patterns.check(shared, 1);
     }
     link.expectAlive();
+  }
+
+  @Test
+  default void aMessageThatThePoolCannotHoldIsDeclined() {
+    try (Rig limited =
+        new Rig(rig().provider, Rig.nics(rig().provider, 1) + ", tensorferry.pool-limit = 2MiB")) {
+      End server = limited.end();
+      End client = rig().dial(limited.listen(server.ref(), ""), "");
+      client.send(0, 3 << 20);
+      assertThat(client.expectAnswer(0, DECLINED).reason()).contains("pool-limit");
+      new Link(client, server).expectAlive();
+    }
   }
 
   @Test

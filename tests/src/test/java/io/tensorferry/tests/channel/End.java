@@ -10,6 +10,7 @@ import io.tensorferry.actors.Channel.Closed;
 import io.tensorferry.actors.Channel.Command;
 import io.tensorferry.actors.Channel.Established;
 import io.tensorferry.actors.Channel.Event;
+import io.tensorferry.actors.Channel.Offer;
 import io.tensorferry.actors.Channel.Received;
 import io.tensorferry.actors.Channel.Returned;
 import io.tensorferry.actors.Channel.StateChanged;
@@ -36,6 +37,12 @@ final class End extends Inbox<Event> {
   End(Rig rig) {
     super(rig);
     this.rig = rig;
+  }
+
+  @Override
+  boolean cannotCome(Class<?> type) {
+    return List.of(Established.class, Offer.class, Received.class).contains(type)
+        && !all(Closed.class).isEmpty();
   }
 
   ActorRef<Command> channel() {

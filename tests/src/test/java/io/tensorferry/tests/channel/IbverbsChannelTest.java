@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Set;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
@@ -19,6 +20,17 @@ import org.junit.jupiter.api.Test;
 class IbverbsChannelTest extends ChannelSuite {
   IbverbsChannelTest() {
     super("ibverbs");
+  }
+
+  /** Under `ulimit -l 8192`, tensors have by then taken all the locked memory that they may. */
+  @Test
+  void lockedMemoryLastsForManyChannels() {
+    Link first = rig().open();
+    for (int i = 0; i < 8; i++) {
+      first.client().send(i, 1 << 20);
+      first.server().hold(i, 1 << 20);
+    }
+    Stream.generate(rig()::open).limit(15).toList().forEach(Link::expectAlive);
   }
 
   @Test

@@ -81,6 +81,11 @@ class Inbox<T> {
     return history.stream().filter(type::isInstance).map(type::cast).toList();
   }
 
+  /** Lets a failing test end early. Called with the lock held. */
+  boolean cannotCome(Class<?> type) {
+    return false;
+  }
+
   private synchronized void add(T message) {
     history.add(message);
     untaken.add(message);
@@ -96,7 +101,7 @@ class Inbox<T> {
         }
       }
       long leftNs = deadlineNs - System.nanoTime();
-      if (leftNs <= 0) {
+      if (leftNs <= 0 || cannotCome(type)) {
         return Optional.empty();
       }
       try {
