@@ -168,19 +168,24 @@ interface HandlerContract extends OnRig {
       server.send(0, LARGE);
       survivor = client.hold(0, LARGE).message();
       server.expectAnswer(0, DELIVERED);
+      assertThat(libraryThreadsSince(before)).isNotEmpty();
     } finally {
       guest.terminate();
     }
-    // Akka's own threads end a little later. The shared system starts some of its own meanwhile.
-    assertThat(Thread.getAllStackTraces().keySet())
-        .filteredOn(thread -> !before.contains(thread))
-        .extracting(Thread::getName)
-        .filteredOn(name -> !name.startsWith(rig().system.name() + "-"))
-        .noneMatch(name -> name.contains("tensorferry"));
+    assertThat(libraryThreadsSince(before)).isEmpty();
     assertThat(server.first(Closed.class).reason().kind()).isIn(Kind.PEER_CLOSED, Kind.PEER_LOST);
     try (survivor) {
       Patterns.check(survivor, 0);
     }
+  }
+
+  /** Leaves out those of the shared actor system, which may start some at any time. */
+  private List<String> libraryThreadsSince(Set<Thread> before) {
+    return Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> !before.contains(thread))
+        .map(Thread::getName)
+        .filter(name -> name.contains("tensorferry") && !name.startsWith(rig().system.name() + "-"))
+        .toList();
   }
 
   private ActorRef<Event> spawn(boolean adapted, Behavior<Object> behavior) {

@@ -7,9 +7,11 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 
 /** A second JVM that runs {@link PeerMain}. */
 final class PeerProcess implements AutoCloseable {
@@ -44,7 +46,7 @@ final class PeerProcess implements AutoCloseable {
     return process.isAlive();
   }
 
-  /** Sends SIGSTOP. */
+  /** Sends SIGSTOP, and waits until it has reached every thread. */
   void freeze() {
     try {
       assertThat(
@@ -56,6 +58,20 @@ final class PeerProcess implements AutoCloseable {
           .isZero();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
+    }
+    Rig.awaitTrue(() -> "the peer did not stop", this::isStopped);
+  }
+
+  private boolean isStopped() {
+    try (Stream<Path> threads = Files.list(Path.of("/proc/" + process.pid() + "/task"))) {
+      for (Path thread : threads.toList()) {
+        if (!Files.readString(thread.resolve("status")).contains("(stopped)")) {
+          return false;
+        }
+      }
+      return true;
+    } catch (IOException e) {
+      return false; // A thread ended during the look.
     }
   }
 
