@@ -46,6 +46,7 @@ public final class Main {
   private Main() {}
 
   public static void main(String[] arguments) {
+    Runtime.getRuntime().addShutdownHook(new Thread(Terminal::endStatus, "terminal"));
     SecondProcess.followParent();
     System.exit(new Main().run(arguments));
   }

@@ -20,7 +20,12 @@ final class Scratch implements AutoCloseable {
 
   private Scratch(Path path) {
     this.path = path;
-    Runtime.getRuntime().addShutdownHook(new Thread(this::close, "scratch"));
+    try {
+      Runtime.getRuntime().addShutdownHook(new Thread(this::close, "scratch"));
+    } catch (IllegalStateException exiting) {
+      close();
+      throw exiting;
+    }
   }
 
   static Scratch create() {

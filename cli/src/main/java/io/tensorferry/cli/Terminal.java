@@ -13,6 +13,7 @@ final class Terminal {
   private static final String ERASE_LINE = "\r\033[K";
 
   private static boolean statusShown;
+  private static boolean exiting;
 
   private Terminal() {}
 
@@ -32,6 +33,9 @@ final class Terminal {
    * Shows a line that the next output replaces. Only for a {@linkplain #isInteractive terminal}.
    */
   static synchronized void status(String line) {
+    if (exiting) {
+      return;
+    }
     statusShown = true;
     // With wrapping off, or a narrow terminal would scroll at every update.
     System.err.print(ERASE_LINE + "\033[?7l" + printable(line) + "\033[?7h");
@@ -77,6 +81,12 @@ final class Terminal {
     StringBuilder line = new StringBuilder();
     text.codePoints().limit(MAX_LINE_CHARS).forEach(point -> append(line, point));
     return text.codePointCount(0, text.length()) > MAX_LINE_CHARS ? line + "..." : line.toString();
+  }
+
+  /** For the JVM's exit, or Ctrl-C would leave the shell's prompt at the end of a progress bar. */
+  static synchronized void endStatus() {
+    exiting = true;
+    clearStatus();
   }
 
   private static void append(StringBuilder line, int point) {
