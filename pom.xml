@@ -21,6 +21,7 @@
     <module>actors</module>
     <module>cli</module>
     <module>examples</module>
+    <module>benchmarks</module>
     <module>tests</module>
   </modules>
 

@@ -1,0 +1,53 @@
+package io.tensorferry.benchmarks;
+
+import com.sun.management.OperatingSystemMXBean;
+import com.sun.management.ThreadMXBean;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryUsage;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.stream.Stream;
+
+/** What a process has used so far. */
+enum Usage {
+  CPU_NS,
+  /** Heap bytes that the live threads have allocated. */
+  ALLOCATED,
+  /** Resident memory, shared pages included, with only the live part of the heap. */
+  MEMORY,
+  /** The most resident memory outside the heap so far, and the live part of the heap now. */
+  PEAK_MEMORY;
+
+  long ofThisProcess() {
+    return switch (this) {
+      case CPU_NS ->
+          ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
+      case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
+      case MEMORY -> resident("VmRSS:");
+      case PEAK_MEMORY -> resident("VmHWM:");
+    };
+  }
+
+  private static long allocated(ThreadMXBean threads) {
+    return Arrays.stream(threads.getThreadAllocatedBytes(threads.getAllThreadIds()))
+        .filter(bytes -> bytes > 0)
+        .sum();
+  }
+
+  // The heap has a fixed size and is touched at launch, so all of it is resident.
+  private static long resident(String field) {
+    System.gc();
+    MemoryUsage heap = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage();
+    try (Stream<String> lines = Files.lines(Path.of("/proc/self/status"))) {
+      String line = lines.filter(each -> each.startsWith(field)).findFirst().orElseThrow();
+      return Long.parseLong(line.replaceAll("\\D", "")) * Load.KIB
+          - heap.getCommitted()
+          + heap.getUsed();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}
