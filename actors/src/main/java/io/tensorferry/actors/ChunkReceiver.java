@@ -4,6 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.verbs.internal.ScatterList;
 import java.util.ArrayDeque;
 import java.util.List;
@@ -11,9 +13,14 @@ import java.util.function.Consumer;
 
 /** Cuts admitted messages into chunks, stripes those over the matrix, and checks what arrives. */
 final class ChunkReceiver {
+  /** Far more than an honest peer's queues and buffers can hold. */
+  private static final int MAX_PUSHED = 1 << 14;
+
   final ChunkPlanner planner;
 
   private final Matrix matrix;
+  private final Allocator allocator;
+  private final ArrayDeque<Incoming> pushed = new ArrayDeque<>();
   private final ArrayDeque<Incoming> ungranted = new ArrayDeque<>();
 
   /** Chunks whose receive is posted but whose grant has yet to go in a frame. */
@@ -21,8 +28,10 @@ final class ChunkReceiver {
 
   private int nextNumber;
   private int nextPair;
+  private int posted;
 
-  ChunkReceiver(Matrix matrix, Runnable wake) {
+  ChunkReceiver(Matrix matrix, Allocator allocator, Runnable wake) {
+    this.allocator = allocator;
     this.matrix = matrix;
     planner = new ChunkPlanner(matrix, false, wake);
   }
@@ -31,10 +40,28 @@ final class ChunkReceiver {
     ungranted.addLast(message);
   }
 
+  /**
+   * The peer sends this message whole without waiting, so it gets a receive whatever becomes of it.
+   */
+  void expectPush(Incoming message) {
+    long bytes = message.descriptor.payloadBytes();
+    if (!matrix.controlPair().bulk().holdsEarlySends()
+        || bytes == 0
+        || bytes > matrix.sizes().chunkBytes()
+        || pushed.size() == MAX_PUSHED) {
+      throw new ProtocolException("it pushed a message that needs a grant");
+    }
+    message.pushed = true;
+    pushed.addLast(message);
+  }
+
   /** Posts receives while any pair has room. Must come before {@link #writeGrants}. */
   void postReceives() {
-    int before = untold.size();
-    while (!ungranted.isEmpty()) {
+    int before = posted;
+    while (!pushed.isEmpty() && postPushed(pushed.getFirst())) {
+      pushed.removeFirst();
+    }
+    while (pushed.isEmpty() && !ungranted.isEmpty()) {
       Incoming message = ungranted.getFirst();
       if (message.isOver() || message.grantedBytes == message.descriptor.payloadBytes()) {
         ungranted.removeFirst();
@@ -43,8 +70,8 @@ final class ChunkReceiver {
       }
     }
     planner.endRound();
-    if (untold.size() > before) {
-      matrix.usablePairs().forEach(pair -> pair.bulk().submit());
+    if (posted != before) {
+      matrix.submitChunks();
     }
   }
 
@@ -91,11 +118,27 @@ final class ChunkReceiver {
       pair.receiving.forEach(chunk -> onChunkDone.accept(finish(chunk)));
       pair.receiving.clear();
     }
+    pushed.forEach(onChunkDone);
+  }
+
+  private boolean postPushed(Incoming message) {
+    Pair pair = matrix.controlPair();
+    if (isFull(pair)) {
+      return false;
+    }
+    int bytes = (int) message.descriptor.payloadBytes();
+    if (message.parked == null && message.stage != Incoming.Stage.RECEIVING) {
+      message.parked = allocator.allocate(bytes);
+      message.segments = new Segments(message.parked, bytes);
+    }
+    boolean done = post(new Chunk<>(message, (int) message.number, pair, 0, bytes));
+    pair.told += done ? 1 : 0;
+    return done;
   }
 
   private boolean postNext(Incoming message) {
     Pair pair = leastBusyPair();
-    if (pair.receiving.size() >= matrix.sizes().chunks()) {
+    if (isFull(pair)) {
       return false;
     }
     int bytes =
@@ -103,18 +146,30 @@ final class ChunkReceiver {
             Math.min(
                 message.maxChunkBytes, message.descriptor.payloadBytes() - message.grantedBytes);
     Chunk<Incoming> chunk = new Chunk<>(message, nextNumber, pair, message.grantedBytes, bytes);
-    ScatterList target = planner.plan(chunk, requireNonNull(message.segments));
+    if (!post(chunk)) {
+      return false;
+    }
+    untold.addLast(chunk);
+    message.grantedBytes += bytes;
+    nextNumber++;
+    nextPair = (nextPair + 1) % matrix.usablePairs().size();
+    return true;
+  }
+
+  private boolean post(Chunk<Incoming> chunk) {
+    ScatterList target = planner.plan(chunk, requireNonNull(chunk.message.segments));
     if (target == null) {
       return false;
     }
-    pair.receiving.addLast(chunk);
-    untold.addLast(chunk);
-    message.grantedBytes += bytes;
-    message.openUses++;
-    nextNumber++;
-    nextPair = (nextPair + 1) % matrix.usablePairs().size();
-    pair.bulk().postReceive(pair.workId(Pair.CHUNK_RECEIVE), target);
+    chunk.pair.receiving.addLast(chunk);
+    chunk.message.openUses++;
+    posted++;
+    chunk.pair.bulk().postReceive(chunk.pair.workId(Pair.CHUNK_RECEIVE), target);
     return true;
+  }
+
+  private boolean isFull(Pair pair) {
+    return pair.receiving.size() >= matrix.sizes().chunks();
   }
 
   // So a slow pair gets less. Ties go round, so that short messages use every pair too.

@@ -21,6 +21,7 @@ final class ChunkSender {
   private final Consumer<Outgoing> onChunkDone;
   private int unposted;
   private int inFlight;
+  private boolean unsubmitted;
 
   ChunkSender(Matrix matrix, Runnable wake, Consumer<Outgoing> onChunkDone) {
     this.matrix = matrix;
@@ -47,21 +48,41 @@ final class ChunkSender {
       throw new ProtocolException(
           "it asked for a chunk outside its message, its queue or the matrix");
     }
-    pair.granted.addLast(new Chunk<>(message, number, pair, offset, bytes));
-    message.openChunks++;
-    unposted++;
+    add(new Chunk<>(message, number, pair, offset, bytes));
+  }
+
+  /** Whether a message could go now as one chunk that needs no grant. */
+  boolean canPush(Segments segments, long bytes) {
+    Pair pair = matrix.controlPair();
+    // With more pairs, striping gains more than a round trip costs.
+    return matrix.usablePairs().size() == 1
+        && pair.bulk().holdsEarlySends()
+        && pair.granted.size() < matrix.sizes().chunks()
+        && bytes <= planner.maxChunkBytes(segments);
+  }
+
+  void push(Outgoing message) {
+    add(new Chunk<>(message, (int) message.number, matrix.controlPair(), 0, (int) message.bytes));
   }
 
   /** Posts what the queues take, and returns how many chunks that was. */
-  int flush() {
+  int postChunks() {
     int before = unposted;
     if (unposted > 0) {
       for (Pair pair : matrix.usablePairs()) {
-        flush(pair);
+        post(pair);
       }
     }
     planner.endRound();
+    unsubmitted |= unposted < before;
     return before - unposted;
+  }
+
+  void submit() {
+    if (unsubmitted) {
+      unsubmitted = false;
+      matrix.submitChunks();
+    }
   }
 
   void onSent(Pair pair) {
@@ -80,8 +101,13 @@ final class ChunkSender {
     }
   }
 
-  private void flush(Pair pair) {
-    int before = unposted;
+  private void add(Chunk<Outgoing> chunk) {
+    chunk.pair.granted.addLast(chunk);
+    chunk.message.openChunks++;
+    unposted++;
+  }
+
+  private void post(Pair pair) {
     long stagedBytes = 0;
     while (!pair.granted.isEmpty() && pair.sending.size() < matrix.sizes().chunks()) {
       if (stagedBytes >= STAGED_BYTES_PER_TURN) {
@@ -105,9 +131,6 @@ final class ChunkSender {
       pair.sending.addLast(pair.granted.removeFirst());
       unposted--;
       inFlight++;
-    }
-    if (unposted < before) {
-      pair.bulk().submit();
     }
   }
 

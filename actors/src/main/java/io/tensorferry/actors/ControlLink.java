@@ -105,8 +105,8 @@ final class ControlLink {
     receiveSlot = nextSlot(receiveSlot);
   }
 
-  /** Sends frames while there is something to say and credit to say it. Returns how many. */
-  int flush(Author author) {
+  /** Posts frames while there is something to say and credit to say it. Returns how many. */
+  int postFrames(Author author) {
     long before = sent;
     while (peerReady && sent - sendsCompleted < frames) {
       long credits = frames - (sent - acknowledged);
@@ -129,11 +129,14 @@ final class ControlLink {
       sent++;
       unsubmitted = true;
     }
+    return (int) (sent - before);
+  }
+
+  void submit() {
     if (unsubmitted) {
       unsubmitted = false;
       queuePair.submit();
     }
-    return (int) (sent - before);
   }
 
   private void postReceive(int slot) {

@@ -98,10 +98,12 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     if (broken || heardGoodbye) {
       return 0;
     }
-    if (!saidGoodbye) {
-      chunkReceiver.postReceives();
-    }
-    return control.flush(this) + chunkSender.flush();
+    chunkReceiver.postReceives();
+    int posted = control.postFrames(this) + chunkSender.postChunks();
+    // Everything is posted first, so that tcp writes a frame and its pushed chunk in one call.
+    control.submit();
+    chunkSender.submit();
+    return posted;
   }
 
   // Grants and verdicts go first, so that they never wait behind this end's own data.
@@ -138,6 +140,11 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   @Override
   public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
     inbound.onAnnounce(descriptor, windowCost, maxChunkBytes);
+  }
+
+  @Override
+  public void onPush(Descriptor descriptor, long windowCost) {
+    inbound.onPush(descriptor, windowCost);
   }
 
   @Override

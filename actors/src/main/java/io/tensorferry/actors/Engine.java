@@ -89,8 +89,10 @@ final class Engine {
             this::newBackgroundThread);
     background.allowCoreThreadTimeOut(true);
     tcp = new TcpProvider(settings.count("tcp.nics", 1, Limits.MAX_NICS));
-    List<Provider> providers = List.of(shm(settings), ibverbs(settings, background), tcp);
-    Allocator allocator = new Allocator(settings.bytes("pool-limit", 0, Long.MAX_VALUE), LOG::warn);
+    ShmProvider shm = shm(settings);
+    List<Provider> providers = List.of(shm, ibverbs(settings, background), tcp);
+    Allocator allocator =
+        new Allocator(settings.bytes("pool-limit", 0, Long.MAX_VALUE), LOG::warn, shm::allocate);
     services =
         new Services(
             system.name(),
@@ -270,10 +272,11 @@ final class Engine {
     return thread;
   }
 
-  private static Provider shm(SettingsReader settings) {
+  private static ShmProvider shm(SettingsReader settings) {
     return new ShmProvider(
         settings.count("shm.nics", 1, 16),
-        (int) settings.bytes("shm.ring-size", 4 << 10, 64 << 20));
+        (int) settings.bytes("shm.ring-size", 4 << 10, 64 << 20),
+        settings.flag("shm.share-pool"));
   }
 
   private static Provider ibverbs(SettingsReader settings, Executor background) {

@@ -59,7 +59,7 @@ final class Inbound {
   }
 
   ChunkReceiver attach(Matrix matrix) {
-    chunks = new ChunkReceiver(matrix, context::wake);
+    chunks = new ChunkReceiver(matrix, allocator, context::wake);
     return chunks;
   }
 
@@ -82,7 +82,7 @@ final class Inbound {
     Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, confirm);
     message.inlineAddress = address;
     arrive(message);
-    if (message.inlineAddress != 0 && !stopped) {
+    if (message.inlineAddress != 0 && !message.isOver()) {
       message.parked = allocator.allocate(descriptor.payloadBytes());
       message.inlineAddress = message.parked.address();
       RawMemory.copy(address, message.inlineAddress, descriptor.payloadBytes());
@@ -99,11 +99,22 @@ final class Inbound {
     arrive(message);
   }
 
+  void onPush(Descriptor descriptor, long windowCost) {
+    Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, true);
+    requireNonNull(chunks).expectPush(message);
+    arrive(message);
+  }
+
   void onChunk(Pair pair, int bytes, int number) {
     Incoming message = requireNonNull(chunks).onReceived(pair, bytes, number);
     progress++;
     if (bytes == 0) {
       drop(message, true, CANCELLED_BY_SENDER);
+    } else if (message.parked != null && !message.isOver()) {
+      message.inlineAddress = message.parked.address();
+      if (message.target != null) {
+        receiveInto(message, message.target);
+      }
     } else if (message.stage == Stage.RECEIVING
         && message.receivedBytes == message.descriptor.payloadBytes()) {
       message.stage = Stage.COMPLETE;
@@ -191,10 +202,11 @@ final class Inbound {
 
   private void arrive(Incoming message) {
     settlement.arrived(message.windowCost);
+    unsettled.add(message);
     if (stopped) {
+      message.stage = Stage.DROPPED;
       return;
     }
-    unsettled.add(message);
     if (refusal != null) {
       drop(message, false, refusal);
     } else if (mode == ReceiveMode.POOL) {
@@ -302,7 +314,7 @@ final class Inbound {
     budget.refund(charge);
     // A small message's sender may already have been told SENT, so going on would leave a silent
     // gap.
-    if (message.inlineAddress != 0 && mode == ReceiveMode.POOL) {
+    if (message.inlineAddress != 0 && !message.pushed && mode == ReceiveMode.POOL) {
       throw failure;
     }
     drop(message, false, "the receiver is out of memory: " + failure.getMessage());
@@ -316,12 +328,20 @@ final class Inbound {
       message.stage = Stage.COMPLETE;
       return;
     }
-    ChunkReceiver receiver = requireNonNull(chunks);
-    message.segments = new Segments(target);
-    message.maxChunkBytes =
-        Math.min(message.maxChunkBytes, receiver.planner.maxChunkBytes(message.segments));
     message.stage = Stage.RECEIVING;
-    Runnable registration = receiver.planner.registration(message.segments);
+    if (message.parked == null) {
+      message.segments = new Segments(target);
+    }
+    if (!message.pushed) {
+      startGrants(message, requireNonNull(message.segments));
+    }
+  }
+
+  private void startGrants(Incoming message, Segments segments) {
+    ChunkReceiver receiver = requireNonNull(chunks);
+    message.maxChunkBytes =
+        Math.min(message.maxChunkBytes, receiver.planner.maxChunkBytes(segments));
+    Runnable registration = receiver.planner.registration(segments);
     if (registration == null) {
       receiver.receive(message);
       return;
@@ -352,7 +372,6 @@ final class Inbound {
     message.stage = Stage.DROPPED;
     message.dropReason = Text.reason(reason);
     message.timer.cancel();
-    message.forgetInlineBytes();
     settlement.declined(message.number, cancelledBySender, message.dropReason);
     giveBackIfDropped(message);
   }
@@ -362,6 +381,7 @@ final class Inbound {
     if (message.stage != Stage.DROPPED || message.openUses > 0) {
       return;
     }
+    message.forgetInlineBytes();
     Supply supply = message.supply;
     if (message.target != null && (supply == null || supply.memory == null)) {
       message.target.release();

@@ -32,11 +32,16 @@ final class Incoming {
   @Nullable Payload target;
   String dropReason = "";
 
-  /** Where a small message's bytes are, until they are copied to the target. Otherwise 0. */
+  /**
+   * Where a small or parked message's bytes are, until they are copied to the target. Otherwise 0.
+   */
   long inlineAddress;
 
-  /** Holds those bytes if they cannot be delivered while their frame is read. */
+  /** Holds a small or pushed message that arrives before it has a target. */
   @Nullable Storage parked;
+
+  /** Whether its one chunk comes without a grant. */
+  boolean pushed;
 
   int maxChunkBytes;
   @Nullable Segments segments;

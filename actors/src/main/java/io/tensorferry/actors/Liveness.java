@@ -27,6 +27,7 @@ final class Liveness {
   private final Watch device = new Watch();
   private final Watch sending = new Watch();
   private final Watch receiving = new Watch();
+  private long completedAtLastTick;
   private Loop.Timer timer = Loop.Timer.NONE;
 
   Liveness(Session session, DataPath dataPath, int peerHeartbeatMs) {
@@ -59,6 +60,11 @@ final class Liveness {
   private void tick() {
     start();
     link.send(new BootstrapMessage.Heartbeat());
+    long completed = dataPath.sendsCompleted() + dataPath.receivesCompleted();
+    if (completed == completedAtLastTick) {
+      session.handshake().matrix.trim();
+    }
+    completedAtLastTick = completed;
     // Silence starts up to one tick before the first tick that sees none.
     long limitMs = Math.max(2 * tickMs, context.settings.peerTimeout.toMillis() - tickMs);
     if (peer.passes(true, link.heard() + dataPath.receivesCompleted(), limitMs)) {

@@ -225,6 +225,17 @@ final class Matrix extends Source implements CompletionHandler {
     return maxScatter;
   }
 
+  void submitChunks() {
+    for (int i = 0; i < usablePairs.size(); i++) {
+      usablePairs.get(i).bulk().submit();
+    }
+  }
+
+  /** Gives back memory that an idle channel does not need. */
+  void trim() {
+    requireNonNull(fabric).trim();
+  }
+
   void drive(Driver next) {
     driver = next;
     wake();

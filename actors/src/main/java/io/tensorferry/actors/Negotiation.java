@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
 import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
 import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
+import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
@@ -136,9 +137,12 @@ final class Negotiation {
 
   private Terms terms(List<String> providers) {
     ChannelSettings settings = context.settings;
+    // An offer is answered later, so a pushed message would always need a second copy.
+    List<String> features =
+        settings.receiveMode == ReceiveMode.OFFERS ? List.of() : List.of(Frames.PUSH_FEATURE);
     return new Terms(
         context.services.systemName,
-        List.of(),
+        features,
         providers,
         settings.metadata,
         settings.windowBytes,

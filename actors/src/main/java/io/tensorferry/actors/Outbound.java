@@ -33,6 +33,10 @@ final class Outbound {
   private int maxInlineBytes;
   private long peerWindowBytes;
   private boolean peerDeclines;
+  private boolean peerTakesPushes;
+
+  /** The last message that needs grants. Until it is settled, one may cross a push. */
+  private long lastAnnounced = -1;
 
   /** The queue's length, less the cancelled sends that are still in it. */
   private int queued;
@@ -54,6 +58,7 @@ final class Outbound {
     maxInlineBytes = Frames.maxInlineBytes(matrix.sizes().frameBytes());
     peerWindowBytes = peer.windowBytes();
     peerDeclines = peer.declines();
+    peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
     chunks = new ChunkSender(matrix, context::wake, this::onChunkDone);
     return chunks;
   }
@@ -230,6 +235,7 @@ final class Outbound {
       return false;
     }
     boolean needsVerdict = !inline || (send.replyTo != null && (send.confirm || peerDeclines));
+    boolean pushed = !inline && canPush(send);
     if (inline) {
       int offset = frame.inline((int) send.bytes, needsVerdict);
       if (offset < 0) {
@@ -237,8 +243,10 @@ final class Outbound {
       }
       payload.copyTo(bufferAddress + offset);
       send.releaseMemory();
-    } else if (!frame.announce(
-        requireNonNull(chunks).planner.maxChunkBytes(requireNonNull(send.segments)))) {
+    } else if (pushed
+        ? !frame.push()
+        : !frame.announce(
+            requireNonNull(chunks).planner.maxChunkBytes(requireNonNull(send.segments)))) {
       return false;
     }
     queue.removeFirst();
@@ -246,13 +254,25 @@ final class Outbound {
     send.number = unsettled.end();
     unsettled.add(send);
     send.windowCost =
-        Frames.windowCost(payload.descriptor().encodedBytes(), inline ? send.bytes : 0);
+        Frames.windowCost(payload.descriptor().encodedBytes(), inline || pushed ? send.bytes : 0);
     windowUsed += send.windowCost;
+    if (pushed) {
+      requireNonNull(chunks).push(send);
+    } else if (!inline) {
+      lastAnnounced = send.number;
+    }
     setAwaited(send, needsVerdict);
     if (!needsVerdict && send.replyTo != null) {
       answer(send, Outcome.SENT, "");
     }
     return true;
+  }
+
+  private boolean canPush(Outgoing send) {
+    return peerTakesPushes
+        && lastAnnounced < unsettled.first()
+        && windowUsed + send.bytes <= peerWindowBytes
+        && requireNonNull(chunks).canPush(requireNonNull(send.segments), send.bytes);
   }
 
   /** Says whether a large send's memory is ready for the devices. */

@@ -28,6 +28,10 @@ final class SettingsReader {
     return within(key, get(key, config::getBytes), min, max);
   }
 
+  boolean flag(String key) {
+    return get(key, config::getBoolean);
+  }
+
   Duration duration(String key) {
     return duration(key, Duration.ofMillis(1));
   }

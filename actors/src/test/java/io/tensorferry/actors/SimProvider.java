@@ -36,6 +36,7 @@ final class SimProvider implements Provider {
   boolean registers;
 
   boolean refusesTensors;
+  boolean holdsEarlySends;
   int openFabrics;
   int openRegions;
   int cachedRegions;

@@ -27,6 +27,7 @@ final class SimQueuePair implements QueuePair {
   private final SimLine back;
   private final ArrayDeque<Request> unsubmitted = new ArrayDeque<>();
   private final ArrayDeque<Request> sends = new ArrayDeque<>();
+  private final ArrayDeque<Request> arrived = new ArrayDeque<>();
   private final ArrayDeque<Request> receives = new ArrayDeque<>();
   private QueuePairState state = QueuePairState.RESET;
   private SimQueuePair peer;
@@ -55,6 +56,11 @@ final class SimQueuePair implements QueuePair {
   public QueuePairAddress address() {
     return new QueuePairAddress(
         0, new byte[16], number, 0, 4096, provider.limits.maxMessageBytes(), new byte[0]);
+  }
+
+  @Override
+  public boolean holdsEarlySends() {
+    return provider.holdsEarlySends && !spec.control();
   }
 
   @Override
@@ -106,10 +112,23 @@ final class SimQueuePair implements QueuePair {
     if (state == QueuePairState.ERR) {
       toError();
     }
+    if (peer != null && peer.peer == this) {
+      peer.deliverArrived();
+    }
     while (!unsubmitted.isEmpty()) {
       Request send = unsubmitted.removeFirst();
       sends.add(send);
-      out.carry(() -> arrive(send));
+      out.carry(
+          () -> {
+            arrived.add(send);
+            deliverArrived();
+          });
+    }
+  }
+
+  private void deliverArrived() {
+    while (!arrived.isEmpty() && !(holdsEarlySends() && peer.receives.isEmpty())) {
+      arrive(arrived.removeFirst());
     }
   }
 

@@ -56,8 +56,9 @@ class SimulationTest {
   private static SimPair run(long seed, boolean corrupt) {
     SimPair pair = new SimPair(seed);
     Random random = pair.world.random;
+    boolean software = random.nextBoolean();
     for (SimEnd end : pair.world.ends) {
-      configure(end, random);
+      configure(end, random, software);
       end.onEvent = event -> react(pair.world, end, event, corrupt);
       end.provider().tamperWithFrames =
           frame -> {
@@ -88,10 +89,11 @@ class SimulationTest {
     return pair;
   }
 
-  private static void configure(SimEnd end, Random random) {
+  private static void configure(SimEnd end, Random random, boolean software) {
     SimProvider provider = end.provider();
-    provider.nics = 1 + random.nextInt(3);
-    provider.registers = random.nextBoolean();
+    provider.holdsEarlySends = software;
+    provider.nics = software ? 1 : 1 + random.nextInt(3);
+    provider.registers = !software && random.nextBoolean();
     provider.refusesTensors = random.nextBoolean();
     provider.limits =
         new DeviceLimits(

@@ -24,6 +24,8 @@ public final class FrameReader {
 
     void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes);
 
+    void onPush(Descriptor descriptor, long windowCost);
+
     void onReady(long message, long offset, int bytes, int chunk, int senderNic, int receiverNic);
 
     void onDeclined(long message, boolean cancelledBySender, String reason);
@@ -85,6 +87,8 @@ public final class FrameReader {
         checkLength(length, Integer.BYTES);
         handler.onAnnounce(current(), Frames.windowCost(descriptorBytes, 0), buffer.getInt(body));
       }
+      case Frames.PUSH ->
+          handler.onPush(current(), Frames.windowCost(descriptorBytes, current().payloadBytes()));
       case Frames.READY -> {
         checkLength(length, Frames.READY_BYTES);
         handler.onReady(

@@ -91,6 +91,10 @@ public final class FrameWriter {
     return body >= 0;
   }
 
+  public boolean push() {
+    return record(Frames.PUSH, false, 0) >= 0;
+  }
+
   public boolean confirmAll() {
     return record(Frames.CONFIRM_ALL, false, 0) >= 0;
   }

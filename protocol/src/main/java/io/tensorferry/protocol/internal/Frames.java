@@ -12,6 +12,9 @@ public final class Frames {
   public static final int HEADER_BYTES = 16;
   public static final int RECORD_HEADER_BYTES = 8;
 
+  /** The feature by which an end says that it takes PUSH records. */
+  public static final String PUSH_FEATURE = "push";
+
   static final int NUMBER_OFFSET = 0;
   static final int RECEIVED_OFFSET = 4;
   static final int SETTLED_OFFSET = 8;
@@ -24,6 +27,7 @@ public final class Frames {
   static final int CANCEL = 6;
   static final int CONFIRM_ALL = 7;
   static final int GOODBYE = 8;
+  static final int PUSH = 9;
 
   /** The one flag so far: "last" on a descriptor, "confirm" inline, "cancelled" when declined. */
   static final int FLAG = 1;
@@ -41,8 +45,8 @@ public final class Frames {
   }
 
   /** What a message takes from the receiver's window until it is settled. */
-  public static long windowCost(int descriptorBytes, long inlineBytes) {
-    return inlineBytes + descriptorBytes + MESSAGE_COST;
+  public static long windowCost(int descriptorBytes, long ungrantedBytes) {
+    return ungrantedBytes + descriptorBytes + MESSAGE_COST;
   }
 
   static int padded(int bytes) {

@@ -23,9 +23,18 @@ public final class Allocator implements AutoCloseable {
   /** The default limit is never below this, and is not looked up until the pool passes it. */
   private static final long MIN_DEFAULT_LIMIT_BYTES = 256 << 20;
 
+  /** Blocks up to this size travel inside frames, so sharing them would gain nothing. */
+  private static final long MAX_PRIVATE_BYTES = 4096;
+
+  /** Another place to get slabs from. */
+  public interface SlabSource {
+    @Nullable Memory allocate(long bytes);
+  }
+
   private final ReferenceQueue<Storage> leaks = new ReferenceQueue<>();
   private final SizeClass[] classes = new SizeClass[classOf(2 * Limits.MAX_MESSAGE_BYTES) + 1];
   private final Consumer<String> leakReporter;
+  private final SlabSource shareable;
 
   /** Memory that is being mapped, and so is in no class yet. */
   private final AtomicLong growingBytes = new AtomicLong();
@@ -35,6 +44,14 @@ public final class Allocator implements AutoCloseable {
 
   /** A {@code limitBytes} of 0 means the machine's or container's memory less the heap. */
   public Allocator(long limitBytes, Consumer<String> leakReporter) {
+    this(limitBytes, leakReporter, bytes -> null);
+  }
+
+  /**
+   * {@code shareable} gives slabs that other processes can read, or null for a size that it lacks.
+   */
+  public Allocator(long limitBytes, Consumer<String> leakReporter, SlabSource shareable) {
+    this.shareable = shareable;
     this.limitBytes = limitBytes;
     this.leakReporter = leakReporter;
     Arrays.setAll(classes, index -> new SizeClass(sizeOf(index), leaks));
@@ -137,7 +154,11 @@ public final class Allocator implements AutoCloseable {
                   + ": close tensors, or raise tensorferry.pool-limit");
         }
       }
-      Memory memory = Memory.allocate(sizeClass.slabBytes);
+      Memory memory =
+          sizeClass.blockBytes > MAX_PRIVATE_BYTES ? shareable.allocate(sizeClass.slabBytes) : null;
+      if (memory == null) {
+        memory = Memory.allocate(sizeClass.slabBytes);
+      }
       if (touch) {
         memory.prefault(large ? bytes : sizeClass.slabBytes);
       }

@@ -32,6 +32,14 @@ public final class Segments {
     }
   }
 
+  /** The first bytes of one storage. */
+  public Segments(Storage storage, long bytes) {
+    addresses = new long[1];
+    ends = new long[1];
+    memories = new Memory[1];
+    add(storage.memory(), storage.address(), bytes);
+  }
+
   public int count() {
     return count;
   }

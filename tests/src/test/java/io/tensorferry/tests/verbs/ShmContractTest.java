@@ -11,6 +11,6 @@ class ShmContractTest extends ProviderContract {
   protected Provider provider(int nics, boolean dialler) {
     assumeTrue(Mman.AVAILABLE, "shm needs 64-bit Linux and JNA");
     // Unequal, because the two ends of a channel have their own settings.
-    return new ShmProvider(nics, dialler ? 1 << 20 : 64 << 10);
+    return new ShmProvider(nics, dialler ? 1 << 20 : 64 << 10, true);
   }
 }

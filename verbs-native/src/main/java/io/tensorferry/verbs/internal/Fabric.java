@@ -8,6 +8,12 @@ public interface Fabric extends AutoCloseable {
   List<Device> devices();
 
   /**
+   * Gives back memory that an idle channel does not need. It may take both ends two calls. On the
+   * loop.
+   */
+  default void trim() {}
+
+  /**
    * Destroys every queue pair, in whatever state, and then every completion queue. On return
    * nothing touches posted memory any more. Off the loop, while the loop still runs; idempotent.
    */

@@ -10,6 +10,14 @@ public interface QueuePair {
 
   QueuePairAddress address();
 
+  /**
+   * Whether a send that arrives before its receive is posted waits for it. It may hold up the
+   * fabric's other traffic meanwhile, so post the receive at once. The two ends of a pair agree.
+   */
+  default boolean holdsEarlySends() {
+    return false;
+  }
+
   /** RESET to INIT. Off the loop. */
   void toInit();
 

@@ -20,14 +20,17 @@ import org.jspecify.annotations.Nullable;
 public final class Memory {
   private static final long PAGE_BYTES = 4096;
   private static final long HUGE_PAGE_BYTES = 2 << 20;
+  private static final int KEEP = -1;
   private static final int O_RDONLY_CLOEXEC = 0x80000;
 
   private final long address;
   private final long length;
   private final boolean writable;
-  private final boolean anonymous;
 
-  @SuppressWarnings("unused") // Only keeps a wrapped buffer from being freed.
+  /** The advice that gives the pages back to the system, if they are ours to give. */
+  private final int discardAdvice;
+
+  @SuppressWarnings("unused") // Only keeps a wrapped buffer or mapping from being freed.
   private final @Nullable Object source;
 
   private volatile @Nullable Map<Object, Attachment> attachments;
@@ -39,11 +42,11 @@ public final class Memory {
   }
 
   private Memory(
-      long address, long length, boolean writable, boolean anonymous, @Nullable Object source) {
+      long address, long length, boolean writable, int discardAdvice, @Nullable Object source) {
     this.address = address;
     this.length = length;
     this.writable = writable;
-    this.anonymous = anonymous;
+    this.discardAdvice = discardAdvice;
     this.source = source;
   }
 
@@ -73,17 +76,17 @@ public final class Memory {
     // A slice, because another thread could move the position between two reads of it.
     ByteBuffer slice = buffer.slice();
     return new Memory(
-        RawMemory.addressOf(slice), slice.capacity(), !slice.isReadOnly(), false, slice);
+        RawMemory.addressOf(slice), slice.capacity(), !slice.isReadOnly(), KEEP, slice);
   }
 
   /** Wraps memory that the caller keeps valid. */
   public static Memory wrapAddress(long address, long bytes, boolean writable) {
-    return new Memory(address, bytes, writable, false, null);
+    return new Memory(address, bytes, writable, KEEP, null);
   }
 
   /** Takes over a mapping, to be unmapped once the result is unreachable. */
   public static Memory adoptMapping(long address, long bytes, boolean writable) {
-    return unmapWhenUnreachable(new Memory(address, bytes, writable, false, null), address, bytes);
+    return unmapWhenUnreachable(new Memory(address, bytes, writable, KEEP, null), address, bytes);
   }
 
   /** Maps a file's first {@code bytes} read-only. Truncating the file afterwards raises SIGBUS. */
@@ -110,6 +113,23 @@ public final class Memory {
     return adoptMapping(address, bytes, false);
   }
 
+  /**
+   * Lends part of this shared mapping, as if it were {@linkplain #allocate allocated}. {@code
+   * onReclaimed} runs once the part is unreachable and its pages are gone.
+   */
+  public Memory sharedPart(long offset, long bytes, Runnable onReclaimed) {
+    long start = address + Objects.checkFromIndexSize(offset, bytes, length);
+    Memory part = new Memory(start, bytes, writable, Mman.MADV_REMOVE, this);
+    Reclaimer.watch(
+        part,
+        () -> {
+          Mman.madvise(start, bytes, Mman.MADV_REMOVE);
+          Reference.reachabilityFence(this);
+          onReclaimed.run();
+        });
+    return part;
+  }
+
   /** Unmaps every range that the collector has found unreachable. */
   public static void reclaim() {
     Reclaimer.drain();
@@ -133,7 +153,8 @@ public final class Memory {
     // In slices, since one long call would hold the process's address-space lock throughout.
     for (long done = 0; done < bytes; done += 2 * HUGE_PAGE_BYTES) {
       long slice = Math.min(2 * HUGE_PAGE_BYTES, bytes - done);
-      if (!anonymous || Mman.madvise(address + done, slice, Mman.MADV_POPULATE_WRITE) != 0) {
+      if (discardAdvice == KEEP
+          || Mman.madvise(address + done, slice, Mman.MADV_POPULATE_WRITE) != 0) {
         for (long page = 0; page < slice; page += PAGE_BYTES) {
           RawMemory.putByte(address + done + page, (byte) 0);
         }
@@ -175,8 +196,8 @@ public final class Memory {
     if (current != null) {
       detachAll(current);
     }
-    if (anonymous) {
-      Mman.madvise(address, length, Mman.MADV_DONTNEED);
+    if (discardAdvice != KEEP) {
+      Mman.madvise(address, length, discardAdvice);
     }
     Reference.reachabilityFence(this);
   }
@@ -208,7 +229,8 @@ public final class Memory {
     if (huge) {
       Mman.madvise(base, reserved, Mman.MADV_HUGEPAGE);
     }
-    return unmapWhenUnreachable(new Memory(address, bytes, true, true, null), base, reserved);
+    return unmapWhenUnreachable(
+        new Memory(address, bytes, true, Mman.MADV_DONTNEED, null), base, reserved);
   }
 
   private static Memory unmapWhenUnreachable(Memory memory, long base, long bytes) {
@@ -223,7 +245,7 @@ public final class Memory {
     } catch (OutOfMemoryError e) {
       throw refused(bytes, "malloc failed");
     }
-    Memory memory = new Memory(alignUp(base, PAGE_BYTES), bytes, true, false, null);
+    Memory memory = new Memory(alignUp(base, PAGE_BYTES), bytes, true, KEEP, null);
     Reclaimer.watch(memory, () -> RawMemory.free(base));
     return memory;
   }

@@ -12,6 +12,7 @@ public final class Mman {
   public static final int MAP_PRIVATE = 2;
   public static final int MAP_ANONYMOUS = 0x20;
   public static final int MADV_DONTNEED = 4;
+  public static final int MADV_REMOVE = 9;
   public static final int MADV_HUGEPAGE = 14;
   public static final int MADV_POPULATE_WRITE = 23;
   public static final long MAP_FAILED = -1;

@@ -4,6 +4,7 @@ import java.lang.reflect.Field;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.channels.SocketChannel;
 import java.util.Objects;
 import sun.misc.Unsafe;
 
@@ -127,6 +128,16 @@ public final class RawMemory {
   /** Whether the buffer belongs to a memory segment, whose arena can free it under us. */
   static boolean isSegmentView(ByteBuffer direct) {
     return UNSAFE.getObject(direct, BUFFER_SEGMENT) != null;
+  }
+
+  /** A socket's descriptor, which the JDK does not show, or -1 if it is kept some other way. */
+  public static int descriptorOf(SocketChannel socket) {
+    try {
+      return UNSAFE.getInt(
+          socket, UNSAFE.objectFieldOffset(socket.getClass().getDeclaredField("fdVal")));
+    } catch (NoSuchFieldException e) {
+      return -1;
+    }
   }
 
   static long malloc(long bytes) {

@@ -77,5 +77,11 @@ final class Libc {
 
   static native int fstatfs(int fd, long[] result);
 
+  static native int getsockopt(int fd, int level, int option, int[] value, int[] bytes);
+
+  static native int geteuid();
+
+  static native int open(byte[] path, int flags);
+
   private static native int close(int fd);
 }

@@ -30,6 +30,7 @@ final class Link {
   private final Poller poller;
   private final Listener listener;
   private final Rendezvous rendezvous;
+  private final @Nullable Arena arena;
   private final List<ShmQueuePair> pairs = new ArrayList<>();
   private final byte[] bell = new byte[1];
   private final byte[] heard = new byte[64];
@@ -37,6 +38,7 @@ final class Link {
   private byte @Nullable [] peerGid;
   private @Nullable Segment own;
   private @Nullable Segment peer;
+  private @Nullable Segment peerArena;
   private Poller.@Nullable Watch watch;
   private int dialled = Libc.NONE;
   private int accepted = Libc.NONE;
@@ -46,7 +48,8 @@ final class Link {
   private boolean watching;
   private WorkStatus status = WorkStatus.SUCCESS;
 
-  Link(Poller poller, SecureRandom random, Listener listener) {
+  Link(Poller poller, SecureRandom random, @Nullable Arena arena, Listener listener) {
+    this.arena = arena;
     this.poller = poller;
     this.listener = listener;
     this.rendezvous = new Rendezvous(random);
@@ -60,6 +63,21 @@ final class Link {
   /** Why the peer is lost, or SUCCESS while it is not. */
   WorkStatus status() {
     return status;
+  }
+
+  /** Our arena, once the peer has mapped it. */
+  @Nullable Arena arenaThatPeerReads() {
+    return peer != null && RawMemory.getLongVolatile(peer.address() + Layout.READS_PEER_ARENA) != 0
+        ? arena
+        : null;
+  }
+
+  @Nullable Segment peerArena() {
+    return peerArena;
+  }
+
+  void trim() {
+    pairs.forEach(ShmQueuePair::trim);
   }
 
   void add(ShmQueuePair pair) {
@@ -159,6 +177,10 @@ final class Link {
       peer.unmap();
       peer = null;
     }
+    if (peerArena != null) {
+      peerArena.unmap();
+      peerArena = null;
+    }
   }
 
   private void dial(QueuePairAddress address) {
@@ -166,7 +188,7 @@ final class Link {
     int file = Libc.NONE;
     Segment segment = null;
     try {
-      file = Segment.newFile();
+      file = Segment.newFile("tensorferry-shm");
       long firstRing = Layout.firstRingOffset(pairs.size());
       segment =
           Segment.create(file, firstRing + pairs.stream().mapToLong(ShmQueuePair::ringBytes).sum());
@@ -190,6 +212,9 @@ final class Link {
 
   private void layOut(Segment segment, long firstRing) {
     RawMemory.putLong(segment.address() + Layout.PAIR_COUNT, pairs.size());
+    if (arena != null) {
+      arena.advertise(segment);
+    }
     long ringOffset = firstRing;
     for (int i = 0; i < pairs.size(); i++) {
       pairs.get(i).place(segment, Layout.slotOffset(i), ringOffset);
@@ -206,6 +231,9 @@ final class Link {
         file = arrival.file();
         // The peer has as many pairs as we do, which bounds the address space that it can claim.
         peer = Segment.accept(file, (pairs.size() + 1L) * Layout.MAX_RING_BYTES);
+        peerArena = arena == null ? null : PeerArena.open(accepted, peer);
+        RawMemory.putLongRelease(
+            requireNonNull(own).address() + Layout.READS_PEER_ARENA, peerArena == null ? 0 : 1);
         wakePeer(true); // It may have sends that waited for our segment.
       }
     } catch (VerbsException e) {

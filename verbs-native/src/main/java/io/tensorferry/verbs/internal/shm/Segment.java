@@ -16,11 +16,13 @@ record Segment(long address, long bytes) {
   private static final int SEEK_END = 2;
   private static final long TMPFS_MAGIC = 0x01021994;
   private static final int STATFS_WORDS = 16;
-  private static final byte[] NAME = "tensorferry-shm\0".getBytes(StandardCharsets.US_ASCII);
 
   /** Returns an empty memfd, for the caller to close. */
-  static int newFile() {
-    return Libc.checked("memfd_create", Libc.memfd_create(NAME, MFD_CLOEXEC_ALLOW_SEALING));
+  static int newFile(String name) {
+    return Libc.checked(
+        "memfd_create",
+        Libc.memfd_create(
+            (name + "\0").getBytes(StandardCharsets.US_ASCII), MFD_CLOEXEC_ALLOW_SEALING));
   }
 
   /** Sizes, seals and maps a {@link #newFile}. No page is touched. */

@@ -15,6 +15,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /** One channel's queues, and the links that carry them. */
 final class ShmFabric implements Fabric {
@@ -24,6 +25,7 @@ final class ShmFabric implements Fabric {
 
   private final FabricContext context;
   private final SecureRandom random;
+  private final @Nullable Arena arena;
   private final int bulkRingBytes;
   private final List<Device> devices;
 
@@ -34,7 +36,13 @@ final class ShmFabric implements Fabric {
   private final List<Link> links = new ArrayList<>(1);
   private volatile boolean closed;
 
-  ShmFabric(FabricContext context, SecureRandom random, int nics, int bulkRingBytes) {
+  ShmFabric(
+      FabricContext context,
+      SecureRandom random,
+      @Nullable Arena arena,
+      int nics,
+      int bulkRingBytes) {
+    this.arena = arena;
     this.context = context;
     this.random = random;
     this.bulkRingBytes = bulkRingBytes;
@@ -55,6 +63,11 @@ final class ShmFabric implements Fabric {
     }
   }
 
+  @Override
+  public void trim() {
+    links.forEach(Link::trim);
+  }
+
   boolean isClosed() {
     return closed;
   }
@@ -66,7 +79,7 @@ final class ShmFabric implements Fabric {
   }
 
   private void addLink() {
-    links.add(new Link(context.poller(), random, this::onSignal));
+    links.add(new Link(context.poller(), random, arena, this::onSignal));
   }
 
   private void onSignal(boolean hungUp) {

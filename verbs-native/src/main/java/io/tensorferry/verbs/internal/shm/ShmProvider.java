@@ -5,8 +5,10 @@ import io.tensorferry.verbs.internal.FabricContext;
 import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.Mman;
 import java.security.SecureRandom;
+import org.jspecify.annotations.Nullable;
 
 /** Carries queue pairs through shared memory, between processes of one network namespace. */
 public final class ShmProvider implements Provider {
@@ -15,14 +17,20 @@ public final class ShmProvider implements Provider {
   private final SecureRandom random = new SecureRandom();
   private final int nics;
   private final int ringBytes;
+  private final boolean sharesPool;
+  private boolean triedArena;
+  private @Nullable Arena arena;
 
   /**
    * Loads nothing native.
    *
    * @param nics how many devices each fabric shows, from 1 to 16
    * @param ringBytes the size of each bulk pair's outgoing ring: a power of two, 4 KiB to 64 MiB
+   * @param sharesPool whether peers may copy straight from {@link #allocate}d memory, and we from
+   *     theirs
    */
-  public ShmProvider(int nics, int ringBytes) {
+  public ShmProvider(int nics, int ringBytes, boolean sharesPool) {
+    this.sharesPool = sharesPool;
     if (nics < 1 || nics > MAX_NICS) {
       throw new IllegalArgumentException(
           "the number of shm NICs must be from 1 to " + MAX_NICS + ", not " + nics);
@@ -42,6 +50,42 @@ public final class ShmProvider implements Provider {
 
   @Override
   public Fabric open(FabricContext context) {
+    load();
+    return new ShmFabric(context, random, arena(), nics, ringBytes);
+  }
+
+  /**
+   * Memory that a peer of the same user can receive with one copy, or null if there is none of that
+   * size.
+   */
+  public @Nullable Memory allocate(long bytes) {
+    Arena shared = arena();
+    return shared == null ? null : shared.allocate(bytes);
+  }
+
+  @Override
+  public synchronized void close() {
+    triedArena = true;
+    if (arena != null) {
+      arena.close();
+      arena = null;
+    }
+  }
+
+  private synchronized @Nullable Arena arena() {
+    if (sharesPool && !triedArena) {
+      triedArena = true;
+      try {
+        load();
+        arena = Arena.create(random);
+      } catch (VerbsException unavailable) {
+        // Opening a fabric reports why.
+      }
+    }
+    return arena;
+  }
+
+  private static void load() {
     try {
       if (!Mman.AVAILABLE) {
         throw new VerbsException(
@@ -53,9 +97,5 @@ public final class ShmProvider implements Provider {
       throw new VerbsException(
           "shm cannot load its native calls (" + e + "): it needs JNA and glibc 2.27 or musl", e);
     }
-    return new ShmFabric(context, random, nics, ringBytes);
   }
-
-  @Override
-  public void close() {}
 }

@@ -89,11 +89,19 @@ final class ShmQueuePair extends SoftQueuePair {
     boolean peerWorks = peerFailure == HEALTHY && link.status() == WorkStatus.SUCCESS;
     int done = 0;
     if (in.hasCell()) {
-      done = receive(in, budgetBytes);
+      done = in.awaitsReceive() ? 0 : receive(in, budgetBytes);
     } else if (!peerWorks) {
       failWith(statusOf(peerFailure));
     }
     return peerWorks && !sends.isEmpty() && send(budgetBytes) ? done | SENT : done;
+  }
+
+  /** Lets the peer free its ring if that is empty, and frees ours if the peer has said the same. */
+  void trim() {
+    if (reader != null && writer != null) {
+      reader.publish();
+      writer.trim();
+    }
   }
 
   Link link() {
@@ -119,6 +127,10 @@ final class ShmQueuePair extends SoftQueuePair {
 
   /** Forgets every address, so that no later call can touch an unmapped segment. */
   void detach() {
+    // The peer must not go on trusting references to memory that is about to be reused.
+    if (ownSlot != 0 && failure == HEALTHY && !sends.isEmpty()) {
+      RawMemory.putLongVolatile(ownSlot + Layout.SLOT_FAILURE, STOPPED);
+    }
     reader = null;
     writer = null;
     ownSlot = 0;
@@ -174,8 +186,14 @@ final class ShmQueuePair extends SoftQueuePair {
     }
     reader =
         new RingReader(
-            receives, peer.address() + offset, (int) bytes, ownSlot + Layout.SLOT_CONSUMED);
-    writer = new RingWriter(sends, ownRing, ringBytes, peerSlot + Layout.SLOT_CONSUMED);
+            receives,
+            holdsEarlySends(),
+            link.peerArena(),
+            peer.address() + offset,
+            (int) bytes,
+            ownSlot + Layout.SLOT_CONSUMED,
+            peerSlot + Layout.SLOT_FAILURE);
+    writer = new RingWriter(sends, link, ownRing, ringBytes, peerSlot + Layout.SLOT_CONSUMED);
     return true;
   }
 

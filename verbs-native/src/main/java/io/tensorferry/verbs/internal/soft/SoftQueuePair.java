@@ -56,6 +56,11 @@ public abstract class SoftQueuePair implements QueuePair {
   }
 
   @Override
+  public final boolean holdsEarlySends() {
+    return !spec.control();
+  }
+
+  @Override
   public final void toInit() {
     require(state == QueuePairState.RESET, "move to INIT");
     state = QueuePairState.INIT;

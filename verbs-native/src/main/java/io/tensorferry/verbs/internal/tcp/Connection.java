@@ -16,6 +16,7 @@ import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.RejectedExecutionException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -87,6 +88,7 @@ abstract class Connection {
       reader.useBuffer(RawMemory.view(memory.address(), FrameReader.BUFFER_BYTES, memory));
       writer.useBuffer(RawMemory.view(staging, SendBatch.STAGING_BYTES, memory));
       buffers = memory;
+      relaxCongestion();
     }
     List<TcpQueuePair> all = new ArrayList<>(List.of(pairs));
     all.add(pair.isControl() ? 0 : all.size(), pair);
@@ -106,15 +108,16 @@ abstract class Connection {
   }
 
   final synchronized void abandon(TcpQueuePair pair) {
-    reader.abandon(pair);
+    if (reader.abandon(pair)) {
+      resumeReading();
+    }
     writer.abandon(pair, !hasEnded() && !outputBroken);
   }
 
-  /** The pair whose oldest receive takes a frame, or null to discard the frame. */
-  final @Nullable TcpQueuePair claimReceive(int number, int length) {
+  final @Nullable TcpQueuePair pairNumbered(int number) {
     for (TcpQueuePair pair : pairs) {
       if (pair.number() == number) {
-        return pair.admit(length) ? pair : null;
+        return pair;
       }
     }
     return null;
@@ -144,7 +147,7 @@ abstract class Connection {
       moved = write(senders, Framing.SLICE_BYTES);
       waiting = !outputBroken && writer.hasOutput(senders);
     }
-    int reading = !greeted || isReceiving() ? SelectionKey.OP_READ : 0;
+    int reading = !greeted || (isReceiving() && !reader.awaitsReceive()) ? SelectionKey.OP_READ : 0;
     setInterest(reading | (waiting ? SelectionKey.OP_WRITE : 0));
     return moved;
   }
@@ -236,6 +239,15 @@ abstract class Connection {
     failReadyPairs(status);
   }
 
+  // What is buffered makes no socket ready, and nobody may poll a pair that has failed.
+  private void resumeReading() {
+    try {
+      poller.execute(this::onReady);
+    } catch (RejectedExecutionException stopped) {
+      // The loop has closed the socket.
+    }
+  }
+
   private boolean read() {
     SocketChannel source = socket;
     if (source == null || !isConnected()) {
@@ -250,11 +262,20 @@ abstract class Connection {
         return false;
       }
       preamble = null;
+      relaxCongestion();
       onPreamble(peer);
     } catch (IOException e) {
       end(e);
     }
     return true;
+  }
+
+  // Only for a connection that carries data: the first pair comes off the loop, and loads what is
+  // native.
+  private void relaxCongestion() {
+    if (buffers != null && socket != null && socket.isOpen()) {
+      Congestion.relaxOnLoopback(socket);
+    }
   }
 
   /** A pair short of RTS may be mid-transition on another thread. A later poll fails it. */

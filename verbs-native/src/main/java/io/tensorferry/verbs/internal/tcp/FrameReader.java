@@ -28,11 +28,18 @@ final class FrameReader {
 
   private final Connection connection;
 
-  // Between reads it holds only part of a header. It is native whenever there is a queue pair.
+  // Between reads it holds only part of a header, unless it is `held`. It is native whenever there
+  // is a queue pair.
   private ByteBuffer buffer = ByteBuffer.allocate(0);
   private long bufferAddress;
   private ByteBuffer[] views = NO_VIEWS;
   private boolean drained;
+
+  /** Whether the buffer starts with a send that found no receive. */
+  private boolean held;
+
+  /** The pair that the held send waits for, until that fails or goes. */
+  private @Nullable TcpQueuePair awaited;
 
   // The frame in progress. With neither a message nor a target, its payload is discarded.
   private int remaining;
@@ -51,24 +58,46 @@ final class FrameReader {
   }
 
   void dropBuffer() {
-    buffer = idleBuffer().put(buffer.flip());
+    buffer = idleBuffer(buffer.position()).put(buffer.flip());
     views = NO_VIEWS;
   }
 
-  /** Discards the rest of any frame that is on its way into this pair. */
-  void abandon(TcpQueuePair pair) {
+  /**
+   * Discards the rest of any frame that is on its way into this pair. Returns whether one was held.
+   */
+  boolean abandon(TcpQueuePair pair) {
     if (target == pair) {
       target = null;
     }
+    boolean wasHeld = awaited == pair;
+    if (wasHeld) {
+      awaited = null;
+    }
+    return wasHeld;
+  }
+
+  /** Whether nothing can be read until a receive is posted. */
+  boolean awaitsReceive() {
+    return awaited != null && awaited.receives().isEmpty();
   }
 
   /** Reads until the socket is empty or a slice is done. Returns whether anything came. */
   boolean read(SocketChannel socket) throws IOException {
     if (buffer.capacity() == 0) {
-      buffer = idleBuffer();
+      buffer = idleBuffer(0);
     }
+    if (awaitsReceive()) {
+      return false;
+    }
+    boolean resumed = held;
+    if (held) {
+      held = false;
+      awaited = null;
+      parse();
+    }
+    drained = false;
     long total = 0;
-    do {
+    while (!held && !drained && total < Framing.SLICE_BYTES) {
       TcpQueuePair pair = target;
       long bytes =
           pair != null && remaining >= MIN_DIRECT_BYTES
@@ -82,8 +111,8 @@ final class FrameReader {
       }
       total += bytes;
       parse();
-    } while (!drained && total < Framing.SLICE_BYTES);
-    return total > 0;
+    }
+    return resumed || total > 0;
   }
 
   private long readBuffered(SocketChannel socket) throws IOException {
@@ -138,8 +167,8 @@ final class FrameReader {
     buffer.flip();
     try {
       while (buffer.remaining() >= (remaining > 0 ? 1 : Framing.HEADER_BYTES)) {
-        if (remaining == 0) {
-          beginFrame();
+        if (remaining == 0 && !beginFrame()) {
+          break;
         }
         takePayload(Math.min(remaining, buffer.remaining()));
       }
@@ -151,14 +180,23 @@ final class FrameReader {
     }
   }
 
-  private void beginFrame() throws FramingException {
+  /** Returns false, and leaves the header unread, for a send that must wait for its receive. */
+  private boolean beginFrame() throws FramingException {
     int type = buffer.getInt();
     int pair = buffer.getInt();
     int length = buffer.getInt();
     immediate = buffer.getInt();
     if (type == Framing.TYPE_SEND) {
       remaining = checked(length, Framing.MAX_SEND_BYTES);
-      target = connection.claimReceive(pair, length);
+      TcpQueuePair addressee = connection.pairNumbered(pair);
+      if (addressee != null && addressee.mustHoldSend()) {
+        buffer.position(buffer.position() - Framing.HEADER_BYTES);
+        remaining = 0;
+        held = true;
+        awaited = addressee;
+        return false;
+      }
+      target = addressee != null && addressee.admit(length) ? addressee : null;
     } else if (type == Framing.TYPE_MESSAGE && connection.carriesMessages()) {
       remaining = checked(length, Framing.MAX_MESSAGE_BYTES);
       message = NO_BYTES;
@@ -167,6 +205,7 @@ final class FrameReader {
       throw new FramingException(
           "the peer sent a frame of the unexpected type " + Integer.toUnsignedString(type));
     }
+    return true;
   }
 
   private void takePayload(int bytes) {
@@ -209,7 +248,8 @@ final class FrameReader {
     return length;
   }
 
-  private static ByteBuffer idleBuffer() {
-    return ByteBuffer.allocate(IDLE_BUFFER_BYTES).order(ByteOrder.LITTLE_ENDIAN);
+  private static ByteBuffer idleBuffer(int minBytes) {
+    return ByteBuffer.allocate(Math.max(minBytes, IDLE_BUFFER_BYTES))
+        .order(ByteOrder.LITTLE_ENDIAN);
   }
 }

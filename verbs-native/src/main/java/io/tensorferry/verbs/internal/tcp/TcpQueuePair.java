@@ -55,6 +55,10 @@ final class TcpQueuePair extends SoftQueuePair {
     connection.abandon(this);
   }
 
+  boolean mustHoldSend() {
+    return holdsEarlySends() && receives.isEmpty() && state() == QueuePairState.RTS;
+  }
+
   /** Whether a frame of this length can go into the oldest receive. If not, the pair fails. */
   boolean admit(int length) {
     if (state() == QueuePairState.RESET || state() == QueuePairState.ERR) {

@@ -29,7 +29,7 @@ class HandOverTest extends ShmFixture {
     "1, -2147483648"
   })
   void refusesSettingsOutOfRange(int nics, int ringBytes) {
-    assertThatThrownBy(() -> new ShmProvider(nics, ringBytes))
+    assertThatThrownBy(() -> new ShmProvider(nics, ringBytes, false))
         .isInstanceOf(IllegalArgumentException.class)
         .hasMessageContaining("must be");
   }

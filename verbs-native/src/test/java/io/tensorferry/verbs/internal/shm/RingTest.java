@@ -1,6 +1,5 @@
 package io.tensorferry.verbs.internal.shm;
 
-import static io.tensorferry.verbs.internal.WorkStatus.NO_RECEIVE;
 import static io.tensorferry.verbs.internal.WorkStatus.PEER_UNREACHABLE;
 import static io.tensorferry.verbs.internal.WorkStatus.SUCCESS;
 import static io.tensorferry.verbs.internal.shm.SteppedEnd.NOTHING;
@@ -144,14 +143,13 @@ class RingTest extends ShmFixture {
   }
 
   @Test
-  void aMessageWithNoReceiveFailsBothEnds() {
+  void aBulkMessageWaitsForItsReceive() {
     open(RING);
-
-    sender.send(1, range(buffer(2 * RING), 2 * RING), 0);
-
+    sender.send(1, range(buffer(100), 100), 7);
     assertThat(receiver.settle()).isEmpty();
-    assertThat(receiver.pair.state()).isEqualTo(QueuePairState.ERR);
-    assertThat(sender.settle()).containsExactly(NO_RECEIVE);
+    receiver.pair.postReceive(2, range(buffer(100), 100));
+    receiver.settle();
+    assertThat(receiver.done).containsExactly(new SteppedEnd.Done(2, SUCCESS, 100, 7));
   }
 
   private void open(int ringBytes) {

@@ -32,7 +32,7 @@ final class ScriptedPeer implements AutoCloseable {
   }
 
   int newFile() {
-    return keep(Segment.newFile());
+    return keep(Segment.newFile("tensorferry-shm"));
   }
 
   int dial(SteppedEnd end) {
@@ -58,6 +58,16 @@ final class ScriptedPeer implements AutoCloseable {
     RawMemory.putLong(cell + Layout.CELL_MESSAGE, (long) remaining << 32);
     RawMemory.putLong(cell, Layout.header(Layout.stamp(position), kind, length));
     return position + Layout.cellBytes(length);
+  }
+
+  void advertise(Arena arena) {
+    arena.advertise(segment);
+  }
+
+  void reference(long position, long offset, int length) {
+    RawMemory.putLong(
+        segment.address() + Layout.PAGE_BYTES + position + Layout.CELL_REFERENCE, offset);
+    cell(position, Layout.KIND_REFERENCE, length, length);
   }
 
   int keep(int fd) {

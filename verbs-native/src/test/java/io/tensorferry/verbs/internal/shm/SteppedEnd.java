@@ -35,10 +35,14 @@ final class SteppedEnd implements Poller, AutoCloseable {
   private boolean watchArmed;
 
   SteppedEnd(int ringBytes) {
-    fabric = new ShmProvider(1, ringBytes).open(new FabricContext(this, new Mute(), () -> wakes++));
+    this(new ShmProvider(1, ringBytes, false), false);
+  }
+
+  SteppedEnd(ShmProvider provider, boolean control) {
+    fabric = provider.open(new FabricContext(this, new Mute(), () -> wakes++));
     Device device = fabric.devices().get(0);
     queue = device.createCompletionQueue(2 * DEPTH);
-    pair = device.createQueuePair(queue, new QueuePairSpec(0, false, DEPTH, DEPTH, SCATTER));
+    pair = device.createQueuePair(queue, new QueuePairSpec(0, control, DEPTH, DEPTH, SCATTER));
     pair.toInit();
   }
 
