@@ -25,7 +25,9 @@ final class Budget implements Account {
   private final Runnable onRefund;
   private final AtomicLong heldBytes = new AtomicLong();
   private final AtomicBoolean wantsWake = new AtomicBoolean();
-  private boolean waiting;
+
+  /** Whether this waits for other channels' refunds too. */
+  private boolean borrowing;
 
   /** {@code onRefund} runs on the loop when a charge that was refused may now fit. */
   Budget(ChannelSettings settings, SharedBudget shared, Executor loop, Runnable onRefund) {
@@ -47,14 +49,14 @@ final class Budget implements Account {
 
   boolean tryCharge(long bytes) {
     if (!chargeIfItFits(bytes)) {
-      setWaiting(true);
+      wantsWake.set(true);
       // A refund between the refusal and the flag would wake nobody.
       if (!chargeIfItFits(bytes)) {
         return false;
       }
     }
-    if (waiting) {
-      setWaiting(false);
+    if (borrowing) {
+      stopWaiting();
     }
     return true;
   }
@@ -75,10 +77,10 @@ final class Budget implements Account {
     }
   }
 
-  void setWaiting(boolean waits) {
-    waiting = waits;
-    wantsWake.set(waits);
-    shared.setWaiting(this, waits);
+  void stopWaiting() {
+    borrowing = false;
+    wantsWake.set(false);
+    shared.setWaiting(this, false);
   }
 
   private boolean chargeIfItFits(long bytes) {
@@ -87,12 +89,21 @@ final class Budget implements Account {
     // A channel that holds nothing takes any message, so no other channel can starve it.
     if (held > 0) {
       loan = borrowed(held + bytes) - borrowed(held);
-      if (held + bytes > limitBytes || (loan > 0 && !shared.tryBorrow(loan))) {
+      if (held + bytes > limitBytes || (loan > 0 && !tryBorrow(loan))) {
         return false;
       }
     }
     shared.adjust(add(bytes) - loan);
     return true;
+  }
+
+  private boolean tryBorrow(long bytes) {
+    if (shared.tryBorrow(bytes)) {
+      return true;
+    }
+    borrowing = true;
+    shared.setWaiting(this, true);
+    return shared.tryBorrow(bytes);
   }
 
   /** Changes what is held, and returns by how much that changes the loan. */

@@ -366,6 +366,11 @@ public final class Channel {
       return outcome == Outcome.SENT || outcome == Outcome.DELIVERED;
     }
 
+    /** Whether the queue was full, so that every send is refused until {@link Channel#resume}. */
+    public boolean needsResume() {
+      return outcome == Outcome.NOT_SENT && reason.equals(Outbound.QUEUE_FULL);
+    }
+
     /** One printable line for people, or empty on success. */
     public String reason() {
       return reason;

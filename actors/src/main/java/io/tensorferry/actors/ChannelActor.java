@@ -73,7 +73,7 @@ final class ChannelActor implements PeerLink.Listener {
         actor -> {
           ChannelActor channel =
               new ChannelActor(actor.getSelf(), loop, services, settings, link, handler);
-          services.channels.add(actor.getSelf());
+
           actor.watchWith(handler, new HandlerStopped());
           Behavior<Channel.Command> first = channel.initializing();
           channel.context.guarded(() -> connect.accept(channel.context)).run();
@@ -149,7 +149,7 @@ final class ChannelActor implements PeerLink.Listener {
   }
 
   private Behavior<Channel.Command> established() {
-    deadline.cancel();
+    // The last state's deadline runs on, until the peer has named its control pair.
     session.establish();
     session.enter(ChannelState.ESTABLISHED);
     return session.isCloseRequested()
@@ -169,6 +169,7 @@ final class ChannelActor implements PeerLink.Listener {
   }
 
   private Behavior<Channel.Command> onControlPair(ControlPair peer) {
+    deadline.cancel();
     session.dataPath().onControlPair(peer);
     link.next();
     return Behaviors.same();
@@ -188,8 +189,7 @@ final class ChannelActor implements PeerLink.Listener {
                       + " ms)";
               if (link.isConnected()) {
                 context.end(
-                    Kind.TIMED_OUT,
-                    "no " + awaited.getSimpleName() + " came from the peer" + within);
+                    Kind.TIMED_OUT, "the peer did not finish its step of the handshake" + within);
               } else {
                 context.end(
                     Kind.UNREACHABLE,
@@ -237,7 +237,7 @@ final class ChannelActor implements PeerLink.Listener {
         TypedActorContext<Channel.Command> actor, Channel.Command command) {
       try {
         return handle(command);
-      } catch (RuntimeException e) {
+      } catch (RuntimeException | VirtualMachineError | LinkageError e) {
         context.crash(e);
         return Behaviors.same();
       }
@@ -249,9 +249,10 @@ final class ChannelActor implements PeerLink.Listener {
       if (signal instanceof PostStop) {
         stopped = true;
         // Stopped from outside, with no time to drain: the loop sees the teardown through.
+        Kind kind = session.outbound.isDrained() ? Kind.CLOSED : Kind.LOCAL_FAILURE;
         Ending ending =
             Objects.requireNonNullElse(
-                context.ending, new Ending(Kind.CLOSED, "the actor system terminated"));
+                context.ending, new Ending(kind, "the actor system terminated"));
         context.ending = ending;
         tearDown(ending);
       }

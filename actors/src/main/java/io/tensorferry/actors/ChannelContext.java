@@ -67,7 +67,7 @@ final class ChannelContext {
         if (ending == null) {
           task.run();
         }
-      } catch (RuntimeException e) {
+      } catch (RuntimeException | VirtualMachineError | LinkageError e) {
         crash(e);
       }
     };
@@ -80,11 +80,13 @@ final class ChannelContext {
     }
   }
 
-  void crash(RuntimeException failure) {
+  void crash(Throwable failure) {
     if (failure instanceof ProtocolException) {
       end(Kind.PROTOCOL_ERROR, "the peer broke the protocol: " + failure.getMessage());
     } else if (failure instanceof VerbsException || failure instanceof MemoryException) {
       end(Kind.LOCAL_FAILURE, Text.reason(String.valueOf(failure.getMessage())));
+    } else if (failure instanceof OutOfMemoryError) {
+      end(Kind.LOCAL_FAILURE, "the JVM ran out of heap or threads");
     } else {
       LOG.error("A channel failed unexpectedly", failure);
       end(Kind.LOCAL_FAILURE, "internal error: " + Text.reason(failure.toString()));

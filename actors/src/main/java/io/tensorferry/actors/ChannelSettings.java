@@ -79,7 +79,8 @@ public final class ChannelSettings {
   }
 
   /**
-   * Text that the peer sees before anything is accepted or sent, such as a tenant. At most 64 KiB.
+   * Text that the peer sees before anything is accepted or sent, such as a tenant. At most 128
+   * entries and 16 KiB.
    */
   public ChannelSettings withMetadata(Map<String, String> entries) {
     Map<String, String> copy = Collections.unmodifiableMap(new LinkedHashMap<>(entries));
@@ -87,13 +88,13 @@ public final class ChannelSettings {
         copy.entrySet().stream()
             .mapToLong(entry -> Text.utf8Length(entry.getKey()) + Text.utf8Length(entry.getValue()))
             .sum();
-    if (bytes > Limits.MAX_HELLO_METADATA_BYTES) {
+    if (bytes > Limits.MAX_HELLO_METADATA_BYTES || copy.size() > Limits.MAX_HELLO_ENTRIES) {
       throw new IllegalArgumentException(
-          "hello metadata of "
-              + bytes
-              + " bytes is above the limit of "
+          "hello metadata is above the limit of "
+              + Limits.MAX_HELLO_ENTRIES
+              + " entries or "
               + Limits.MAX_HELLO_METADATA_BYTES
-              + ": send it in a message");
+              + " bytes: send it in a message");
     }
     return new ChannelSettings(config, copy);
   }

@@ -36,11 +36,4 @@ final class Chunk<M> {
       }
     }
   }
-
-  void releaseBuffer() {
-    if (buffer != null) {
-      buffer.release();
-      buffer = null;
-    }
-  }
 }

@@ -17,11 +17,15 @@ final class ChunkPlanner {
   /** Chunks are not cut smaller than this just to spare a staging copy. */
   private static final int MIN_CHUNK_BYTES = 16 << 10;
 
+  /** Half of a loop's, so that one frozen peer cannot hold up the other channels. */
+  private static final int MAX_REGISTERED_BUFFERS = 2;
+
   private final Matrix matrix;
   private final Staging staging;
   private final boolean sending;
   private final Runnable retry;
   private final ScatterList list;
+  private int heldBuffers;
   private boolean queued;
   private boolean refused;
 
@@ -105,13 +109,25 @@ final class ChunkPlanner {
     refused = false;
   }
 
+  void release(Chunk<?> chunk) {
+    if (chunk.buffer != null) {
+      chunk.buffer.release();
+      chunk.buffer = null;
+      heldBuffers--;
+    }
+  }
+
   private boolean stage(Chunk<?> chunk, long from, long to) {
     if (chunk.buffer == null) {
+      if (heldBuffers == MAX_REGISTERED_BUFFERS && matrix.registersMemory()) {
+        return false;
+      }
       chunk.buffer = staging.take(chunk.bytes, sending, retry);
       if (chunk.buffer == null) {
         refused = true;
         return false;
       }
+      heldBuffers++;
     }
     if (chunk.staged == null) {
       chunk.staged = new int[matrix.maxScatter() + 1];

@@ -75,6 +75,10 @@ final class ChunkReceiver {
     }
   }
 
+  boolean awaitsChunks() {
+    return matrix.usablePairs().stream().anyMatch(pair -> pair.told > 0);
+  }
+
   /** Says whether every grant fitted. */
   boolean writeGrants(FrameWriter frame) {
     while (!untold.isEmpty()) {
@@ -185,8 +189,8 @@ final class ChunkReceiver {
     return best;
   }
 
-  private static Incoming finish(Chunk<Incoming> chunk) {
-    chunk.releaseBuffer();
+  private Incoming finish(Chunk<Incoming> chunk) {
+    planner.release(chunk);
     chunk.message.openUses--;
     return chunk.message;
   }

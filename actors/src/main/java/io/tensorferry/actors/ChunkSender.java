@@ -135,7 +135,7 @@ final class ChunkSender {
   }
 
   private void finish(Chunk<Outgoing> chunk) {
-    chunk.releaseBuffer();
+    planner.release(chunk);
     chunk.message.openChunks--;
     onChunkDone.accept(chunk.message);
   }

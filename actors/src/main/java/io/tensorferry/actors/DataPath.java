@@ -62,6 +62,10 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     return control.hasSendsInFlight() || chunkSender.hasSendsInFlight();
   }
 
+  boolean awaitsChunks() {
+    return chunkReceiver.awaitsChunks();
+  }
+
   long sendsCompleted() {
     return sendsCompleted;
   }
@@ -130,6 +134,11 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   @Override
   public long settled() {
     return inbound.settlement.report(nothingLeftBehind);
+  }
+
+  @Override
+  public void onDescriptor(long heapBytes) {
+    inbound.onDescriptor(heapBytes);
   }
 
   @Override

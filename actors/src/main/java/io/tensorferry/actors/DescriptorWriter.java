@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
 import io.tensorferry.protocol.internal.FrameWriter;
+import io.tensorferry.protocol.internal.Frames;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,5 +36,12 @@ final class DescriptorWriter {
       }
     }
     return unfinished == null;
+  }
+
+  /** A message has been written. */
+  void onUsed() {
+    if (current != null && current.encodedBytes() > Frames.MAX_REUSED_DESCRIPTOR_BYTES) {
+      current = null;
+    }
   }
 }

@@ -12,6 +12,7 @@ import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
 import java.util.ArrayDeque;
 import java.util.List;
+import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 
 /** Brings up a dialling channel's link: looks the host up off the loop, then tries each address. */
@@ -19,11 +20,13 @@ final class Dialler {
   private final ChannelContext context;
   private final PeerLink link;
   private final TcpProvider tcp;
+  private final Executor lookUps;
   private final ArrayDeque<InetAddress> untried = new ArrayDeque<>();
   private @Nullable SocketChannel socket;
   private Loop.Timer timer = Loop.Timer.NONE;
 
-  Dialler(ChannelContext context, PeerLink link, TcpProvider tcp) {
+  Dialler(ChannelContext context, PeerLink link, TcpProvider tcp, Executor lookUps) {
+    this.lookUps = lookUps;
     this.context = context;
     this.link = link;
     this.tcp = tcp;
@@ -32,7 +35,7 @@ final class Dialler {
   void start() {
     link.onClose(this::abandon);
     // Not one of the channel's jobs: a look-up holds no resource, so a close need not wait for it.
-    context.loop.offLoop(
+    lookUps.execute(
         () -> {
           List<InetAddress> found = lookUp(link.peer.host());
           context.loop.execute(

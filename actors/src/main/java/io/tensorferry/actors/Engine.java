@@ -64,6 +64,9 @@ final class Engine {
   final TcpProvider tcp;
   final int maxPendingConnections;
 
+  /** Apart from the other background work, which a hung name server must not hold up. */
+  final ThreadPoolExecutor lookUps;
+
   private final ActorSystem<?> system;
   private final ThreadPoolExecutor background;
   private final Set<Thread> backgroundThreads =
@@ -79,15 +82,8 @@ final class Engine {
     int loopCount = settings.count("loops", 1, 1024);
     long spinNs = settings.duration("spin", Duration.ZERO).toNanos();
     maxPendingConnections = settings.count("max-pending-connections", 1, Integer.MAX_VALUE);
-    background =
-        new ThreadPoolExecutor(
-            BACKGROUND_THREADS,
-            BACKGROUND_THREADS,
-            10,
-            TimeUnit.SECONDS,
-            new LinkedBlockingQueue<>(),
-            this::newBackgroundThread);
-    background.allowCoreThreadTimeOut(true);
+    background = newExecutor();
+    lookUps = newExecutor();
     tcp = new TcpProvider(settings.count("tcp.nics", 1, Limits.MAX_NICS));
     ShmProvider shm = shm(settings);
     List<Provider> providers = List.of(shm, ibverbs(settings, background), tcp);
@@ -153,10 +149,13 @@ final class Engine {
       Consumer<ChannelContext> connect) {
     // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time
     // to drain.
-    return system.systemActorOf(
-        ChannelActor.create(loop, services, settings, link, handler, connect),
-        "tensorferry-channel-" + names.incrementAndGet(),
-        MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId()));
+    return services.channels.add(
+        link,
+        () ->
+            system.systemActorOf(
+                ChannelActor.create(loop, services, settings, link, handler, connect),
+                "tensorferry-channel-" + names.incrementAndGet(),
+                MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId())));
   }
 
   CompletionStage<Listener> listen(
@@ -165,7 +164,7 @@ final class Engine {
       ActorRef<?> owner,
       Consumer<ConnectionRequest> onRequest) {
     CompletableFuture<Listener> bound = new CompletableFuture<>();
-    background.execute(
+    lookUps.execute(
         () -> {
           try {
             bound.complete(
@@ -221,6 +220,7 @@ final class Engine {
         loop.stop(TERMINATION_PATIENCE);
       }
       background.shutdown();
+      lookUps.shutdown();
       for (Thread thread : backgroundThreads.toArray(new Thread[0])) {
         thread.join(TERMINATION_PATIENCE.toMillis());
       }
@@ -255,6 +255,19 @@ final class Engine {
     } catch (IOException e) {
       throw new UncheckedIOException("cannot start an event loop: check `ulimit -n`", e);
     }
+  }
+
+  private ThreadPoolExecutor newExecutor() {
+    ThreadPoolExecutor executor =
+        new ThreadPoolExecutor(
+            BACKGROUND_THREADS,
+            BACKGROUND_THREADS,
+            10,
+            TimeUnit.SECONDS,
+            new LinkedBlockingQueue<>(),
+            this::newBackgroundThread);
+    executor.allowCoreThreadTimeOut(true);
+    return executor;
   }
 
   private Thread newBackgroundThread(Runnable work) {

@@ -32,6 +32,7 @@ final class Inbound {
   private final ReceiveMode mode;
   private final Allocator allocator;
   private final Budget budget;
+  private final OpenOffers offers;
   private final NumberedRing<Incoming> unsettled = new NumberedRing<>();
   private final ArrayDeque<Supply> posts = new ArrayDeque<>();
 
@@ -39,6 +40,9 @@ final class Inbound {
 
   /** Every message before this one has its memory, or needs none. */
   private long admitted;
+
+  /** What the newest descriptor takes of the heap, until a message takes that over. */
+  private long nextHeapBytes;
 
   private long progress;
   private @Nullable String refusal;
@@ -49,6 +53,7 @@ final class Inbound {
     this.context = context;
     mode = context.settings.receiveMode;
     allocator = context.services.allocator;
+    offers = new OpenOffers(context, this::decline);
     settlement = new Settlement(context.settings.windowBytes);
     budget =
         new Budget(
@@ -75,6 +80,11 @@ final class Inbound {
   /** A count that grows whenever the messages get anywhere. */
   long progress() {
     return progress;
+  }
+
+  void onDescriptor(long heapBytes) {
+    context.services.descriptorHeap.adjust(heapBytes - nextHeapBytes);
+    nextHeapBytes = heapBytes;
   }
 
   /** The bytes at {@code address} are valid only during this call. */
@@ -108,6 +118,9 @@ final class Inbound {
   void onChunk(Pair pair, int bytes, int number) {
     Incoming message = requireNonNull(chunks).onReceived(pair, bytes, number);
     progress++;
+    if (message.prefaulter != null) {
+      message.prefaulter.advance(message, context.jobs);
+    }
     if (bytes == 0) {
       drop(message, true, CANCELLED_BY_SENDER);
     } else if (message.parked != null && !message.isOver()) {
@@ -158,16 +171,17 @@ final class Inbound {
   }
 
   void accept(Incoming offered, Supply supply) {
+    offers.onAnswer(offered);
     if (offered.isOver()) {
       supply.giveBack(context.audience, offered.dropReason);
-      return;
+    } else {
+      fill(offered, supply);
     }
-    offered.timer.cancel();
-    fill(offered, supply);
     advance();
   }
 
   void decline(Incoming message, String reason) {
+    offers.onAnswer(message);
     drop(message, false, reason);
     advance();
   }
@@ -184,7 +198,7 @@ final class Inbound {
   /** Delivers nothing more, which makes the count of settled messages final. */
   void stop() {
     stopped = true;
-    budget.setWaiting(false);
+    budget.stopWaiting();
   }
 
   /** Gives back all memory, once the fabric is closed. */
@@ -192,6 +206,11 @@ final class Inbound {
     stop();
     finishedReason = reason;
     refuseAll(reason);
+    offers.close();
+    onDescriptor(0);
+    while (!unsettled.isEmpty()) {
+      removeFirst();
+    }
     if (chunks != null) {
       chunks.abandon(this::giveBackIfDropped);
     }
@@ -202,6 +221,8 @@ final class Inbound {
 
   private void arrive(Incoming message) {
     settlement.arrived(message.windowCost);
+    message.heapBytes = nextHeapBytes;
+    nextHeapBytes = 0;
     unsettled.add(message);
     if (stopped) {
       message.stage = Stage.DROPPED;
@@ -211,15 +232,6 @@ final class Inbound {
       drop(message, false, refusal);
     } else if (mode == ReceiveMode.POOL) {
       message.stage = Stage.WAITING_FOR_BUDGET;
-    } else if (mode == ReceiveMode.OFFERS) {
-      message.timer =
-          context.after(
-              context.settings.offerTimeout,
-              () ->
-                  decline(
-                      message,
-                      "the receiver did not answer the offer within its tensorferry.channel.offer-timeout"));
-      context.audience.handler().tell(new Channel.Offer(context.audience.channel(), message));
     }
     advance();
   }
@@ -227,6 +239,9 @@ final class Inbound {
   private void advance() {
     if (stopped) {
       return;
+    }
+    if (mode == ReceiveMode.OFFERS) {
+      offers.offerMore(unsettled);
     }
     while (admitted < unsettled.end() && admit(unsettled.get(admitted))) {
       admitted++;
@@ -238,10 +253,16 @@ final class Inbound {
       } else if (first.stage != Stage.DROPPED) {
         break;
       }
-      settlement.settled(unsettled.removeFirst());
+      settlement.settled(removeFirst());
       progress++;
     }
     context.wake();
+  }
+
+  private Incoming removeFirst() {
+    Incoming first = unsettled.removeFirst();
+    context.services.descriptorHeap.adjust(-first.heapBytes);
+    return first;
   }
 
   private boolean admit(Incoming message) {
@@ -290,8 +311,9 @@ final class Inbound {
     }
     message.stage = Stage.PREPARING;
     context.jobs.call(
-        () -> allocator.allocateTouched(bytes),
+        () -> allocator.allocateTouched(bytes, Prefaulter.STEP_BYTES),
         storage -> {
+          message.prefaulter = new Prefaulter(storage.memory(), bytes);
           onAllocated(message, charge, storage);
           advance();
         },
@@ -371,7 +393,6 @@ final class Inbound {
     }
     message.stage = Stage.DROPPED;
     message.dropReason = Text.reason(reason);
-    message.timer.cancel();
     settlement.declined(message.number, cancelledBySender, message.dropReason);
     giveBackIfDropped(message);
   }

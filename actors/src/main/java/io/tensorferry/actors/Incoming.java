@@ -31,6 +31,10 @@ final class Incoming {
   @Nullable Supply supply;
   @Nullable Payload target;
   String dropReason = "";
+  @Nullable Prefaulter prefaulter;
+
+  /** Its part of the {@link HeapAllowance}, until it is settled. */
+  long heapBytes;
 
   /**
    * Where a small or parked message's bytes are, until they are copied to the target. Otherwise 0.

@@ -10,11 +10,11 @@ import org.jspecify.annotations.Nullable;
  */
 final class Jobs {
   private final Loop loop;
-  private final Consumer<RuntimeException> onCrash;
+  private final Consumer<Throwable> onCrash;
   private int running;
   private @Nullable Runnable onIdle;
 
-  Jobs(Loop loop, Consumer<RuntimeException> onCrash) {
+  Jobs(Loop loop, Consumer<Throwable> onCrash) {
     this.loop = loop;
     this.onCrash = onCrash;
   }
@@ -72,7 +72,7 @@ final class Jobs {
   private void complete(Runnable completion) {
     try {
       completion.run();
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
       onCrash.accept(e);
     }
     Runnable action = onIdle;

@@ -25,6 +25,7 @@ final class Liveness {
   private final long tickMs;
   private final Watch peer = new Watch();
   private final Watch device = new Watch();
+  private final Watch grants = new Watch();
   private final Watch sending = new Watch();
   private final Watch receiving = new Watch();
   private long completedAtLastTick;
@@ -80,6 +81,10 @@ final class Liveness {
       context.end(
           Kind.PEER_LOST,
           "no transfer finished within tensorferry.channel.peer-timeout: check the link");
+    }
+    // Later than the sender's own deadline, which has the better reason.
+    if (grants.passes(dataPath.awaitsChunks(), session.inbound.progress(), 3 * limitMs)) {
+      context.end(Kind.PEER_LOST, "the peer does not send the chunks that it was granted");
     }
     long stallMs = context.settings.stallWarning.toMillis();
     if (sending.passes(session.outbound.isWaiting(), session.outbound.progress(), stallMs)) {

@@ -254,7 +254,7 @@ final class Matrix extends Source implements CompletionHandler {
       for (int i = 0; driver != null && i < queues.length; i++) {
         work += queues[i].poll(this);
       }
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
       crash(e);
     }
     return work;
@@ -271,7 +271,7 @@ final class Matrix extends Source implements CompletionHandler {
             bytes,
             immediate);
       }
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
       crash(e);
     }
   }
@@ -284,7 +284,7 @@ final class Matrix extends Source implements CompletionHandler {
     dirty = false;
     try {
       return driver.flush();
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
       crash(e);
       return 0;
     }
@@ -296,12 +296,12 @@ final class Matrix extends Source implements CompletionHandler {
       for (int i = 0; driver != null && i < queues.length; i++) {
         queues[i].arm();
       }
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
       crash(e);
     }
   }
 
-  private void crash(RuntimeException failure) {
+  private void crash(Throwable failure) {
     halt();
     context.crash(failure);
   }

@@ -80,6 +80,7 @@ final class Operations {
 
     @Override
     void refuse(Remains channel) {
+      channel.undelivered().onClose();
       if (replyTo != null) {
         replyTo.tell(channel.closed());
       }

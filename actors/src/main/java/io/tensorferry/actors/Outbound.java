@@ -9,7 +9,6 @@ import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.Segments;
 import java.util.ArrayDeque;
-import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,8 +19,10 @@ import org.jspecify.annotations.Nullable;
  * in time, so an announced send always waits for that verdict.
  */
 final class Outbound {
-  private static final String QUEUE_FULL =
+  static final String QUEUE_FULL =
       "the send queue was full (tensorferry.channel.max-queued-sends): wait for answers, then tell Channel.resume()";
+
+  final Undelivered undelivered = new Undelivered();
 
   private final ChannelContext context;
   private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
@@ -46,8 +47,7 @@ final class Outbound {
   private int awaited;
   private long awaitedBytes;
   private long progress;
-  private long refusedSinceResume;
-  private long undelivered;
+  private boolean refusing;
   private @Nullable String closedReason;
 
   Outbound(ChannelContext context) {
@@ -66,13 +66,14 @@ final class Outbound {
   void submit(Outgoing send) {
     send.owner = this;
     unanswered++;
-    if (closedReason != null || send.cancelReason != null) {
-      conclude(
-          send,
-          Outcome.NOT_SENT,
-          Objects.requireNonNullElse(closedReason, String.valueOf(send.cancelReason)));
-    } else if (refusedSinceResume > 0 || queued >= context.settings.maxQueuedSends) {
-      refusedSinceResume++;
+    if (send.cancelReason != null) {
+      conclude(send, Outcome.NOT_SENT, send.cancelReason);
+    } else if (closedReason != null) {
+      undelivered.addTooLate();
+      conclude(send, Outcome.NOT_SENT, closedReason);
+    } else if (refusing || queued >= context.settings.maxQueuedSends) {
+      refusing = true;
+      undelivered.addRefused();
       conclude(send, Outcome.NOT_SENT, QUEUE_FULL);
     } else {
       queue.addLast(send);
@@ -87,7 +88,8 @@ final class Outbound {
 
   void resume() {
     if (closedReason == null) {
-      refusedSinceResume = 0;
+      refusing = false;
+      undelivered.onResume();
     }
   }
 
@@ -139,10 +141,6 @@ final class Outbound {
     return progress;
   }
 
-  long undelivered() {
-    return undelivered + refusedSinceResume;
-  }
-
   /** Adds what fits to a frame, whose buffer starts at {@code bufferAddress}. */
   void write(FrameWriter frame, long bufferAddress) {
     while (!cancels.isEmpty() && frame.cancel(cancels.getFirst().number)) {
@@ -170,7 +168,7 @@ final class Outbound {
     if (cancelledBySender && send.cancelReason != null) {
       conclude(send, Outcome.NOT_SENT, send.cancelReason);
     } else {
-      undelivered++;
+      undelivered.addLost();
       conclude(send, Outcome.DECLINED, reason);
     }
   }
@@ -221,7 +219,7 @@ final class Outbound {
 
   private void abandon(Outgoing send, String reason, boolean certain) {
     if (send.verdict == null) {
-      undelivered++;
+      undelivered.addLost();
       conclude(send, certain || send.isIncomplete() ? Outcome.NOT_SENT : Outcome.UNKNOWN, reason);
     }
   }
@@ -249,6 +247,7 @@ final class Outbound {
             requireNonNull(chunks).planner.maxChunkBytes(requireNonNull(send.segments)))) {
       return false;
     }
+    descriptors.onUsed();
     queue.removeFirst();
     queued--;
     send.number = unsettled.end();

@@ -6,6 +6,7 @@ import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.protocol.internal.BootstrapCodec;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
+import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.Bootstrap;
@@ -36,6 +37,7 @@ final class PeerLink implements Bootstrap.Receiver {
   private @Nullable Listener listener;
   private ChannelContext.@Nullable Ending ending;
   private Runnable onClose = () -> {};
+  private boolean spoke;
   private boolean wanted;
   private boolean closed;
   private long heard;
@@ -87,6 +89,7 @@ final class PeerLink implements Bootstrap.Receiver {
 
   /** Before the connection is up, only the hello can be sent. */
   void send(BootstrapMessage message) {
+    spoke = true;
     unsent = bootstrap == null ? message : null;
     if (bootstrap != null) {
       bootstrap.send(BootstrapCodec.encode(message));
@@ -127,6 +130,14 @@ final class PeerLink implements Bootstrap.Receiver {
   }
 
   @Override
+  public int maxMessageBytes() {
+    if (dialler || spoke) {
+      return Limits.MAX_HANDSHAKE_BYTES;
+    }
+    return heard == 0 ? Limits.MAX_HELLO_BYTES : Limits.MAX_BYTES_BEFORE_WELCOME;
+  }
+
+  @Override
   public void onMessage(byte[] bytes) {
     if (ending != null) {
       return;
@@ -141,10 +152,9 @@ final class PeerLink implements Bootstrap.Receiver {
     heard++;
     if (message instanceof Abort abort) {
       onAbort(abort);
-    } else if (early.size() == MAX_EARLY_MESSAGES) {
+    } else if (early.size() >= (spoke ? MAX_EARLY_MESSAGES : 1) && isStep(message)) {
       onEnd("it sent too many handshake messages out of turn", true);
-    } else if (!(message instanceof BootstrapMessage.Heartbeat
-        || message instanceof BootstrapMessage.Unknown)) {
+    } else if (isStep(message)) {
       early.addLast(message);
       handOver();
     }
@@ -157,6 +167,11 @@ final class PeerLink implements Bootstrap.Receiver {
     } else {
       end(Kind.PEER_LOST, "the connection was lost: " + Text.reason(cause));
     }
+  }
+
+  private static boolean isStep(BootstrapMessage message) {
+    return !(message instanceof BootstrapMessage.Heartbeat
+        || message instanceof BootstrapMessage.Unknown);
   }
 
   private void onAbort(Abort abort) {

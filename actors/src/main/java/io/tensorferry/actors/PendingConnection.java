@@ -16,7 +16,7 @@ final class PendingConnection implements PeerLink.Listener {
   private final Loop loop;
   private final PeerLink link;
   private Loop.Timer timer = Loop.Timer.NONE;
-  private boolean handedOver;
+  private volatile boolean handedOver;
 
   PendingConnection(Acceptor acceptor, Loop loop, Endpoint peer) {
     this.acceptor = acceptor;
@@ -38,15 +38,9 @@ final class PendingConnection implements PeerLink.Listener {
 
   /** Any thread. */
   ActorRef<Channel.Command> accept(ActorRef<Channel.Event> handler, ChannelSettings settings) {
-    return acceptor.engine.spawnChannel(
-        loop,
-        settings,
-        link,
-        handler,
-        context -> {
-          handedOver = true;
-          leave();
-        });
+    // Now, since the listener may close before the channel starts.
+    handedOver = true;
+    return acceptor.engine.spawnChannel(loop, settings, link, handler, context -> leave());
   }
 
   /** Any thread. */

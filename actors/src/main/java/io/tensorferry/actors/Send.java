@@ -58,6 +58,7 @@ public final class Send extends Operation {
     boolean first = claim();
     if (first) {
       outgoing.releaseMemory();
+      channel.undelivered().addTooLate();
     }
     outgoing.tell(channel.audience(), Outcome.NOT_SENT, first ? channel.reason() : USED_TWICE);
   }

@@ -16,6 +16,7 @@ final class Services {
   final String systemName;
   final Allocator allocator;
   final SharedBudget sharedBudget;
+  final HeapAllowance descriptorHeap = new HeapAllowance(Runtime.getRuntime().maxMemory() / 2);
   final LiveChannels channels = new LiveChannels();
   final StoppedChannels stopped = new StoppedChannels();
 

@@ -118,6 +118,7 @@ final class Session {
 
   /** Asks for an orderly close. A handshake under way goes on, to deliver what was sent. */
   void close(Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
+    outbound.undelivered.onClose();
     if (replyTo != null && remains != null) {
       replyTo.tell(remains.closed());
     } else if (replyTo != null) {
@@ -193,11 +194,7 @@ final class Session {
     }
     // Until the teardown is over, this is all that is known for a command that comes too late.
     context.services.stopped.put(
-        new Remains(
-            context.audience,
-            reason,
-            outbound.undelivered() + (outbound.isDrained() ? 0 : 1),
-            info()));
+        new Remains(context.audience, reason, outbound.undelivered, info()));
     destroyMatrix(
         () -> {
           finish(reason);
@@ -222,11 +219,11 @@ final class Session {
   private void finish(CloseReason reason) {
     outbound.finish(reason.message(), dataPath != null && dataPath.heardGoodbye());
     inbound.finish(reason.message());
-    Remains last = new Remains(context.audience, reason, outbound.undelivered(), info());
+    Remains last = new Remains(context.audience, reason, outbound.undelivered, info());
     remains = last;
     context.services.stopped.put(last);
     context.audience.handler().tell(last.closed());
     closers.forEach(closer -> closer.tell(last.closed()));
-    context.services.channels.remove(context.audience.channel());
+    context.services.channels.remove(link);
   }
 }

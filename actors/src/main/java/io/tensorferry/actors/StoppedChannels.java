@@ -14,7 +14,10 @@ import org.jspecify.annotations.Nullable;
 final class StoppedChannels {
   /** Must not refer to its channel, or the weak key would never go. */
   private record Entry(
-      ActorRef<Channel.Event> handler, CloseReason reason, long undelivered, ChannelInfo info) {}
+      ActorRef<Channel.Event> handler,
+      CloseReason reason,
+      Undelivered undelivered,
+      ChannelInfo info) {}
 
   /** By the path object, which is reachable for as long as any reference to the channel is. */
   private final Map<akka.actor.ActorPath, Entry> entries =

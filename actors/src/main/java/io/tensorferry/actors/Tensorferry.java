@@ -102,7 +102,7 @@ public final class Tensorferry implements Extension {
         requireNonNull(channelSettings, "settings"),
         link,
         requireNonNull(handler, "handler"),
-        context -> new Dialler(context, link, engine.tcp).start());
+        context -> new Dialler(context, link, engine.tcp, engine.lookUps).start());
   }
 
   /**

@@ -15,6 +15,7 @@ final class SimBootstrap implements Bootstrap {
   SimBootstrap other;
   Receiver receiver;
   Predicate<BootstrapMessage> holdFrom = message -> false;
+  Predicate<BootstrapMessage> drop = message -> false;
   boolean closed;
 
   private final boolean dialler;
@@ -69,6 +70,9 @@ final class SimBootstrap implements Bootstrap {
   }
 
   private void arrive(byte[] message) {
+    if (drop.test(BootstrapCodec.decode(message))) {
+      return;
+    }
     if (!held.isEmpty() || holdFrom.test(BootstrapCodec.decode(message))) {
       held.add(message);
     } else if (!closed) {

@@ -32,7 +32,7 @@ final class SimEnd {
   ChannelSettings settings = new ChannelSettings(DEFAULTS, Map.of());
   Consumer<Channel.Event> onEvent = event -> {};
 
-  private Services services;
+  Services services;
   private BehaviorTestKit<Channel.Command> actor;
 
   SimEnd(SimWorld world, boolean dialler, List<SimQueuePair> network) {
@@ -56,15 +56,20 @@ final class SimEnd {
   void start() {
     services = new Services("simulated", allocator, 1L << 30, List.copyOf(providers.values()), 1);
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
-    actor =
-        BehaviorTestKit.create(
-            ChannelActor.create(
-                loop,
-                services,
-                settings,
-                link,
-                handler.getRef(),
-                context -> link.attach(bootstrap)));
+    services.channels.add(
+        link,
+        () -> {
+          actor =
+              BehaviorTestKit.create(
+                  ChannelActor.create(
+                      loop,
+                      services,
+                      settings,
+                      link,
+                      handler.getRef(),
+                      context -> link.attach(bootstrap)));
+          return actor.getRef();
+        });
   }
 
   boolean step() {
@@ -129,6 +134,8 @@ final class SimEnd {
     assertThat(pool.bytesInUse()).isZero();
     assertThat(services.channels.whenEnded()).isDone();
     assertThat(bootstrap.closed).isTrue();
+    // Throws unless the whole allowance is free again.
+    services.descriptorHeap.adjust(Runtime.getRuntime().maxMemory() / 2);
     services.close();
     assertThat(providers.values())
         .allMatch(provider -> provider.openFabrics == 0 && provider.openRegions == 0);

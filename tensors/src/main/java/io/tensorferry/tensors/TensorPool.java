@@ -24,7 +24,10 @@ public final class TensorPool implements AutoCloseable {
     this.owned = owned;
   }
 
-  /** A pool that the caller closes. It may grow to the machine's memory less the heap. */
+  /**
+   * A pool that the caller closes. It may grow to three quarters of the memory that the heap
+   * leaves.
+   */
   public static TensorPool create() {
     return new TensorPool(
         new Allocator(

@@ -113,7 +113,12 @@ public final class EventLoop implements Loop {
 
   @Override
   public void offLoop(Runnable work) {
-    background.execute(work);
+    try {
+      background.execute(work);
+    } catch (OutOfMemoryError noThread) {
+      // Holding up the loop is better than a channel that can never finish its teardown.
+      execute(work);
+    }
   }
 
   @Override

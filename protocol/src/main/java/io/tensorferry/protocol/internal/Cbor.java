@@ -112,7 +112,12 @@ final class Cbor {
   private Map<String, Object> readMap(int depth) throws IOException {
     Map<String, Object> map = new LinkedHashMap<>();
     while (parser.nextToken() == JsonToken.FIELD_NAME) {
-      map.put(parser.currentName(), read(parser.nextToken(), depth + 1));
+      String name = parser.currentName();
+      JsonToken token = parser.nextToken();
+      Object value = read(token, depth + 1);
+      if (token != JsonToken.VALUE_NULL) {
+        map.put(name, value);
+      }
     }
     return map;
   }

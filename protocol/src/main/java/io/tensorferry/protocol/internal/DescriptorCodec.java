@@ -23,6 +23,7 @@ import org.jspecify.annotations.Nullable;
 public final class DescriptorCodec {
   private static final int MIN_TENSOR_BYTES = 4;
   private static final int MIN_ENTRY_BYTES = 8;
+  private static final int OBJECT_BYTES = 256;
   private static final @Nullable DType[] BY_CODE = new DType[256];
 
   static {
@@ -54,6 +55,22 @@ public final class DescriptorCodec {
       }
     }
     return bytes;
+  }
+
+  /**
+   * About the heap that a descriptor beginning with these bytes takes, with its message's objects.
+   */
+  static long heapBytes(byte[] bytes, int length) {
+    long claimed =
+        length < Integer.BYTES
+            ? 0
+            : Integer.toUnsignedLong(
+                ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getInt());
+    long tensors = Math.min(claimed, length / MIN_TENSOR_BYTES);
+    long entries =
+        Math.min(
+            Limits.MAX_METADATA_ENTRIES, (length - tensors * MIN_TENSOR_BYTES) / MIN_ENTRY_BYTES);
+    return 3L * length + OBJECT_BYTES * (tensors + entries / 2);
   }
 
   public static byte[] encode(Descriptor descriptor) {

@@ -60,7 +60,9 @@ final class Fields {
   }
 
   List<String> labels(String name) {
-    return list(name, item -> Text.reason(as(String.class, item, name)));
+    List<String> labels = list(name, item -> Text.reason(as(String.class, item, name)));
+    checkEntries(name, labels.size());
+    return labels;
   }
 
   <T> List<T> list(String name, Function<Object, T> reader) {
@@ -70,9 +72,21 @@ final class Fields {
 
   Map<String, String> texts(String name) {
     Map<?, ?> entries = as(Map.class, optional(name, Map.of()), name);
+    checkEntries(name, entries.size());
     Map<String, String> texts = new LinkedHashMap<>();
     entries.forEach((key, value) -> texts.put((String) key, as(String.class, value, name)));
     return Collections.unmodifiableMap(texts);
+  }
+
+  private static void checkEntries(String name, int count) {
+    if (count > Limits.MAX_HELLO_ENTRIES) {
+      throw new ProtocolException(
+          "the handshake field \""
+              + name
+              + "\" is above the limit of "
+              + Limits.MAX_HELLO_ENTRIES
+              + " entries");
+    }
   }
 
   private Object optional(String name, Object otherwise) {

@@ -19,6 +19,9 @@ public final class FrameReader {
 
   /** Takes a frame's records, in order. Numbers from the peer are passed on unchecked. */
   public interface Handler {
+    /** The descriptor so far will take about this much heap. Throwing stops it being decoded. */
+    void onDescriptor(long heapBytes);
+
     /** The payload lies at {@code payloadOffset} in the buffer, until this call returns. */
     void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm);
 
@@ -74,9 +77,9 @@ public final class FrameReader {
 
   private void dispatch(int type, boolean flag, int body, int length, Handler handler) {
     switch (type) {
-      case Frames.DESCRIPTOR -> addPart(body, length, flag);
+      case Frames.DESCRIPTOR -> addPart(body, length, flag, handler);
       case Frames.INLINE -> {
-        Descriptor current = current();
+        Descriptor current = take();
         if (length != current.payloadBytes()) {
           throw new ProtocolException(
               "a message of " + current.payloadBytes() + " bytes came with " + length);
@@ -85,10 +88,14 @@ public final class FrameReader {
       }
       case Frames.ANNOUNCE -> {
         checkLength(length, Integer.BYTES);
-        handler.onAnnounce(current(), Frames.windowCost(descriptorBytes, 0), buffer.getInt(body));
+        int maxChunkBytes =
+            (int) Math.min(Integer.MAX_VALUE, Integer.toUnsignedLong(buffer.getInt(body)));
+        handler.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes);
       }
-      case Frames.PUSH ->
-          handler.onPush(current(), Frames.windowCost(descriptorBytes, current().payloadBytes()));
+      case Frames.PUSH -> {
+        Descriptor current = take();
+        handler.onPush(current, Frames.windowCost(descriptorBytes, current.payloadBytes()));
+      }
       case Frames.READY -> {
         checkLength(length, Frames.READY_BYTES);
         handler.onReady(
@@ -116,7 +123,7 @@ public final class FrameReader {
     }
   }
 
-  private void addPart(int body, int length, boolean last) {
+  private void addPart(int body, int length, boolean last, Handler handler) {
     int total = partBytes + length;
     if (total > Limits.MAX_DESCRIPTOR_BYTES) {
       throw new ProtocolException(
@@ -126,6 +133,7 @@ public final class FrameReader {
       parts = Arrays.copyOf(parts, Math.min(2 * total, Limits.MAX_DESCRIPTOR_BYTES));
     }
     buffer.get(body, parts, partBytes, length);
+    handler.onDescriptor(DescriptorCodec.heapBytes(parts, total));
     partBytes = last ? 0 : total;
     descriptor = last ? DescriptorCodec.decode(parts, total) : null;
     descriptorBytes = total;
@@ -134,11 +142,15 @@ public final class FrameReader {
     }
   }
 
-  private Descriptor current() {
-    if (descriptor == null) {
+  private Descriptor take() {
+    Descriptor current = descriptor;
+    if (current == null) {
       throw new ProtocolException("a message came before its descriptor");
     }
-    return descriptor;
+    if (descriptorBytes > Frames.MAX_REUSED_DESCRIPTOR_BYTES) {
+      descriptor = null;
+    }
+    return current;
   }
 
   private static void checkLength(int length, int needed) {

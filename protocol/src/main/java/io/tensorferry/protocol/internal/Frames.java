@@ -34,6 +34,9 @@ public final class Frames {
 
   static final int READY_BYTES = 28;
 
+  /** A longer descriptor serves one message, so that neither end keeps it while idle. */
+  public static final int MAX_REUSED_DESCRIPTOR_BYTES = 8 << 10;
+
   /** What any message takes from the window, which so bounds their number too. */
   private static final int MESSAGE_COST = 256;
 

@@ -13,7 +13,13 @@ public final class Limits {
   public static final long MAX_MESSAGE_BYTES = 1L << 50;
 
   public static final int MAX_HANDSHAKE_BYTES = 1 << 20;
-  public static final int MAX_HELLO_METADATA_BYTES = 64 << 10;
+  public static final int MAX_HELLO_METADATA_BYTES = 16 << 10;
+  public static final int MAX_HELLO_ENTRIES = 128;
+
+  // Anybody can make a listener hold these, once for each pending connection.
+  public static final int MAX_HELLO_BYTES = 20 << 10;
+  public static final int MAX_BYTES_BEFORE_WELCOME = 2 << 10;
+
   public static final int MAX_NESTING = 16;
   public static final int MAX_NICS = 32;
   public static final int MAX_QUEUE_DEPTH = 1024;

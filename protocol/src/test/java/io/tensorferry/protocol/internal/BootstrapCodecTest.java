@@ -80,6 +80,13 @@ class BootstrapCodecTest {
   }
 
   @Test
+  void aNullCountsAsMissing() {
+    // {"type": "abort", "reason": null}
+    assertThat(BootstrapCodec.decode(hex("a2 6474797065 6561626f7274 66726561736f6e f6")))
+        .isEqualTo(new BootstrapMessage.Abort("", ""));
+  }
+
+  @Test
   void limitsAreNamed() {
     assertRefused(
         BootstrapCodec.encode(new HandshakeNumNics("tcp", 33, "")),

@@ -49,6 +49,7 @@ class FramesTest {
   void recordsAreReadInOrderAndTheSettledCountLast() {
     assertThat(read(EVERY_RECORD))
         .containsExactly(
+            "onDescriptor[292]",
             "onInline[U8[], 269, 48, true]",
             "onAnnounce[U8[], 268, 1048576]",
             "onReady[3, 4294967296, 4096, 6, 1, 2]",
@@ -57,6 +58,15 @@ class FramesTest {
             "onConfirmAll[]",
             "onGoodbye[]",
             "onSettled[9]");
+  }
+
+  @Test
+  void aPushCostsItsPayloadToo() {
+    assertThat(
+            read(
+                HEADER
+                    + "01 01 0000 0c000000 01000000 0000 02 00 00000000 00000000 09 00 0000 00000000"))
+        .contains("onPush[U8[], 269]");
   }
 
   @Test

@@ -20,6 +20,9 @@ public final class Allocator implements AutoCloseable {
   /** Idle memory above this goes back to the system before the pool grows. */
   private static final long MAX_IDLE_BYTES = 128 << 20;
 
+  /** Smaller blocks, such as staging buffers, are made on a loop, which a trim would hold up. */
+  private static final long MIN_TRIMMING_BYTES = 2 << 20;
+
   /** The default limit is never below this, and is not looked up until the pool passes it. */
   private static final long MIN_DEFAULT_LIMIT_BYTES = 256 << 20;
 
@@ -42,7 +45,10 @@ public final class Allocator implements AutoCloseable {
   private volatile long limitBytes;
   private volatile boolean closed;
 
-  /** A {@code limitBytes} of 0 means the machine's or container's memory less the heap. */
+  /**
+   * A {@code limitBytes} of 0 means three quarters of what the heap leaves of the machine or
+   * container.
+   */
   public Allocator(long limitBytes, Consumer<String> leakReporter) {
     this(limitBytes, leakReporter, bytes -> null);
   }
@@ -59,12 +65,14 @@ public final class Allocator implements AutoCloseable {
 
   /** Storage with one reference. Pages of fresh memory are touched on first use. */
   public Storage allocate(long bytes) {
-    return allocate(bytes, false);
+    return allocate(bytes, 0);
   }
 
-  /** Like {@link #allocate}, but takes fresh memory's page faults now. Not on a loop. */
-  public Storage allocateTouched(long bytes) {
-    return allocate(bytes, true);
+  /**
+   * Like {@link #allocate}, but takes the page faults of fresh memory's start now. Not on a loop.
+   */
+  public Storage allocateTouched(long bytes, long touchBytes) {
+    return allocate(bytes, Math.min(bytes, touchBytes));
   }
 
   /** Like {@link #allocate}, but null where that would be too slow for a loop. */
@@ -127,20 +135,20 @@ public final class Allocator implements AutoCloseable {
     return index < 4 ? (index + 1L) * ALIGNMENT : (5L + index % 4) << (index / 4 + 5);
   }
 
-  private Storage allocate(long bytes, boolean touch) {
+  private Storage allocate(long bytes, long touchBytes) {
     SizeClass sizeClass = classes[classOf(bytes)];
     Storage storage = closed ? null : sizeClass.take();
-    return storage != null ? storage : grow(sizeClass, bytes, touch);
+    return storage != null ? storage : grow(sizeClass, bytes, touchBytes);
   }
 
-  private Storage grow(SizeClass sizeClass, long bytes, boolean touch) {
+  private Storage grow(SizeClass sizeClass, long bytes, long touchBytes) {
     if (closed) {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
     reclaim();
     long growing = growingBytes.addAndGet(sizeClass.slabBytes);
     try {
-      boolean large = bytes > SizeClass.MAX_SHARED_BYTES;
+      boolean large = bytes >= MIN_TRIMMING_BYTES;
       if ((large && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) || exceedsLimit(growing)) {
         trim(true);
         if (exceedsLimit(growing)) {
@@ -159,9 +167,7 @@ public final class Allocator implements AutoCloseable {
       if (memory == null) {
         memory = Memory.allocate(sizeClass.slabBytes);
       }
-      if (touch) {
-        memory.prefault(large ? bytes : sizeClass.slabBytes);
-      }
+      memory.prefault(0, touchBytes);
       return sizeClass.takeFrom(memory);
     } finally {
       growingBytes.addAndGet(-sizeClass.slabBytes);
@@ -178,7 +184,8 @@ public final class Allocator implements AutoCloseable {
     long wanted = bytesReserved() + extraBytes;
     if (limitBytes == 0 && wanted > MIN_DEFAULT_LIMIT_BYTES) {
       limitBytes =
-          Math.max(MIN_DEFAULT_LIMIT_BYTES, machineBytes() - Runtime.getRuntime().maxMemory());
+          Math.max(
+              MIN_DEFAULT_LIMIT_BYTES, (machineBytes() - Runtime.getRuntime().maxMemory()) / 4 * 3);
     }
     return limitBytes != 0 && wanted > limitBytes;
   }

@@ -64,6 +64,23 @@ interface AcceptingContract extends OnRig {
   }
 
   @Test
+  default void anAcceptedPeerSurvivesItsListenersClose() {
+    for (int round = 0; round < rig().scaled(30, 2); round++) {
+      Inbox<ConnectionRequest> gatekeeper = new Inbox<>(rig());
+      Listener listener =
+          Rig.await(
+              rig()
+                  .ferry
+                  .listenForRequests(Endpoint.parse(":0"), gatekeeper.ref(), rig().settings("")));
+      End client = rig().dial(listener.endpoint(), "");
+      End server = rig().end();
+      gatekeeper.take(ConnectionRequest.class).accept(server.ref());
+      listener.close();
+      new Link(client, server).expectAlive();
+    }
+  }
+
+  @Test
   default void theOwnerSeesThePeerAndAcceptsItWithItsOwnSettings() {
     Inbox<ConnectionRequest> gatekeeper = new Inbox<>(rig());
     End client =

@@ -95,6 +95,18 @@ interface ClosingContract extends OnRig {
   }
 
   @Test
+  default void aCloseFailsIfASendBeforeItFoundThePeerGone() {
+    Link link = rig().open();
+    link.server().tell(Channel.close());
+    assertThat(link.client().expectClosed(Kind.PEER_CLOSED).succeeded()).isTrue();
+    link.client().send(0, SMALL);
+    link.client().expectAnswer(0, NOT_SENT);
+    Inbox<Closed> closer = new Inbox<>(rig());
+    link.client().tell(Channel.close(PATIENCE, closer.ref()));
+    assertThat(closer.take(Closed.class).undelivered()).isEqualTo(1);
+  }
+
+  @Test
   default void bothEndsCloseAtOnce() {
     for (int round = 0; round < rig().scaled(30, 2); round++) {
       Link link = rig().open();

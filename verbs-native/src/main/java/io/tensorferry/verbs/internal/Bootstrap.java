@@ -25,6 +25,14 @@ public interface Bootstrap {
     void onMessage(byte[] message);
 
     /**
+     * A longer message is malformed. Asked as each one begins, perhaps before the last is
+     * delivered.
+     */
+    default int maxMessageBytes() {
+      return Integer.MAX_VALUE;
+    }
+
+    /**
      * The connection has ended, after every message that arrived whole. Called at most once.
      *
      * @param malformed whether the peer broke the framing, rather than left

@@ -147,16 +147,17 @@ public final class Memory {
     return writable;
   }
 
-  /** Takes the page faults of the first {@code bytes} now. May overwrite the contents. */
-  public void prefault(long bytes) {
-    Objects.checkFromToIndex(0, bytes, length);
+  /**
+   * Takes the page faults of a range that starts on a page, and leaves its contents as they are.
+   */
+  public void prefault(long from, long to) {
+    Objects.checkFromToIndex(from, to, length);
     // In slices, since one long call would hold the process's address-space lock throughout.
-    for (long done = 0; done < bytes; done += 2 * HUGE_PAGE_BYTES) {
-      long slice = Math.min(2 * HUGE_PAGE_BYTES, bytes - done);
-      if (discardAdvice == KEEP
-          || Mman.madvise(address + done, slice, Mman.MADV_POPULATE_WRITE) != 0) {
-        for (long page = 0; page < slice; page += PAGE_BYTES) {
-          RawMemory.putByte(address + done + page, (byte) 0);
+    for (long start = address + from; start < address + to; start += 2 * HUGE_PAGE_BYTES) {
+      long slice = Math.min(2 * HUGE_PAGE_BYTES, address + to - start);
+      if (discardAdvice == KEEP || Mman.madvise(start, slice, Mman.MADV_POPULATE_WRITE) != 0) {
+        for (long page = 0; page + Long.BYTES <= slice; page += PAGE_BYTES) {
+          RawMemory.compareAndSetLong(start + page, 0, 0);
         }
       }
     }

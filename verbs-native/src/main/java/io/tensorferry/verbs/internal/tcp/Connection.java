@@ -65,6 +65,10 @@ abstract class Connection {
     return true;
   }
 
+  int maxMessageBytes() {
+    return Framing.MAX_MESSAGE_BYTES;
+  }
+
   void onMessage(byte[] message) {}
 
   void onEnd(String cause, boolean malformed) {}

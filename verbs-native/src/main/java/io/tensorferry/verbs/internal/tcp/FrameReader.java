@@ -198,7 +198,7 @@ final class FrameReader {
       }
       target = addressee != null && addressee.admit(length) ? addressee : null;
     } else if (type == Framing.TYPE_MESSAGE && connection.carriesMessages()) {
-      remaining = checked(length, Framing.MAX_MESSAGE_BYTES);
+      remaining = checked(length, connection.maxMessageBytes());
       message = NO_BYTES;
       messageBytes = 0;
     } else {

@@ -163,6 +163,11 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   }
 
   @Override
+  int maxMessageBytes() {
+    return Math.min(super.maxMessageBytes(), receiver == null ? 0 : receiver.maxMessageBytes());
+  }
+
+  @Override
   void onMessage(byte[] message) {
     inbox.add(message);
   }

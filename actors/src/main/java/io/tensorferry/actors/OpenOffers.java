@@ -1,0 +1,54 @@
+package io.tensorferry.actors;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.BiConsumer;
+
+/**
+ * The offers that a handler has yet to answer. A sender's cancel frees the window while its offer
+ * may still lie in a mailbox, so these are counted apart, and further ones wait. On the loop.
+ */
+final class OpenOffers {
+  private static final String UNANSWERED =
+      "the receiver did not answer the offer within its tensorferry.channel.offer-timeout";
+
+  private final ChannelContext context;
+  private final BiConsumer<Incoming, String> decline;
+  private final Set<Incoming> open = new HashSet<>();
+  private long openCost;
+
+  /** Every message before this one has been offered, or never will be. */
+  private long next;
+
+  OpenOffers(ChannelContext context, BiConsumer<Incoming, String> decline) {
+    this.context = context;
+    this.decline = decline;
+  }
+
+  void offerMore(NumberedRing<Incoming> unsettled) {
+    next = Math.max(next, unsettled.first());
+    // Twice the window, so that only withdrawn offers can make the others wait.
+    while (next < unsettled.end() && openCost < 2 * context.settings.windowBytes) {
+      Incoming message = unsettled.get(next++);
+      if (!message.isOver()) {
+        open.add(message);
+        openCost += message.windowCost;
+        message.timer =
+            context.after(context.settings.offerTimeout, () -> decline.accept(message, UNANSWERED));
+        context.audience.handler().tell(new Channel.Offer(context.audience.channel(), message));
+      }
+    }
+  }
+
+  void onAnswer(Incoming message) {
+    if (open.remove(message)) {
+      openCost -= message.windowCost;
+      message.timer.cancel();
+    }
+  }
+
+  void close() {
+    List.copyOf(open).forEach(this::onAnswer);
+  }
+}

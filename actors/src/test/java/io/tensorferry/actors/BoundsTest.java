@@ -1,0 +1,137 @@
+package io.tensorferry.actors;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.protocol.internal.BootstrapCodec;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.Frames;
+import io.tensorferry.protocol.internal.Limits;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+/** What a peer can make one end hold, or wait for. */
+class BoundsTest {
+  private final SimPair pair = new SimPair(4);
+  private final SimEnd sender = pair.dialler;
+  private final SimEnd receiver = pair.listener;
+
+  @Test
+  void withdrawnOffersDoNotPileUpAtASlowHandler() {
+    receiver.configure("receive-mode = offers, window = 1000");
+    pair.establish();
+    for (int i = 0; i < 100; i++) {
+      sender.tell(Channel.send(Patterns.message(sender.pool, i, 10)).within(Duration.ofMillis(1)));
+      pair.world.runFor(Duration.ofMillis(5));
+    }
+    List<Channel.Offer> withdrawn = receiver.events(Channel.Offer.class);
+    assertThat(withdrawn).hasSizeBetween(1, 2000 / 256);
+    sender.send(Patterns.message(sender.pool, 100, 10), "last");
+    withdrawn.forEach(offer -> offer.decline("too late"));
+    receiver.onEvent =
+        event -> {
+          if (event instanceof Channel.Offer offer) {
+            offer.acceptIntoPool();
+          }
+        };
+    pair.world.runUntil(() -> sender.outcomes().contains(Outcome.DELIVERED));
+    assertThat(Patterns.check(receiver.events(Channel.Received.class).get(0).message()))
+        .isEqualTo(100);
+    pair.close();
+  }
+
+  @Test
+  void aLargeDescriptorIsSentAgainRatherThanKept() {
+    AtomicLong frameBytes = new AtomicLong();
+    sender.provider().tamperWithFrames = frame -> frameBytes.addAndGet(frame.length);
+    pair.establish();
+    for (int i = 0; i < 3; i++) {
+      sender.send(Patterns.message(sender.pool, 1, new int[2000]), i);
+    }
+    pair.close();
+    assertThat(frameBytes.get()).isGreaterThan(3 * 2000 * 14);
+  }
+
+  @Test
+  void descriptorsPastTheHeapAllowanceEndOnlyTheirChannel() {
+    pair.establish();
+    long others = Runtime.getRuntime().maxMemory() / 2 - 100_000;
+    receiver.services.descriptorHeap.adjust(others);
+    sender.send(Patterns.message(sender.pool, 1, new int[2000]), 1);
+    pair.world.runUntil(receiver::isStopped);
+    assertThat(receiver.closed().reason().message()).contains("-Xmx");
+    receiver.services.descriptorHeap.adjust(-others);
+    pair.awaitEnd();
+  }
+
+  @Test
+  void aPeerThatNeverNamesItsControlPairTimesOut() {
+    sender.bootstrap.drop = message -> message instanceof BootstrapMessage.ControlPair;
+    pair.establish();
+    pair.awaitEnd();
+    assertThat(sender.closed().reason().kind()).isEqualTo(Kind.TIMED_OUT);
+  }
+
+  @Test
+  void aLivePeerThatIgnoresItsGrantsHoldsTwoStagingBuffersAndThenFails() {
+    receiver.provider().registers = true;
+    receiver.provider().refusesTensors = true;
+    receiver.configure("chunk-size = 16KiB");
+    sender.configure("peer-timeout = 1h");
+    AtomicLong grantBytes = new AtomicLong();
+    pair.establish();
+    receiver.provider().tamperWithFrames =
+        frame -> {
+          grantBytes.addAndGet(frame.length - Frames.HEADER_BYTES);
+          sender.loop.slow = true;
+        };
+    sender.send(Patterns.message(sender.pool, 1, 1 << 20), 1);
+    pair.world.runUntil(receiver::isStopped);
+    assertThat(grantBytes).hasValue(2 * 40);
+    assertThat(receiver.closed().reason().message()).contains("chunks that it was granted");
+    sender.loop.slow = false;
+    pair.awaitEnd();
+  }
+
+  @Test
+  void aDiallerThatTalksOnBeforeItIsWelcomedIsCutOff() {
+    PeerLink link = new PeerLink(Endpoint.of("simulated", 1), false);
+    List<Kind> endings = new ArrayList<>();
+    link.listen(
+        new PeerLink.Listener() {
+          @Override
+          public void onMessage(BootstrapMessage message) {}
+
+          @Override
+          public void onEnd(Kind kind, String cause) {
+            endings.add(kind);
+          }
+        });
+    byte[] step = BootstrapCodec.encode(new BootstrapMessage.HandshakeNumNics("tcp", 1, ""));
+    assertThat(link.maxMessageBytes()).isEqualTo(20 << 10);
+    link.onMessage(step);
+    assertThat(link.maxMessageBytes()).isEqualTo(2 << 10);
+    assertThat(endings).isEmpty();
+    link.onMessage(step);
+    assertThat(endings).containsExactly(Kind.PROTOCOL_ERROR);
+  }
+
+  @Test
+  void theLargestLegalHelloFitsItsLimit() {
+    sender.settings =
+        sender.settings.withMetadata(
+            IntStream.range(1000, 1128)
+                .boxed()
+                .collect(Collectors.toMap(String::valueOf, key -> "v".repeat(124))));
+    pair.establish();
+    assertThat(BootstrapCodec.encode(sender.bootstrap.written.get(0)).length)
+        .isBetween(16 << 10, Limits.MAX_HELLO_BYTES);
+    assertThat(receiver.info().peer().metadata()).hasSize(128);
+    pair.close();
+  }
+}
