@@ -46,6 +46,28 @@ class BoundsTest {
   }
 
   @Test
+  void pushedMessagesPastTheBudgetStopAtTheWindow() {
+    pair.world.ends.forEach(end -> end.provider().holdsEarlySends = true);
+    receiver.configure("budget = 1, window = 350000");
+    pair.establish();
+    for (int i = 0; i < 10; i++) {
+      sender.send(Patterns.message(sender.pool, i, 100_000), i);
+      pair.world.runFor(Duration.ofMillis(10));
+    }
+    assertThat(receiver.info().pairs().get(0).bytesReceived()).isEqualTo(100_000 + 3 * 100_000);
+    List<Long> seeds = new ArrayList<>();
+    receiver.onEvent =
+        event -> {
+          if (event instanceof Channel.Received received) {
+            seeds.add(Patterns.check(received.message().keep()));
+          }
+        };
+    receiver.onEvent.accept(receiver.events(Channel.Received.class).get(0));
+    pair.close();
+    assertThat(seeds).isSorted().hasSize(10);
+  }
+
+  @Test
   void aLargeDescriptorIsSentAgainRatherThanKept() {
     AtomicLong frameBytes = new AtomicLong();
     sender.provider().tamperWithFrames = frame -> frameBytes.addAndGet(frame.length);

@@ -22,7 +22,9 @@ interface BudgetContract extends OnRig {
 
   @Test
   default void aReceiverThatReleasesNothingStopsTheSenderAndBothReportIt() {
-    Link link = rig().open("stall-warning = 200ms", BUDGET + ", stall-warning = 200ms");
+    // With a window too small for a push, no byte moves before the budget allows it.
+    Link link =
+        rig().open("stall-warning = 200ms", BUDGET + ", stall-warning = 200ms, window = 64KiB");
     for (int i = 0; i < 3; i++) {
       link.client().send(i, LARGE);
       link.client().expectAnswer(i, DELIVERED);

@@ -164,7 +164,10 @@ abstract class ProviderRulesContract extends ProviderFixture {
           }
         });
     near.send(pair.near(), 1, near.bufferOf(new byte[] {5}).whole(), 77);
-    probe(control, 2); // Gives the message time to get there first.
+    // Gives the message time to get there first. One that is held may hold the probe up too.
+    if (!pair.far().holdsEarlySends()) {
+      probe(control, 2);
+    }
     far.observe(
         done -> {
           if (done.workId() == 3) {
