@@ -75,6 +75,13 @@ final class Main implements Callable<Integer> {
   public static void main(String[] arguments) {
     CommandLine command = new CommandLine(new Main());
     command.getCommandSpec().usageMessage().footer("Scenarios: " + String.join(" ", NAMES));
+    // After an Error, Akka's threads would keep the process alive.
+    Thread.currentThread()
+        .setUncaughtExceptionHandler(
+            (thread, error) -> {
+              System.err.println("scenarios: " + error);
+              Runtime.getRuntime().halt(1);
+            });
     // No orderly shutdown: it would only wait for channels whose server has gone.
     Runtime.getRuntime().halt(command.execute(arguments));
   }
