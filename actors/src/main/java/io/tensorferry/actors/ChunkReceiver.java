@@ -76,7 +76,12 @@ final class ChunkReceiver {
   }
 
   boolean awaitsChunks() {
-    return matrix.usablePairs().stream().anyMatch(pair -> pair.told > 0);
+    for (int i = 0; i < matrix.usablePairs().size(); i++) {
+      if (matrix.usablePairs().get(i).told > 0) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Says whether every grant fitted. */

@@ -110,6 +110,11 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     return posted;
   }
 
+  @Override
+  public boolean expectsWork() {
+    return outbound.isWaiting() || chunkReceiver.awaitsChunks();
+  }
+
   // Grants and verdicts go first, so that they never wait behind this end's own data.
   @Override
   public boolean write(FrameWriter frame) {

@@ -382,6 +382,7 @@ final class Inbound {
   private void deliver(Incoming message) {
     Payload payload = requireNonNull(message.target);
     Supply supply = message.supply;
+    context.loop.onDelivery();
     message.stage = Stage.DELIVERED;
     message.target = null;
     context.audience.received(payload, supply == null ? null : supply.token);

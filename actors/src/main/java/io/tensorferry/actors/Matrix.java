@@ -42,6 +42,9 @@ final class Matrix extends Source implements CompletionHandler {
 
     /** Called in a turn after {@link Matrix#wake}. Returns how much it posted. */
     int flush();
+
+    /** See {@link Source#expectsWork}. */
+    boolean expectsWork();
   }
 
   private final ChannelContext context;
@@ -225,6 +228,13 @@ final class Matrix extends Source implements CompletionHandler {
     return maxScatter;
   }
 
+  /** Flushes before the end of the turn, unless that would cost a system call. */
+  void flushIfCheap() {
+    if (requireNonNull(fabric).submitsCheaply()) {
+      flush();
+    }
+  }
+
   void submitChunks() {
     for (int i = 0; i < usablePairs.size(); i++) {
       usablePairs.get(i).bulk().submit();
@@ -288,6 +298,11 @@ final class Matrix extends Source implements CompletionHandler {
       crash(e);
       return 0;
     }
+  }
+
+  @Override
+  public boolean expectsWork() {
+    return driver != null && driver.expectsWork();
   }
 
   @Override

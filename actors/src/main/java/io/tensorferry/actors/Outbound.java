@@ -22,6 +22,9 @@ final class Outbound {
   static final String QUEUE_FULL =
       "the send queue was full (tensorferry.channel.max-queued-sends): wait for answers, then tell Channel.resume()";
 
+  /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
+  private static final int EARLY_FLUSH_SENDS = 16;
+
   final Undelivered undelivered = new Undelivered();
 
   private final ChannelContext context;
@@ -83,6 +86,9 @@ final class Outbound {
         send.timer = context.after(send.deadline, () -> cancel(send, "it passed its deadline"));
       }
       context.wake();
+      if (queued == EARLY_FLUSH_SENDS && context.established != null) {
+        context.established.flushIfCheap();
+      }
     }
   }
 

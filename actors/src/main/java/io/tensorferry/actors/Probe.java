@@ -61,6 +61,11 @@ final class Probe implements Matrix.Driver {
     return 0;
   }
 
+  @Override
+  public boolean expectsWork() {
+    return !done;
+  }
+
   private void giveUp() {
     matrix.poll();
     unproven()

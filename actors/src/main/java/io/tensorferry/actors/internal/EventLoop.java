@@ -27,6 +27,16 @@ import org.slf4j.LoggerFactory;
  */
 public final class EventLoop implements Loop {
   private static final Logger LOG = LoggerFactory.getLogger(EventLoop.class);
+
+  /**
+   * A source that was just used twice in a row spins this many times as long. Waking a peer can
+   * take longer than one spin, and the two ends would then never find each other awake again.
+   */
+  private static final int QUICK_EXCHANGE_SPINS = 3;
+
+  /** The gaps within a transfer last as long as the peer's copy of a chunk. */
+  private static final int TRANSFER_SPINS = 20;
+
   private static final int TASKS_PER_TURN = 64;
   private static final int IDLE_TURNS_PER_CLOCK_READ = 16;
   private static final long SELECT_INTERVAL_NS = 50_000;
@@ -46,6 +56,11 @@ public final class EventLoop implements Loop {
   private volatile boolean sleeping;
   private volatile boolean stopped;
   private long lastSelectNs;
+
+  /**
+   * A delivery started no task here, so its actor needs a processor: perhaps the one that spins.
+   */
+  private boolean awaitsOtherThread;
 
   /** Written by the loop alone, and only a hint to the watchdog, so a stale value is harmless. */
   private long clockReads;
@@ -131,6 +146,11 @@ public final class EventLoop implements Loop {
   }
 
   @Override
+  public void onDelivery() {
+    awaitsOtherThread = true;
+  }
+
+  @Override
   public String dispatcherId() {
     return dispatcherId;
   }
@@ -172,10 +192,15 @@ public final class EventLoop implements Loop {
     }
   }
 
+  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
   private void work() throws IOException {
     int idleTurns = spinNs == 0 || sources.isEmpty() ? 1 : IDLE_TURNS_PER_CLOCK_READ;
     while (turn() == 0 && --idleTurns > 0) {
-      Thread.onSpinWait();
+      if (awaitsOtherThread) {
+        Thread.yield();
+      } else {
+        Thread.onSpinWait();
+      }
     }
     long nowNs = nowNs();
     clockReads++;
@@ -201,7 +226,9 @@ public final class EventLoop implements Loop {
     for (int i = 0; i < sources.size(); i++) {
       work += noteWork(sources.get(i), sources.get(i).poll());
     }
-    work += runTasks();
+    int tasks = runTasks();
+    awaitsOtherThread &= tasks == 0;
+    work += tasks;
     for (int i = 0; i < sources.size(); i++) {
       work += noteWork(sources.get(i), sources.get(i).flush());
     }
@@ -238,8 +265,9 @@ public final class EventLoop implements Loop {
       Source source = sources.get(i);
       if (source.worked) {
         source.worked = false;
+        source.inQuickExchange = nowNs - source.lastWorkNs < QUICK_EXCHANGE_SPINS * spinNs;
         source.lastWorkNs = nowNs;
-      } else if (nowNs - source.lastWorkNs >= spinNs) {
+      } else if (hasSpunEnough(source, nowNs - source.lastWorkNs)) {
         source.arm();
         // What came before the arming raises no wake-up.
         noteWork(source, source.poll());
@@ -250,6 +278,11 @@ public final class EventLoop implements Loop {
         }
       }
     }
+  }
+
+  private boolean hasSpunEnough(Source source, long idleNs) {
+    return idleNs >= (source.inQuickExchange ? QUICK_EXCHANGE_SPINS : 1) * spinNs
+        && (idleNs >= TRANSFER_SPINS * spinNs || !source.expectsWork());
   }
 
   private void sleep(long delayNs) throws IOException {

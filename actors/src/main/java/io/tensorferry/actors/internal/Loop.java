@@ -21,6 +21,9 @@ public interface Loop extends Poller {
   /** Polls and flushes {@code source} until it has been idle for a while, and then arms it. */
   void activate(Source source);
 
+  /** A hint that a message has gone to a handler, whose answer is likely to follow. */
+  default void onDelivery() {}
+
   /** The Akka dispatcher that runs actors on this loop. Any thread. */
   String dispatcherId();
 

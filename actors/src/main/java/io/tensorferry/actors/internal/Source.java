@@ -6,6 +6,7 @@ public abstract class Source {
   boolean active;
   boolean worked;
   long lastWorkNs;
+  boolean inQuickExchange;
 
   protected Source() {}
 
@@ -14,6 +15,9 @@ public abstract class Source {
 
   /** Sends what polls and actors have produced since the last call, and returns how much. */
   public abstract int flush();
+
+  /** Whether a transfer is under way, so that more work is certain and near. */
+  public abstract boolean expectsWork();
 
   /** Asks to be activated when there is more to poll. */
   public abstract void arm();

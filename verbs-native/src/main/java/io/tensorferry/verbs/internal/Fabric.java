@@ -13,6 +13,11 @@ public interface Fabric extends AutoCloseable {
    */
   default void trim() {}
 
+  /** Whether a submit costs so little that sends gain nothing from long batches. */
+  default boolean submitsCheaply() {
+    return false;
+  }
+
   /**
    * Destroys every queue pair, in whatever state, and then every completion queue. On return
    * nothing touches posted memory any more. Off the loop, while the loop still runs; idempotent.

@@ -12,6 +12,9 @@ final class RingWriter {
   /** Below this, a copy is cheaper than waiting for the peer. */
   private static final int MIN_REFERENCED_BYTES = 8 << 10;
 
+  /** Past this the data is not in the cache, and two processors with a ring beat one without. */
+  private static final long MAX_REFERENCED_BACKLOG_BYTES = 3 << 20;
+
   /** A power of two. */
   private static final int MAX_REFERENCED_SENDS = 64;
 
@@ -93,7 +96,9 @@ final class RingWriter {
 
   /** How many cells a send takes as references, or 0 if it must be copied. */
   private int referenceCells(int request) {
-    if (sends.totalBytes(request) < MIN_REFERENCED_BYTES
+    long bytes = sends.totalBytes(request);
+    if (bytes < MIN_REFERENCED_BYTES
+        || bytes * sends.size() > MAX_REFERENCED_BACKLOG_BYTES
         || (request == 0 && sends.doneBytes() > 0)) {
       return 0;
     }

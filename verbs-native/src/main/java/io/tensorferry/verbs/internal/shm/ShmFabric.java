@@ -68,6 +68,11 @@ final class ShmFabric implements Fabric {
     links.forEach(Link::trim);
   }
 
+  @Override
+  public boolean submitsCheaply() {
+    return true;
+  }
+
   boolean isClosed() {
     return closed;
   }
