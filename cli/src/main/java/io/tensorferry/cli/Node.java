@@ -17,12 +17,14 @@ final class Node implements AutoCloseable {
   private static final long STOP_PATIENCE_SECONDS = 10;
 
   // Without Akka's hook, Ctrl-C ends the process at once and the peer sees its sockets close.
+  // The scheduler's default 100 ticks a second would be most of an idle process's CPU time.
   private static final String DEFAULTS =
       """
       akka.stdout-loglevel = OFF
       akka.log-dead-letters = off
       akka.logger-startup-timeout = 2m
       akka.jvm-shutdown-hooks = off
+      akka.scheduler.tick-duration = 100ms
       akka.coordinated-shutdown.run-by-jvm-shutdown-hook = off
       """;
 
