@@ -299,8 +299,8 @@ final class Engine {
             settings.count("ibverbs.gid-index", -1, 255),
             settings.count("ibverbs.traffic-class", 0, 255),
             settings.count("ibverbs.service-level", 0, 15),
-            settings.count("ibverbs.partition-key", 0, 0xffff),
-            settings.count("ibverbs.timeout", 0, 31),
+            settings.count("ibverbs.partition-key", 1, 0xffff),
+            settings.count("ibverbs.timeout", 1, 31),
             settings.count("ibverbs.retry-count", 0, 7)),
         background);
   }
