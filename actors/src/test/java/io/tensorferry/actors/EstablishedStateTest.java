@@ -8,8 +8,11 @@ import io.tensorferry.protocol.internal.BootstrapCodec;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -121,6 +124,38 @@ class EstablishedStateTest {
       pair.close();
     }
     assertThat(sender.provider().cachedRegions).isEqualTo(1);
+  }
+
+  @Test
+  void largeBlocksAreNeverStagedThoughTheDeviceTakesFewAtOnce() {
+    receiver.configure("receive-mode = posted");
+    pair.establish();
+    AtomicLong directBytes = new AtomicLong();
+    try (Tensor from = cache(sender, directBytes);
+        Tensor to = cache(receiver, directBytes)) {
+      receiver.tell(
+          Channel.post(
+              TensorMessage.of(
+                  "kv", to.blocks(1, IntStream.range(0, 32).map(i -> 63 - 2 * i).toArray()))));
+      sender.send(
+          TensorMessage.of("kv", from.blocks(2, IntStream.range(0, 16).map(i -> 2 * i).toArray())),
+          1);
+      pair.close();
+    }
+    assertThat(directBytes).hasValue(2 * 32 * 32_768);
+  }
+
+  /** 64 rows of 32 KiB. Counts the bytes that the end's work requests take from or put in them. */
+  private static Tensor cache(SimEnd end, AtomicLong directBytes) {
+    ByteBuffer buffer = ByteBuffer.allocateDirect(64 * 32_768);
+    end.provider().onChunk =
+        list -> {
+          for (int i = 0; i < list.size(); i++) {
+            long offset = list.address(i) - RawMemory.addressOf(buffer);
+            directBytes.addAndGet(offset >= 0 && offset < buffer.capacity() ? list.length(i) : 0);
+          }
+        };
+    return Tensor.wrap(buffer, DType.U8, 64, 32_768);
   }
 
   private void stall() {

@@ -13,6 +13,7 @@ import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.QueuePairSpec;
 import io.tensorferry.verbs.internal.Region;
+import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.util.ArrayDeque;
@@ -37,6 +38,7 @@ final class SimProvider implements Provider {
 
   boolean refusesTensors;
   boolean holdsEarlySends;
+  Consumer<ScatterList> onChunk = list -> {};
   int openFabrics;
   int openRegions;
   int cachedRegions;

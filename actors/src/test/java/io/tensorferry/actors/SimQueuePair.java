@@ -186,6 +186,9 @@ final class SimQueuePair implements QueuePair {
   }
 
   private Request request(long workId, ScatterList list, int immediate) {
+    if (!spec.control()) {
+      provider.onChunk.accept(list);
+    }
     assertThat(list.size())
         .isLessThanOrEqualTo(Math.min(spec.maxScatter(), provider.limits.maxScatter()));
     for (int i = 0; i < list.size(); i++) {
