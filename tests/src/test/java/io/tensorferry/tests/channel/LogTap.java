@@ -6,11 +6,11 @@ import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 
 /** Keeps a copy of standard error, where the library's log goes. */
-final class LogTap implements AutoCloseable {
+public final class LogTap implements AutoCloseable {
   private final PrintStream original = System.err;
   private final ByteArrayOutputStream copy = new ByteArrayOutputStream();
 
-  LogTap() {
+  public LogTap() {
     System.setErr(
         new PrintStream(
             new OutputStream() {
@@ -29,7 +29,7 @@ final class LogTap implements AutoCloseable {
             StandardCharsets.UTF_8));
   }
 
-  String text() {
+  public String text() {
     return copy.toString(StandardCharsets.UTF_8);
   }
 

@@ -8,7 +8,7 @@ import java.nio.ByteBuffer;
 import java.util.SplittableRandom;
 
 /** Tensor contents that follow from a seed, and in which any misplaced range shows. */
-final class Patterns {
+public final class Patterns {
   /** A prime, so that no shift by chunks or blocks maps the pattern onto itself. */
   private static final int PERIOD = 262_139;
 
@@ -28,7 +28,7 @@ final class Patterns {
   }
 
   /** Gives the message's tensors the seeds from {@code seed} on. */
-  static TensorMessage fill(TensorMessage message, long seed) {
+  public static TensorMessage fill(TensorMessage message, long seed) {
     long next = seed;
     for (Tensor tensor : message.tensors().values()) {
       fill(tensor, next++);
@@ -48,7 +48,7 @@ final class Patterns {
     }
   }
 
-  static void check(TensorMessage message, long seed) {
+  public static void check(TensorMessage message, long seed) {
     long next = seed;
     for (Tensor tensor : message.tensors().values()) {
       check(tensor, next++);

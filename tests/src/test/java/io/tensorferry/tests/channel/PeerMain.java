@@ -27,7 +27,7 @@ import java.util.Arrays;
  *   <li>{@code send PROVIDER ENDPOINT TENSORS BYTES} sends one message, and prints how that ended.
  * </ul>
  */
-final class PeerMain {
+public final class PeerMain {
   private PeerMain() {}
 
   public static void main(String[] arguments) throws IOException {
@@ -49,7 +49,7 @@ final class PeerMain {
     System.exit(0);
   }
 
-  static Behavior<Event> echo() {
+  public static Behavior<Event> echo() {
     return Behaviors.receiveMessage(
         event -> {
           if (event instanceof Received received) {

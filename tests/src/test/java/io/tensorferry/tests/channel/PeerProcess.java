@@ -13,13 +13,18 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** A second JVM that runs {@link PeerMain}. */
-final class PeerProcess implements AutoCloseable {
+/** A second JVM that answers lines with lines: by default, {@link PeerMain}. */
+public final class PeerProcess implements AutoCloseable {
   private final Process process;
   private final BufferedReader output;
 
   PeerProcess(String... options) throws IOException {
-    List<String> command = new ArrayList<>();
+    this(List.of(), PeerMain.class, options);
+  }
+
+  /** {@code wrapper} is a command such as {@code unshare --net}, which runs the JVM. */
+  public PeerProcess(List<String> wrapper, Class<?> main, String... options) throws IOException {
+    List<String> command = new ArrayList<>(wrapper);
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(List.of(options));
     command.addAll(
@@ -27,12 +32,12 @@ final class PeerProcess implements AutoCloseable {
             "-XX:TieredStopAtLevel=1",
             "-cp",
             System.getProperty("java.class.path"),
-            PeerMain.class.getName()));
+            main.getName()));
     process = new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
     output = process.inputReader(StandardCharsets.UTF_8);
   }
 
-  String ask(String line) throws IOException {
+  public String ask(String line) throws IOException {
     process.getOutputStream().write((line + "\n").getBytes(StandardCharsets.UTF_8));
     process.getOutputStream().flush();
     return nextLine();
@@ -47,19 +52,26 @@ final class PeerProcess implements AutoCloseable {
   }
 
   /** Sends SIGSTOP, and waits until it has reached every thread. */
-  void freeze() {
+  public void freeze() {
+    signal("STOP");
+    Rig.awaitTrue(() -> "the peer did not stop", this::isStopped);
+  }
+
+  public void thaw() {
+    signal("CONT");
+  }
+
+  public long pid() {
+    return process.pid();
+  }
+
+  private void signal(String name) {
     try {
-      assertThat(
-              Rig.await(
-                      new ProcessBuilder("sh", "-c", "kill -STOP " + process.pid())
-                          .start()
-                          .onExit())
-                  .exitValue())
-          .isZero();
+      Process kill = new ProcessBuilder("sh", "-c", "kill -" + name + " " + pid()).start();
+      assertThat(Rig.await(kill.onExit()).exitValue()).isZero();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-    Rig.awaitTrue(() -> "the peer did not stop", this::isStopped);
   }
 
   private boolean isStopped() {

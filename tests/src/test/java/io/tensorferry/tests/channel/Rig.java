@@ -29,9 +29,9 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 
 /** An actor system that tests share, with the channels and listeners of the current test. */
-final class Rig implements AutoCloseable {
+public final class Rig implements AutoCloseable {
   /** Only a failing test waits this long. */
-  static final Duration PATIENCE =
+  public static final Duration PATIENCE =
       Duration.ofSeconds(Long.getLong("tensorferry.test.patience", 90));
 
   /** A size that travels inside a control frame, and one that takes a descriptor and chunks. */
@@ -41,7 +41,7 @@ final class Rig implements AutoCloseable {
 
   static final String TINY_CHUNKS = "chunk-size = 2048, chunk-depth = 1";
   static final Endpoint ANY_PORT = Endpoint.parse("127.0.0.1:0");
-  static final String LEAK_REPORT = "dropped without close()";
+  public static final String LEAK_REPORT = "dropped without close()";
 
   /** No timeout fires within a test's patience unless the test lowers it. */
   private static final String DEFAULTS =
@@ -82,12 +82,12 @@ final class Rig implements AutoCloseable {
         : "tensorferry.%s.nics = %d".formatted(provider, count);
   }
 
-  static <T> T await(CompletionStage<T> result) {
+  public static <T> T await(CompletionStage<T> result) {
     return result.toCompletableFuture().orTimeout(PATIENCE.toSeconds(), TimeUnit.SECONDS).join();
   }
 
   /** For the few things that raise no event. */
-  static void awaitTrue(Supplier<String> complaint, BooleanSupplier condition) {
+  public static void awaitTrue(Supplier<String> complaint, BooleanSupplier condition) {
     long deadlineNs = System.nanoTime() + PATIENCE.toNanos();
     while (!condition.getAsBoolean()) {
       if (System.nanoTime() - deadlineNs > 0) {
