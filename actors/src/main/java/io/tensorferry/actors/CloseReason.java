@@ -12,6 +12,8 @@ public final class CloseReason {
     UNREACHABLE,
     /** The listener's owner refused this end. */
     REJECTED,
+    /** One end did not prove who it is, by the shared secret or by its certificate. */
+    UNAUTHENTICATED,
     /** The two ends have no protocol version in common, or no provider that works. */
     INCOMPATIBLE,
     /** A step of the handshake, or a close, passed its deadline. */

@@ -6,7 +6,7 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.channels.SocketChannel;
+import java.nio.channels.ScatteringByteChannel;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -82,7 +82,7 @@ final class FrameReader {
   }
 
   /** Reads until the socket is empty or a slice is done. Returns whether anything came. */
-  boolean read(SocketChannel socket) throws IOException {
+  boolean read(ScatteringByteChannel socket) throws IOException {
     if (buffer.capacity() == 0) {
       buffer = idleBuffer(0);
     }
@@ -115,13 +115,13 @@ final class FrameReader {
     return resumed || total > 0;
   }
 
-  private long readBuffered(SocketChannel socket) throws IOException {
+  private long readBuffered(ScatteringByteChannel socket) throws IOException {
     int bytes = socket.read(buffer);
     drained = buffer.hasRemaining();
     return bytes;
   }
 
-  private long readDirect(SocketChannel socket, WorkQueue receives) throws IOException {
+  private long readDirect(ScatteringByteChannel socket, WorkQueue receives) throws IOException {
     int wanted = Math.min(remaining, Framing.SLICE_BYTES);
     int count = aimViews(receives, wanted);
     if (wanted == remaining) {

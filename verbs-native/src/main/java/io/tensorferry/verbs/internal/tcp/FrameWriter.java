@@ -2,7 +2,7 @@ package io.tensorferry.verbs.internal.tcp;
 
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
+import java.nio.channels.GatheringByteChannel;
 import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
@@ -66,7 +66,7 @@ final class FrameWriter {
    * Writes until the socket is full, or about {@code maxBytes} have gone. New batches come from
    * {@code pairs}. Returns whether anything went.
    */
-  boolean write(SocketChannel socket, TcpQueuePair[] pairs, long maxBytes) throws IOException {
+  boolean write(GatheringByteChannel socket, TcpQueuePair[] pairs, long maxBytes) throws IOException {
     SendBatch sends = batch;
     if (sends != null) {
       sends.completeWritten();

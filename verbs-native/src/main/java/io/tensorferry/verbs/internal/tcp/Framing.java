@@ -17,6 +17,7 @@ final class Framing {
   static final byte VERSION = 1;
   static final byte ROLE_BOOTSTRAP = 0;
   static final byte ROLE_LANE = 1;
+  static final byte ROLE_NEEDS_TLS = 2;
   static final int TOKEN_BYTES = 16;
 
   static final int HEADER_BYTES = 16;

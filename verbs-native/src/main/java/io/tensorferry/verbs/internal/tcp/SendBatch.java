@@ -4,7 +4,7 @@ import io.tensorferry.verbs.internal.memory.RawMemory;
 import io.tensorferry.verbs.internal.soft.WorkQueue;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
+import java.nio.channels.GatheringByteChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -72,7 +72,7 @@ final class SendBatch {
   }
 
   /** Makes one write and completes the sends that it finishes. Returns false if it fell short. */
-  boolean write(SocketChannel socket) throws IOException {
+  boolean write(GatheringByteChannel socket) throws IOException {
     int end = nextSegment;
     int offered = 0;
     while (end < segmentCount && offered < Framing.SLICE_BYTES) {
