@@ -14,6 +14,11 @@ final class TensorInternals extends TensorAccess {
   }
 
   @Override
+  public Allocator allocator(TensorPool pool) {
+    return pool.allocator;
+  }
+
+  @Override
   public Payload pin(TensorMessage message) {
     message.checkOpen();
     Tensor[] tensors = message.tensors;

@@ -16,7 +16,7 @@ import java.nio.ByteBuffer;
  * <p>Every method that allocates throws {@link IllegalStateException} if the memory cannot be had.
  */
 public final class TensorPool implements AutoCloseable {
-  private final Allocator allocator;
+  final Allocator allocator;
   private final boolean owned;
 
   TensorPool(Allocator allocator, boolean owned) {
@@ -47,6 +47,7 @@ public final class TensorPool implements AutoCloseable {
   public Tensor allocate(TensorSpec spec) {
     try {
       Storage storage = allocator.allocate(spec.byteSize());
+      allocator.label(storage, spec);
       return new Tensor(spec, Extent.of(storage, storage.address(), spec.byteSize()));
     } catch (MemoryException e) {
       throw new IllegalStateException("tensor " + spec + ": " + e.getMessage(), e);

@@ -8,6 +8,7 @@ import java.lang.ref.ReferenceQueue;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** The pool: 64-byte-aligned blocks in four sizes per power of two. Thread-safe. */
@@ -42,6 +43,7 @@ public final class Allocator implements AutoCloseable {
   /** Memory that is being mapped, and so is in no class yet. */
   private final AtomicLong growingBytes = new AtomicLong();
 
+  private volatile Ledger[] ledgers = {};
   private volatile long limitBytes;
   private volatile boolean closed;
 
@@ -78,6 +80,21 @@ public final class Allocator implements AutoCloseable {
   /** Like {@link #allocate}, but null where that would be too slow for a loop. */
   public @Nullable Storage allocateQuickly(long bytes) {
     return bytes <= SizeClass.MAX_SHARED_BYTES ? allocate(bytes) : classes[classOf(bytes)].take();
+  }
+
+  /** Tells any leak check that storage holds a tensor of this spec, or a message so described. */
+  public void label(Storage storage, Object contents) {
+    for (Ledger ledger : ledgers) {
+      ledger.add(storage, contents);
+    }
+  }
+
+  public synchronized void addLedger(Ledger ledger) {
+    ledgers = Stream.concat(Arrays.stream(ledgers), Stream.of(ledger)).toArray(Ledger[]::new);
+  }
+
+  public synchronized void removeLedger(Ledger ledger) {
+    ledgers = Arrays.stream(ledgers).filter(each -> each != ledger).toArray(Ledger[]::new);
   }
 
   public long bytesInUse() {

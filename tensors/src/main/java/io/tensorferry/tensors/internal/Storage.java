@@ -53,6 +53,11 @@ public final class Storage {
     return seen > 0;
   }
 
+  /** Whether the last reference is gone. */
+  boolean isReleased() {
+    return (int) REFERENCES.getVolatile(this) <= 0;
+  }
+
   public void release() {
     if ((int) REFERENCES.getAndAdd(this, -1) != 1) {
       return;

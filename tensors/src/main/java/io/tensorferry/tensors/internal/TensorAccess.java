@@ -31,6 +31,8 @@ public abstract class TensorAccess {
   /** A pool that its users cannot close. */
   public abstract TensorPool borrowedPool(Allocator allocator);
 
+  public abstract Allocator allocator(TensorPool pool);
+
   /**
    * Holds a message's memory, whatever then happens to the message.
    *
