@@ -22,6 +22,7 @@ final class ChannelContext {
   final ChannelSettings settings;
   final Audience audience;
   final Jobs jobs;
+  final ChannelStatistics statistics;
 
   /** The matrix that the data path runs on, once there is one. */
   @Nullable Matrix established;
@@ -46,6 +47,7 @@ final class ChannelContext {
     this.audience = audience;
     this.onEnding = onEnding;
     jobs = new Jobs(loop, this::crash);
+    statistics = new ChannelStatistics(services.statistics, loop, audience);
   }
 
   /** Has the data path send whatever is ready, at the end of this turn. */

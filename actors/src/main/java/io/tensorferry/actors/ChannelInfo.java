@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.ChannelStatistics.Direction;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -15,6 +16,13 @@ public final class ChannelInfo {
   private final Map<String, String> skippedProviders;
   private final List<NicPair> pairs;
   private final long heldBytes;
+  private final long waitingBytes;
+  private final long messagesSent;
+  private final long bytesSent;
+  private final long messagesReceived;
+  private final long bytesReceived;
+  private final boolean waitingForCredit;
+  private final boolean waitingForMemory;
 
   ChannelInfo(
       ChannelState state,
@@ -22,13 +30,22 @@ public final class ChannelInfo {
       String provider,
       Map<String, String> skippedProviders,
       List<NicPair> pairs,
-      long heldBytes) {
+      long heldBytes,
+      long waitingBytes,
+      ChannelStatistics statistics) {
     this.state = state;
     this.peer = peer;
     this.provider = provider;
     this.skippedProviders = Collections.unmodifiableMap(new LinkedHashMap<>(skippedProviders));
     this.pairs = List.copyOf(pairs);
     this.heldBytes = heldBytes;
+    this.waitingBytes = waitingBytes;
+    messagesSent = statistics.messages(Direction.SEND);
+    bytesSent = statistics.bytes(Direction.SEND);
+    messagesReceived = statistics.messages(Direction.RECEIVE);
+    bytesReceived = statistics.bytes(Direction.RECEIVE);
+    waitingForCredit = statistics.isWaiting(Direction.SEND);
+    waitingForMemory = statistics.isWaiting(Direction.RECEIVE);
   }
 
   public ChannelState state() {
@@ -59,6 +76,41 @@ public final class ChannelInfo {
   /** What received messages that are still open count against the budget. */
   public long heldBytes() {
     return heldBytes;
+  }
+
+  /** The bytes of the sends that are queued, or that wait for the peer's verdict. */
+  public long waitingBytes() {
+    return waitingBytes;
+  }
+
+  /** A small message counts once it has left; a large or confirmed one, once it is delivered. */
+  public long messagesSent() {
+    return messagesSent;
+  }
+
+  /** The tensors' bytes of {@link #messagesSent}. */
+  public long bytesSent() {
+    return bytesSent;
+  }
+
+  /** The messages that the handler was told of. */
+  public long messagesReceived() {
+    return messagesReceived;
+  }
+
+  /** The tensors' bytes of {@link #messagesReceived}. */
+  public long bytesReceived() {
+    return bytesReceived;
+  }
+
+  /** Whether a send cannot go on until the peer makes room for it. */
+  public boolean isWaitingForCredit() {
+    return waitingForCredit;
+  }
+
+  /** Whether an arriving message waits for the budget, a posted buffer or its offer's answer. */
+  public boolean isWaitingForMemory() {
+    return waitingForMemory;
   }
 
   @Override

@@ -107,6 +107,7 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     // Everything is posted first, so that tcp writes a frame and its pushed chunk in one call.
     control.submit();
     chunkSender.submit();
+    context.statistics.onFlush(outbound.lacksCredit(), inbound.isWaiting());
     return posted;
   }
 

@@ -228,6 +228,7 @@ final class Inbound {
       message.stage = Stage.DROPPED;
       return;
     }
+    context.statistics.onArrived(message);
     if (refusal != null) {
       drop(message, false, refusal);
     } else if (mode == ReceiveMode.POOL) {
@@ -325,6 +326,7 @@ final class Inbound {
 
   private void onAllocated(Incoming message, long charge, Storage storage) {
     storage.charge(budget, charge);
+    allocator.label(storage, message.descriptor);
     if (message.isOver()) {
       storage.release();
     } else {
@@ -384,6 +386,7 @@ final class Inbound {
     Supply supply = message.supply;
     context.loop.onDelivery();
     message.stage = Stage.DELIVERED;
+    context.statistics.onOver(message);
     message.target = null;
     context.audience.received(payload, supply == null ? null : supply.token);
   }
@@ -394,6 +397,7 @@ final class Inbound {
     }
     message.stage = Stage.DROPPED;
     message.dropReason = Text.reason(reason);
+    context.statistics.onOver(message);
     settlement.declined(message.number, cancelledBySender, message.dropReason);
     giveBackIfDropped(message);
   }

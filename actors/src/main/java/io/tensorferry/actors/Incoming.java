@@ -32,6 +32,7 @@ final class Incoming {
   @Nullable Payload target;
   String dropReason = "";
   @Nullable Prefaulter prefaulter;
+  FlightEvents.@Nullable Span span;
 
   /** Its part of the {@link HeapAllowance}, until it is settled. */
   long heapBytes;

@@ -81,6 +81,7 @@ final class Outbound {
     } else {
       queue.addLast(send);
       queued++;
+      context.statistics.onSubmitted(send);
       setAwaited(send, true);
       if (send.deadline != null) {
         send.timer = context.after(send.deadline, () -> cancel(send, "it passed its deadline"));
@@ -127,6 +128,15 @@ final class Outbound {
 
   boolean hasQueued() {
     return queued > 0;
+  }
+
+  /** After a flush: whether sends lack room in the peer's window, a frame's credit or a grant. */
+  boolean lacksCredit() {
+    if (queued > 0 || lastAnnounced < unsettled.first()) {
+      return queued > 0;
+    }
+    Outgoing oldest = unsettled.get(unsettled.first());
+    return oldest.verdict == null && oldest.openChunks == 0 && oldest.isIncomplete();
   }
 
   /** Whether every send is settled and answered. */
@@ -267,6 +277,9 @@ final class Outbound {
       lastAnnounced = send.number;
     }
     setAwaited(send, needsVerdict);
+    if (!needsVerdict) {
+      context.statistics.onWritten(send);
+    }
     if (!needsVerdict && send.replyTo != null) {
       answer(send, Outcome.SENT, "");
     }
@@ -312,6 +325,7 @@ final class Outbound {
   }
 
   private void conclude(Outgoing send, Outcome verdict, String reason) {
+    context.statistics.onVerdict(send, verdict);
     send.verdict = verdict;
     send.reason = reason;
     answerIfFree(send);

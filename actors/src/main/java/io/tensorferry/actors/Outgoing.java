@@ -21,6 +21,7 @@ final class Outgoing {
 
   @Nullable Outbound owner;
   Loop.Timer timer = Loop.Timer.NONE;
+  ChannelStatistics.@Nullable Trace trace;
 
   /** The message's number once the peer has been told of it. */
   long number = -1;

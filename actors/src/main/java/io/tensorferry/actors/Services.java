@@ -18,6 +18,7 @@ final class Services {
   final SharedBudget sharedBudget;
   final HeapAllowance descriptorHeap = new HeapAllowance(Runtime.getRuntime().maxMemory() / 2);
   final LiveChannels channels = new LiveChannels();
+  final Statistics statistics = new Statistics();
   final StoppedChannels stopped = new StoppedChannels();
 
   private final List<Provider> providers;

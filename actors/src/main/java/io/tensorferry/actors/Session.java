@@ -75,11 +75,14 @@ final class Session {
         negotiation.provider(),
         negotiation.skippedProviders(),
         pairs,
-        inbound.heldBytes());
+        inbound.heldBytes(),
+        outbound.waitingBytes(),
+        context.statistics);
   }
 
   void enter(ChannelState next) {
     state = next;
+    context.statistics.onState(info());
     Audience audience = context.audience;
     audience
         .handler()
@@ -221,6 +224,7 @@ final class Session {
     inbound.finish(reason.message());
     Remains last = new Remains(context.audience, reason, outbound.undelivered, info());
     remains = last;
+    context.statistics.onClosed(last.closed());
     context.services.stopped.put(last);
     context.audience.handler().tell(last.closed());
     closers.forEach(closer -> closer.tell(last.closed()));

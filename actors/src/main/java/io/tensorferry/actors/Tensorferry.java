@@ -140,6 +140,10 @@ public final class Tensorferry implements Extension {
     return bind(endpoint, gatekeeper, channelSettings, gatekeeper::tell);
   }
 
+  Services services() {
+    return engine.services;
+  }
+
   private CompletionStage<Listener> bind(
       Endpoint endpoint,
       ActorRef<?> owner,
