@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelSettings;
@@ -145,6 +146,14 @@ public final class AsyncChannel {
           channel.tell(send.answerTo(handler.self, transfer));
         });
     return new Transfer<>(transfer.sent, () -> tellIfSet(cancel.get()));
+  }
+
+  /**
+   * Gives a request away, as {@link Asker#ask(ActorRef, TensorMessage, Duration)} does. The reply
+   * is the result, and does not go to {@link #receive}.
+   */
+  public CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout) {
+    return handler.requests.ask(channel, handler.self, request, timeout);
   }
 
   /** Accepts sends again after one found the queue full. See {@link Channel#resume}. */

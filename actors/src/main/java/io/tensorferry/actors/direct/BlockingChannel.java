@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Send;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
@@ -64,6 +65,25 @@ public final class BlockingChannel implements AutoCloseable {
   public Outcome lend(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
     return Waiting.await(channel.lend(message, options));
+  }
+
+  /**
+   * Gives a request away and waits for its reply, which the caller then owns. After a timeout or an
+   * interrupt, a late reply is closed.
+   *
+   * @throws RequestFailedException if it was not sent, the peer failed it or the channel ended
+   */
+  public TensorMessage ask(TensorMessage request, Duration timeout)
+      throws IOException, InterruptedException, TimeoutException {
+    try {
+      return Waiting.await(channel.ask(request, timeout));
+    } catch (IOException e) {
+      if (e.getCause() instanceof TimeoutException late) {
+        late.fillInStackTrace();
+        throw late;
+      }
+      throw e;
+    }
   }
 
   /**

@@ -6,6 +6,7 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.internal.OpenRequests;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -31,6 +32,7 @@ final class ChannelHandler {
   final Inbox<Channel.Offer> offers = new Inbox<>(MAX_OFFERS, Channel.Offer::cancel);
   final CompletableFuture<ChannelInfo> established = new CompletableFuture<>();
   final CompletableFuture<Channel.Closed> closed = new CompletableFuture<>();
+  final OpenRequests requests;
   final ActorRef<Object> self;
 
   /** The token of a transfer. Identity tells them apart. */
@@ -57,6 +59,7 @@ final class ChannelHandler {
   private volatile Channel.@Nullable Closed end;
 
   ChannelHandler(ActorSystem<?> system) {
+    requests = new OpenRequests(system);
     self = Bridge.spawn(system, this::onEvent, this::onTerminated);
   }
 
@@ -96,6 +99,9 @@ final class ChannelHandler {
   }
 
   private void onEvent(Object event) {
+    if (requests.consume(event)) {
+      return;
+    }
     if (event instanceof Channel.Received received) {
       if (received.token() instanceof Pending transfer) {
         forget(transfer);
@@ -142,6 +148,7 @@ final class ChannelHandler {
       ended = true;
       stopIfDone();
     }
+    requests.end(last.reason().message());
     unexplained.forEach(this::onFailure);
     unexplained.clear();
     Supplier<Exception> failure = () -> new ChannelClosedException(last);
@@ -158,6 +165,7 @@ final class ChannelHandler {
       unanswered = List.copyOf(open);
       open.clear();
     }
+    requests.end(TERMINATED);
     for (Pending transfer : unanswered) {
       transfer.received.completeExceptionally(
           new TransferFailedException(Outcome.NOT_SENT, TERMINATED, null));

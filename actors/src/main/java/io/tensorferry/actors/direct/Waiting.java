@@ -1,6 +1,7 @@
 package io.tensorferry.actors.direct;
 
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.RequestFailedException;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -86,7 +87,9 @@ final class Waiting {
     if (cause instanceof RuntimeException unchecked) {
       throw unchecked;
     }
-    if (cause instanceof TransferFailedException || cause instanceof ChannelClosedException) {
+    if (cause instanceof TransferFailedException
+        || cause instanceof ChannelClosedException
+        || cause instanceof RequestFailedException) {
       // It was made for this caller alone, on a thread whose stack says nothing.
       cause.fillInStackTrace();
     }

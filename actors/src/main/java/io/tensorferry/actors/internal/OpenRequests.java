@@ -1,0 +1,171 @@
+package io.tensorferry.actors.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import akka.actor.Cancellable;
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.CloseReason;
+import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.RequestFailedException.Kind;
+import io.tensorferry.actors.Send;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Matches one handler's replies to its requests. Any thread may ask; the handler shows it each
+ * event. A request ends with its future, so a reply, a timeout and a cancel can race freely.
+ */
+public final class OpenRequests {
+  /** Akka's scheduler refuses 2^31 ticks, which is 24 days at its shortest tick. */
+  private static final Duration MAX_TIMEOUT = Duration.ofDays(24);
+
+  private record Open(ActorRef<Channel.Command> channel, CompletableFuture<TensorMessage> reply) {
+    void fail(Kind kind, String reason, @Nullable CloseReason closeReason) {
+      reply.completeExceptionally(new RequestFailedException(kind, reason, closeReason));
+    }
+  }
+
+  private final ActorSystem<?> system;
+  private final Map<String, Open> open = new ConcurrentHashMap<>();
+  private final AtomicLong numbers = new AtomicLong();
+
+  /** Tells our late replies from those to a request that the user relays for someone else. */
+  private final String idPrefix = Long.toHexString(ThreadLocalRandom.current().nextLong()) + "-";
+
+  private volatile @Nullable String endReason;
+
+  public OpenRequests(ActorSystem<?> system) {
+    this.system = system;
+  }
+
+  /** Gives the request away, unless it throws. {@code handler} shows its events to this object. */
+  public CompletableFuture<TensorMessage> ask(
+      ActorRef<Channel.Command> channel,
+      ActorRef<? super Channel.Answer> handler,
+      TensorMessage message,
+      Duration timeout) {
+    requireNonNull(channel, "channel");
+    requireNonNull(message, "request");
+    if (timeout.isNegative() || timeout.isZero() || timeout.compareTo(MAX_TIMEOUT) > 0) {
+      throw new IllegalArgumentException(
+          "a timeout of " + timeout + " is out of range: give more than 0 and at most 24 days");
+    }
+    String id = idPrefix + numbers.incrementAndGet();
+    TensorMessage marked =
+        Metadata.edit(
+            message,
+            metadata -> {
+              Metadata.unmark(metadata);
+              metadata.put(Metadata.REQUEST, id);
+            });
+    Open request = new Open(channel, new CompletableFuture<>());
+    // Registered first: either end() finds it, or this thread finds the end.
+    open.put(id, request);
+    var unused = request.reply.whenComplete((reply, failure) -> open.remove(id));
+    try (marked) {
+      String reason = endReason;
+      if (reason == null) {
+        send(request, marked, handler, timeout);
+      } else {
+        request.fail(Kind.NOT_SENT, reason, null);
+      }
+    }
+    return request.reply;
+  }
+
+  /** Says whether the event was a reply or a request's answer, which nobody else should see. */
+  public boolean consume(Object event) {
+    if (event instanceof Channel.Received received) {
+      return consumeReply(received);
+    }
+    if (event instanceof Channel.Answer answer && answer.token() instanceof Open request) {
+      // UNKNOWN waits for the Closed that follows it and has the reason.
+      if (!answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
+        request.fail(Kind.NOT_SENT, answer.reason(), null);
+      }
+      return true;
+    }
+    if (event instanceof Channel.Closed closed) {
+      for (Open request : open.values()) {
+        if (request.channel.equals(closed.channel())) {
+          request.fail(Kind.CHANNEL_CLOSED, closed.reason().message(), closed.reason());
+        }
+      }
+    }
+    return false;
+  }
+
+  /** Fails every request, and all later ones: the handler will show no more events. */
+  public void end(String reason) {
+    endReason = reason;
+    open.values().forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason, null));
+  }
+
+  private void send(
+      Open request,
+      TensorMessage message,
+      ActorRef<? super Channel.Answer> handler,
+      Duration timeout) {
+    Runnable expire =
+        () ->
+            request.reply.completeExceptionally(
+                new TimeoutException(
+                    "no reply came within "
+                        + timeout.toMillis()
+                        + " ms: allow longer, or check that the peer answers with Requests.reply"));
+    Cancellable timer;
+    try {
+      timer = system.scheduler().scheduleOnce(timeout, expire, system.executionContext());
+    } catch (IllegalStateException e) {
+      request.fail(Kind.NOT_SENT, "the actor system has terminated", null);
+      return;
+    }
+    Send send = Channel.send(message).answerTo(handler, request);
+    Channel.Command withdraw = Channel.cancel(send);
+    request.channel.tell(send);
+    var unused =
+        request.reply.whenComplete(
+            (reply, failure) -> {
+              timer.cancel();
+              if (failure != null && !(failure instanceof RequestFailedException)) {
+                request.channel.tell(withdraw);
+              }
+            });
+  }
+
+  private boolean consumeReply(Channel.Received received) {
+    TensorMessage message = received.message();
+    String id = message.metadata().get(Metadata.REPLY);
+    // Memory that was supplied with a token must come back with it.
+    if (id == null || !id.startsWith(idPrefix) || received.token() != null) {
+      return false;
+    }
+    try (message) {
+      Open request = open.get(id);
+      if (request == null || !request.channel.equals(received.channel())) {
+        return true;
+      }
+      String error = message.metadata().get(Metadata.ERROR);
+      if (error != null) {
+        request.fail(Kind.FAILED_BY_PEER, Text.reason(error), null);
+      } else {
+        TensorMessage reply = Metadata.edit(message, Metadata::unmark);
+        if (!request.reply.complete(reply)) {
+          reply.close();
+        }
+      }
+    }
+    return true;
+  }
+}
