@@ -4,6 +4,7 @@ import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -16,8 +17,8 @@ final class ControlMemory {
   private final List<Region> regions = new ArrayList<>();
 
   /** Throws {@link VerbsException}, and holds nothing, if a device refuses. */
-  ControlMemory(long bytes, List<Device> devices) {
-    memory = Memory.allocate(bytes);
+  ControlMemory(MemoryCap cap, long bytes, List<Device> devices) {
+    memory = cap.allocate(bytes);
     try {
       devices.forEach(device -> regions.add(device.register(memory)));
     } catch (VerbsException e) {

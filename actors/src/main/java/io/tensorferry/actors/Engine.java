@@ -1,43 +1,27 @@
 package io.tensorferry.actors;
 
-import akka.Done;
 import akka.actor.AllDeadLetters;
 import akka.actor.Cancellable;
-import akka.actor.CoordinatedShutdown;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
+import akka.actor.typed.Behavior;
 import akka.actor.typed.MailboxSelector;
 import akka.actor.typed.Props;
 import akka.actor.typed.javadsl.Adapter;
-import io.tensorferry.actors.internal.EventLoop;
 import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.LoopDispatcher;
-import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.verbs.internal.Provider;
-import io.tensorferry.verbs.internal.ibverbs.IbverbsProvider;
-import io.tensorferry.verbs.internal.ibverbs.IbverbsSettings;
-import io.tensorferry.verbs.internal.shm.ShmProvider;
 import io.tensorferry.verbs.internal.tcp.TcpProvider;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
 import java.nio.channels.ServerSocketChannel;
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.Collections;
-import java.util.List;
 import java.util.Map;
-import java.util.Set;
-import java.util.WeakHashMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
-import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicLong;
@@ -45,100 +29,70 @@ import java.util.function.Consumer;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/**
- * The threads, providers and pool behind one actor system's extension, from start to termination.
- */
+/** Starts one actor system's channels and listeners, and frees what they share when it ends. */
 final class Engine {
   private static final Logger LOG = LoggerFactory.getLogger(Tensorferry.class);
   private static final String MAILBOX = "tensorferry.internal.mailbox";
-  private static final int BACKGROUND_THREADS = 8;
   private static final Duration HOUSEKEEPING_INTERVAL = Duration.ofSeconds(1);
-  private static final int HOUSEKEEPINGS_PER_TRIM = 10;
-
-  /** Below the 5 s that Akka gives a phase of its shutdown by default. */
-  private static final Duration SHUTDOWN_CLOSE_DEADLINE = Duration.ofSeconds(3);
-
   private static final Duration TERMINATION_PATIENCE = Duration.ofSeconds(5);
 
   final Services services;
   final TcpProvider tcp;
   final int maxPendingConnections;
-
-  /** Apart from the other background work, which a hung name server must not hold up. */
-  final ThreadPoolExecutor lookUps;
+  final Executor lookUps;
 
   private final ActorSystem<?> system;
-  private final ThreadPoolExecutor background;
-  private final Set<Thread> backgroundThreads =
-      Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
-  private final List<EventLoop> loops = new ArrayList<>();
+  private final Threads threads;
+  private final int maxChannels;
+  private final Duration poolIdleTime;
   private final Map<Listener, CompletableFuture<Void>> listeners = new ConcurrentHashMap<>();
   private final AtomicLong names = new AtomicLong();
-  private final AtomicLong loopTurn = new AtomicLong();
-  private int housekeepings;
 
   Engine(ActorSystem<?> system, SettingsReader settings) {
     this.system = system;
     int loopCount = settings.count("loops", 1, 1024);
-    long spinNs = settings.duration("spin", Duration.ZERO).toNanos();
+    Duration spin = settings.duration("spin", Duration.ZERO);
     maxPendingConnections = settings.count("max-pending-connections", 1, Integer.MAX_VALUE);
-    background = newExecutor();
-    lookUps = newExecutor();
-    tcp = new TcpProvider(settings.count("tcp.nics", 1, Limits.MAX_NICS));
-    ShmProvider shm = shm(settings);
-    List<Provider> providers = List.of(shm, ibverbs(settings, background), tcp);
+    maxChannels = settings.count("max-channels", 1, Integer.MAX_VALUE);
+    poolIdleTime = settings.duration("pool-idle-time");
+    threads = new Threads(system);
+    lookUps = threads.lookUps;
+    Providers providers = Providers.from(settings, threads.background);
+    tcp = providers.tcp();
     Allocator allocator =
-        new Allocator(settings.bytes("pool-limit", 0, Long.MAX_VALUE), LOG::warn, shm::allocate);
+        new Allocator(
+            settings.bytes("max-native-memory", 0, Long.MAX_VALUE),
+            LOG::warn,
+            providers.shm()::allocate);
     services =
         new Services(
             system.name(),
             allocator,
             settings.bytes("shared-budget", 0, Long.MAX_VALUE / 2),
-            providers,
+            providers.all(),
             loopCount);
-    for (int i = 0; i < loopCount; i++) {
-      loops.add(newLoop(i, spinNs));
-    }
+    threads.createLoops(loopCount, spin);
   }
 
   void start() {
     akka.actor.ActorSystem classic = system.classicSystem();
+    classic.registerOnTermination((Runnable) this::terminate);
     ActorRef<AllDeadLetters> deadLetters =
         system.systemActorOf(
             DeadLetters.create(services.stopped), "tensorferry-dead-letters", Props.empty());
     classic.eventStream().subscribe(Adapter.toClassic(deadLetters), AllDeadLetters.class);
-    Cancellable housekeeping =
-        system
-            .scheduler()
-            .scheduleWithFixedDelay(
-                HOUSEKEEPING_INTERVAL,
-                HOUSEKEEPING_INTERVAL,
-                this::keepHouse,
-                system.executionContext());
-    CoordinatedShutdown.get(system)
-        .addTask(
-            CoordinatedShutdown.PhaseServiceStop(),
-            "tensorferry-close-channels",
-            () -> {
-              listeners.keySet().forEach(Listener::close);
-              services.channels.closeAll(SHUTDOWN_CLOSE_DEADLINE);
-              return services.channels.whenEnded().thenApply(ended -> Done.getInstance());
-            });
-    classic.registerOnTermination(
-        (Runnable)
-            () -> {
-              housekeeping.cancel();
-              terminate();
-            });
-    loops.forEach(EventLoop::start);
+    repeat(HOUSEKEEPING_INTERVAL, this::keepHouse);
+    repeat(poolIdleTime, () -> threads.background.execute(services.allocator::trimIdle));
+    Shutdown.register(system, listeners.keySet(), services.channels);
+    threads.start();
   }
 
   Loop firstLoop() {
-    return loops.get(0);
+    return threads.firstLoop();
   }
 
   Loop nextLoop() {
-    return loops.get((int) (loopTurn.getAndIncrement() % loops.size()));
+    return threads.nextLoop();
   }
 
   ActorRef<Channel.Command> spawnChannel(
@@ -147,15 +101,32 @@ final class Engine {
       PeerLink link,
       ActorRef<Channel.Event> handler,
       Consumer<ChannelContext> connect) {
-    // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time
-    // to drain.
+    boolean admitted = services.channels.tryCount(link, maxChannels);
+    Consumer<ChannelContext> start = admitted ? connect : context -> refuse(context, link, connect);
     return services.channels.add(
         link,
-        () ->
-            system.systemActorOf(
-                ChannelActor.create(loop, services, settings, link, handler, connect),
-                "tensorferry-channel-" + names.incrementAndGet(),
-                MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId())));
+        () -> spawn(loop, ChannelActor.create(loop, services, settings, link, handler, start)));
+  }
+
+  // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to
+  // drain.
+  private ActorRef<Channel.Command> spawn(Loop loop, Behavior<Channel.Command> channel) {
+    return system.systemActorOf(
+        channel,
+        "tensorferry-channel-" + names.incrementAndGet(),
+        MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId()));
+  }
+
+  private void refuse(ChannelContext context, PeerLink link, Consumer<ChannelContext> connect) {
+    String cause =
+        " has the "
+            + maxChannels
+            + " channels that its tensorferry.max-channels allows: close some, or raise it";
+    if (!link.dialler) {
+      connect.accept(context);
+      link.abort(BootstrapMessage.Abort.REJECTED, "it" + cause);
+    }
+    context.end(CloseReason.Kind.LOCAL_FAILURE, "this actor system" + cause);
   }
 
   CompletionStage<Listener> listen(
@@ -204,26 +175,24 @@ final class Engine {
     }
   }
 
+  private void repeat(Duration interval, Runnable task) {
+    Cancellable timer =
+        system
+            .scheduler()
+            .scheduleWithFixedDelay(interval, interval, task, system.executionContext());
+    system.classicSystem().registerOnTermination((Runnable) timer::cancel);
+  }
+
   private void keepHouse() {
-    loops.forEach(EventLoop::warnIfBlocked);
+    threads.warnIfBlocked();
     services.allocator.reclaim();
-    if (++housekeepings % HOUSEKEEPINGS_PER_TRIM == 0) {
-      background.execute(services.allocator::trimIdle);
-    }
   }
 
   /** Runs after the last actor has stopped, and before {@code whenTerminated} completes. */
   private void terminate() {
     try {
       boolean drained = awaitChannels();
-      for (EventLoop loop : loops) {
-        loop.stop(TERMINATION_PATIENCE);
-      }
-      background.shutdown();
-      lookUps.shutdown();
-      for (Thread thread : backgroundThreads.toArray(new Thread[0])) {
-        thread.join(TERMINATION_PATIENCE.toMillis());
-      }
+      threads.stop(TERMINATION_PATIENCE);
       // A channel that is stuck may still use its device and its memory, so those are left alone.
       if (drained) {
         services.close();
@@ -242,66 +211,5 @@ final class Engine {
       LOG.warn("Some channels had not freed their resources when the actor system terminated");
       return false;
     }
-  }
-
-  private EventLoop newLoop(int index, long spinNs) {
-    String dispatcherId = "tensorferry.loop-" + index;
-    try {
-      EventLoop loop =
-          new EventLoop(
-              system.name() + "-tensorferry-loop-" + index, dispatcherId, spinNs, background);
-      LoopDispatcher.register(system.classicSystem().dispatchers(), dispatcherId, loop);
-      return loop;
-    } catch (IOException e) {
-      throw new UncheckedIOException("cannot start an event loop: check `ulimit -n`", e);
-    }
-  }
-
-  private ThreadPoolExecutor newExecutor() {
-    ThreadPoolExecutor executor =
-        new ThreadPoolExecutor(
-            BACKGROUND_THREADS,
-            BACKGROUND_THREADS,
-            10,
-            TimeUnit.SECONDS,
-            new LinkedBlockingQueue<>(),
-            this::newBackgroundThread);
-    executor.allowCoreThreadTimeOut(true);
-    return executor;
-  }
-
-  private Thread newBackgroundThread(Runnable work) {
-    Thread thread =
-        new Thread(work, system.name() + "-tensorferry-background-" + names.incrementAndGet());
-    thread.setDaemon(true);
-    thread.setUncaughtExceptionHandler(
-        (failed, e) -> {
-          // A result that comes after its loop has stopped has nobody to go to.
-          if (!(e instanceof RejectedExecutionException)) {
-            LOG.error("{} failed", failed.getName(), e);
-          }
-        });
-    backgroundThreads.add(thread);
-    return thread;
-  }
-
-  private static ShmProvider shm(SettingsReader settings) {
-    return new ShmProvider(
-        settings.count("shm.nics", 1, 16),
-        (int) settings.bytes("shm.ring-size", 4 << 10, 64 << 20),
-        settings.flag("shm.share-pool"));
-  }
-
-  private static Provider ibverbs(SettingsReader settings, Executor background) {
-    return new IbverbsProvider(
-        new IbverbsSettings(
-            settings.texts("ibverbs.devices"),
-            settings.count("ibverbs.gid-index", -1, 255),
-            settings.count("ibverbs.traffic-class", 0, 255),
-            settings.count("ibverbs.service-level", 0, 15),
-            settings.count("ibverbs.partition-key", 1, 0xffff),
-            settings.count("ibverbs.timeout", 1, 31),
-            settings.count("ibverbs.retry-count", 0, 7)),
-        background);
   }
 }

@@ -77,6 +77,15 @@ final class Inbound {
     return !stopped && admitted < unsettled.end();
   }
 
+  long arrivedCount() {
+    return unsettled.end();
+  }
+
+  /** Whether the first {@code count} messages are delivered or dropped. */
+  boolean isThrough(long count) {
+    return unsettled.first() >= count;
+  }
+
   /** A count that grows whenever the messages get anywhere. */
   long progress() {
     return progress;

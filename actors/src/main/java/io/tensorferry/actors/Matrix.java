@@ -75,7 +75,11 @@ final class Matrix extends Source implements CompletionHandler {
   int open(Provider provider, Bootstrap bootstrap) {
     fabric =
         provider.open(
-            new FabricContext(context.loop, bootstrap, () -> context.loop.activate(this)));
+            new FabricContext(
+                context.loop,
+                bootstrap,
+                () -> context.loop.activate(this),
+                context.services.allocator.cap()));
     devices =
         List.copyOf(
             fabric.devices().subList(0, Math.min(fabric.devices().size(), Limits.MAX_NICS)));
@@ -324,7 +328,9 @@ final class Matrix extends Source implements CompletionHandler {
   private void allocateBuffers() {
     while (controlMemory == null) {
       try {
-        controlMemory = new ControlMemory(QueueSizing.controlBytes(sizes), devices);
+        controlMemory =
+            new ControlMemory(
+                context.services.allocator.cap(), QueueSizing.controlBytes(sizes), devices);
       } catch (VerbsException e) {
         // Other channels have taken most of the locked-memory limit.
         if (QueueSizing.smaller(sizes).equals(sizes)) {

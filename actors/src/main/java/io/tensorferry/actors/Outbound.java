@@ -148,6 +148,16 @@ final class Outbound {
     return awaited > 0;
   }
 
+  /** How many messages will have been numbered once the queue, as it is now, is empty. */
+  long takenCount() {
+    return unsettled.end() + queued;
+  }
+
+  /** Whether none of the first {@code count} messages still waits for the peer. */
+  boolean isThrough(long count) {
+    return !isWaiting() || unsettled.first() >= count;
+  }
+
   long waitingBytes() {
     return awaitedBytes;
   }

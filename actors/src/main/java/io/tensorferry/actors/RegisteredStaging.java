@@ -6,6 +6,7 @@ import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.nio.Buffer;
 import java.util.ArrayDeque;
 import java.util.Map;
@@ -27,10 +28,10 @@ final class RegisteredStaging implements Staging {
   private final Shelf receiving = new Shelf();
 
   /** Takes at most {@code lockableBytes} on each device. Off the loop. */
-  RegisteredStaging(long lockableBytes) {
+  RegisteredStaging(MemoryCap cap, long lockableBytes) {
     long share = Long.highestOneBit(lockableBytes / (2 * BUFFERS_PER_DIRECTION));
     bufferBytes = (int) Math.max(Limits.MIN_FRAME_BYTES, Math.min(MAX_BUFFER_BYTES, share));
-    memory = Memory.allocate(2L * BUFFERS_PER_DIRECTION * bufferBytes);
+    memory = cap.allocate(2L * BUFFERS_PER_DIRECTION * bufferBytes);
     for (int i = 0; i < 2 * BUFFERS_PER_DIRECTION; i++) {
       Shelf shelf = i % 2 == 0 ? sending : receiving;
       shelf.free.add(new Slot(shelf, memory.address() + (long) i * bufferBytes));

@@ -33,7 +33,7 @@ final class Services {
       int loopCount) {
     this.systemName = systemName;
     this.allocator = allocator;
-    this.sharedBudget = new SharedBudget(sharedBudgetBytes);
+    this.sharedBudget = new SharedBudget(sharedBudgetBytes, allocator.cap());
     this.providers = providers;
     this.loopCount = loopCount;
   }
@@ -49,7 +49,7 @@ final class Services {
   Staging registeredStaging(Loop loop, List<Device> devices) {
     long lockableBytes = devices.get(0).limits().lockableBytes() / LOCKABLE_SHARE / loopCount;
     RegisteredStaging staging =
-        stagings.computeIfAbsent(loop, key -> new RegisteredStaging(lockableBytes));
+        stagings.computeIfAbsent(loop, key -> new RegisteredStaging(allocator.cap(), lockableBytes));
     devices.forEach(staging::prepare);
     return staging;
   }

@@ -226,6 +226,7 @@ final class Session {
     remains = last;
     context.statistics.onClosed(last.closed());
     context.services.stopped.put(last);
+    context.services.channels.uncount(link);
     context.audience.handler().tell(last.closed());
     closers.forEach(closer -> closer.tell(last.closed()));
     context.services.channels.remove(link);

@@ -24,6 +24,11 @@ final class SettingsReader {
     return (int) within(key, get(key, config::getLong), min, max);
   }
 
+  /** For a value whose user checks its range. */
+  int integer(String key) {
+    return count(key, Integer.MIN_VALUE, Integer.MAX_VALUE);
+  }
+
   long bytes(String key, long min, long max) {
     return within(key, get(key, config::getBytes), min, max);
   }

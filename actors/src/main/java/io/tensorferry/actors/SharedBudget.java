@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
@@ -9,10 +10,12 @@ import java.util.concurrent.atomic.AtomicLong;
  */
 final class SharedBudget {
   private final long limitBytes;
+  private final MemoryCap cap;
   private final AtomicLong borrowedBytes = new AtomicLong();
   private final Set<Budget> waiting = ConcurrentHashMap.newKeySet();
 
-  SharedBudget(long limitBytes) {
+  SharedBudget(long limitBytes, MemoryCap cap) {
+    this.cap = cap;
     this.limitBytes = limitBytes;
   }
 
@@ -20,7 +23,8 @@ final class SharedBudget {
     long seen;
     do {
       seen = borrowedBytes.get();
-      if (seen + bytes > limitBytes) {
+      // Half the cap at most, so that a slow receiver stops its senders before memory runs out.
+      if (seen + bytes > limitBytes || !cap.covers(2 * (seen + bytes))) {
         return false;
       }
     } while (!borrowedBytes.compareAndSet(seen, seen + bytes));

@@ -22,7 +22,7 @@ final class Reception {
           """
           tensorferry.channel.budget = 32MiB
           tensorferry.shared-budget = 128MiB
-          tensorferry.pool-limit = 2GiB
+          tensorferry.max-native-memory = 2GiB
           """);
 
   private final Node node;

@@ -2,11 +2,10 @@ package io.tensorferry.tensors.internal;
 
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.MemoryException;
-import java.lang.management.ManagementFactory;
 import java.lang.ref.ReferenceQueue;
 import java.util.Arrays;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -24,9 +23,6 @@ public final class Allocator implements AutoCloseable {
   /** Smaller blocks, such as staging buffers, are made on a loop, which a trim would hold up. */
   private static final long MIN_TRIMMING_BYTES = 2 << 20;
 
-  /** The default limit is never below this, and is not looked up until the pool passes it. */
-  private static final long MIN_DEFAULT_LIMIT_BYTES = 256 << 20;
-
   /** Blocks up to this size travel inside frames, so sharing them would gain nothing. */
   private static final long MAX_PRIVATE_BYTES = 4096;
 
@@ -39,18 +35,12 @@ public final class Allocator implements AutoCloseable {
   private final SizeClass[] classes = new SizeClass[classOf(2 * Limits.MAX_MESSAGE_BYTES) + 1];
   private final Consumer<String> leakReporter;
   private final SlabSource shareable;
-
-  /** Memory that is being mapped, and so is in no class yet. */
-  private final AtomicLong growingBytes = new AtomicLong();
+  private final MemoryCap cap;
 
   private volatile Ledger[] ledgers = {};
-  private volatile long limitBytes;
   private volatile boolean closed;
 
-  /**
-   * A {@code limitBytes} of 0 means three quarters of what the heap leaves of the machine or
-   * container.
-   */
+  /** {@code limitBytes} is that of the {@link #cap}. */
   public Allocator(long limitBytes, Consumer<String> leakReporter) {
     this(limitBytes, leakReporter, bytes -> null);
   }
@@ -60,9 +50,14 @@ public final class Allocator implements AutoCloseable {
    */
   public Allocator(long limitBytes, Consumer<String> leakReporter, SlabSource shareable) {
     this.shareable = shareable;
-    this.limitBytes = limitBytes;
+    cap = new MemoryCap(limitBytes, () -> trim(true));
     this.leakReporter = leakReporter;
     Arrays.setAll(classes, index -> new SizeClass(sizeOf(index), leaks));
+  }
+
+  /** What the pool counts against, with all other native memory of its owner. */
+  public MemoryCap cap() {
+    return cap;
   }
 
   /** Storage with one reference. Pages of fresh memory are touched on first use. */
@@ -163,58 +158,27 @@ public final class Allocator implements AutoCloseable {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
     reclaim();
-    long growing = growingBytes.addAndGet(sizeClass.slabBytes);
+    if (bytes >= MIN_TRIMMING_BYTES && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) {
+      trim(true);
+    }
+    MemoryCap.Reservation reservation = cap.reserve(sizeClass.slabBytes);
     try {
-      boolean large = bytes >= MIN_TRIMMING_BYTES;
-      if ((large && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) || exceedsLimit(growing)) {
-        trim(true);
-        if (exceedsLimit(growing)) {
-          throw new MemoryException(
-              "cannot allocate "
-                  + bytes
-                  + " bytes: the pool holds "
-                  + bytesReserved()
-                  + " of its limit of "
-                  + limitBytes
-                  + ": close tensors, or raise tensorferry.pool-limit");
-        }
-      }
       Memory memory =
           sizeClass.blockBytes > MAX_PRIVATE_BYTES ? shareable.allocate(sizeClass.slabBytes) : null;
       if (memory == null) {
         memory = Memory.allocate(sizeClass.slabBytes);
       }
       memory.prefault(0, touchBytes);
-      return sizeClass.takeFrom(memory);
-    } finally {
-      growingBytes.addAndGet(-sizeClass.slabBytes);
+      return sizeClass.takeFrom(reservation.endWith(memory));
+    } catch (RuntimeException e) {
+      reservation.end();
+      throw e;
     }
   }
 
   private void trim(boolean all) {
     for (SizeClass sizeClass : classes) {
       sizeClass.trim(all);
-    }
-  }
-
-  private boolean exceedsLimit(long extraBytes) {
-    long wanted = bytesReserved() + extraBytes;
-    if (limitBytes == 0 && wanted > MIN_DEFAULT_LIMIT_BYTES) {
-      limitBytes =
-          Math.max(
-              MIN_DEFAULT_LIMIT_BYTES, (machineBytes() - Runtime.getRuntime().maxMemory()) / 4 * 3);
-    }
-    return limitBytes != 0 && wanted > limitBytes;
-  }
-
-  private static long machineBytes() {
-    try {
-      return ((com.sun.management.OperatingSystemMXBean)
-              ManagementFactory.getOperatingSystemMXBean())
-          .getTotalMemorySize();
-    } catch (LinkageError | ClassCastException e) {
-      // A runtime without jdk.management cannot say, so only the system's own refusal is left.
-      return Long.MAX_VALUE;
     }
   }
 }

@@ -56,7 +56,7 @@ class AllocatorTest {
     try (Tensor held = pool.allocate(DType.U8, 40 << 20)) {
       assertThatThrownBy(() -> pool.allocate(held.spec()))
           .isInstanceOf(IllegalStateException.class)
-          .hasMessageContaining("tensorferry.pool-limit");
+          .hasMessageContaining("tensorferry.max-native-memory");
     }
     pool.allocate(DType.U8, 64 << 20).close();
   }

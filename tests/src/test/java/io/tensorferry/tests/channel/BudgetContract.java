@@ -116,11 +116,13 @@ interface BudgetContract extends OnRig {
   @Test
   default void aMessageThatThePoolCannotHoldIsDeclined() {
     try (Rig limited =
-        new Rig(rig().provider, Rig.nics(rig().provider, 1) + ", tensorferry.pool-limit = 2MiB")) {
+        new Rig(
+            rig().provider,
+            Rig.nics(rig().provider, 1) + ", tensorferry.max-native-memory = 8MiB")) {
       End server = limited.end();
       End client = rig().dial(limited.listen(server.ref(), ""), "");
-      client.send(0, 3 << 20);
-      assertThat(client.expectAnswer(0, DECLINED).reason()).contains("pool-limit");
+      client.send(0, 9 << 20);
+      assertThat(client.expectAnswer(0, DECLINED).reason()).contains("max-native-memory");
       new Link(client, server).expectAlive();
     }
   }

@@ -9,6 +9,7 @@ import io.tensorferry.verbs.internal.QueuePairSpec;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.util.ArrayList;
 import java.util.List;
@@ -18,10 +19,12 @@ final class IbverbsCompletionQueue implements CompletionQueue {
   private static final int BATCH = 32;
   private static final int EVENT_OUT = BATCH * Abi.Wc.SIZE;
 
+  final MemoryCap cap;
+
   private final Adapter adapter;
   private final FabricContext context;
   private final List<IbverbsQueuePair> pairs = new ArrayList<>();
-  private final Memory scratch = Memory.allocate(EVENT_OUT + 2L * Long.BYTES);
+  private final Memory scratch;
   private final Runnable wake = this::wakeUnlessClosed;
   private final long channel;
   private final long pointer;
@@ -36,6 +39,8 @@ final class IbverbsCompletionQueue implements CompletionQueue {
 
   IbverbsCompletionQueue(Adapter adapter, FabricContext context, int depth) {
     this.adapter = adapter;
+    cap = context.memory();
+    scratch = cap.allocate(EVENT_OUT + 2L * Long.BYTES);
     this.context = context;
     unclaimedEntries = depth;
     channel =
@@ -140,6 +145,7 @@ final class IbverbsCompletionQueue implements CompletionQueue {
     }
     Libibverbs.ibv_destroy_cq(pointer);
     Libibverbs.ibv_destroy_comp_channel(channel);
+    scratch.release();
   }
 
   private void report(long completion, CompletionHandler handler) {

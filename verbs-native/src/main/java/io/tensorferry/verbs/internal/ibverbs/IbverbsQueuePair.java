@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.QueuePairState;
 import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.security.SecureRandom;
 import org.jspecify.annotations.Nullable;
@@ -49,8 +50,10 @@ final class IbverbsQueuePair implements QueuePair {
     dataPath = device.adapter.dataPath;
     maxScatter = spec.maxScatter();
     maxMessageBytes = device.port.maxMessageBytes();
-    sends = new WorkQueue(spec.sendDepth(), maxScatter, Abi.SendWr.SIZE, 2L * index);
-    receives = new WorkQueue(spec.receiveDepth(), maxScatter, Abi.RecvWr.SIZE, 2L * index + 1);
+    MemoryCap cap = completions.cap;
+    sends = new WorkQueue(cap, spec.sendDepth(), maxScatter, Abi.SendWr.SIZE, 2L * index);
+    receives =
+        new WorkQueue(cap, spec.receiveDepth(), maxScatter, Abi.RecvWr.SIZE, 2L * index + 1);
     handle = new PairHandle(device.adapter, completions.pointer(), spec);
   }
 
@@ -224,8 +227,8 @@ final class IbverbsQueuePair implements QueuePair {
   /** Off the loop. Later posts are accepted, but reach no native code and never complete. */
   void destroy() {
     state = QueuePairState.ERR;
-    sends.dropChain();
-    receives.dropChain();
+    sends.destroy();
+    receives.destroy();
     handle.destroy();
   }
 

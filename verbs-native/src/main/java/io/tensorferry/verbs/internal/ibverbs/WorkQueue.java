@@ -2,6 +2,7 @@ package io.tensorferry.verbs.internal.ibverbs;
 
 import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 
 /**
@@ -24,13 +25,18 @@ final class WorkQueue {
   private int chained;
 
   /** {@code tag} is what the device reports for every request, since they complete in order. */
-  WorkQueue(int depth, int maxScatter, int requestBytes, long tag) {
+  WorkQueue(MemoryCap cap, int depth, int maxScatter, int requestBytes, long tag) {
     this.workIds = new long[depth];
     this.requestBytes = requestBytes;
     this.stride = requestBytes + maxScatter * Abi.Sge.SIZE;
     this.tag = tag;
-    chain = Memory.allocate((long) CHAIN_CAPACITY * stride + Long.BYTES);
+    chain = cap.allocate((long) CHAIN_CAPACITY * stride + Long.BYTES);
     RawMemory.fill(chain.address(), chain.length(), (byte) 0);
+  }
+
+  void destroy() {
+    dropChain();
+    chain.release();
   }
 
   int outstanding() {

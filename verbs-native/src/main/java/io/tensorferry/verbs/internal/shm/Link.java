@@ -6,6 +6,7 @@ import io.tensorferry.verbs.internal.Poller;
 import io.tensorferry.verbs.internal.QueuePairAddress;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.security.SecureRandom;
 import java.util.ArrayList;
@@ -28,6 +29,7 @@ final class Link {
   }
 
   private final Poller poller;
+  private final MemoryCap cap;
   private final Listener listener;
   private final Rendezvous rendezvous;
   private final @Nullable Arena arena;
@@ -37,6 +39,7 @@ final class Link {
 
   private byte @Nullable [] peerGid;
   private @Nullable Segment own;
+  private MemoryCap.@Nullable Reservation ownBytes;
   private @Nullable Segment peer;
   private @Nullable Segment peerArena;
   private Poller.@Nullable Watch watch;
@@ -48,7 +51,9 @@ final class Link {
   private boolean watching;
   private WorkStatus status = WorkStatus.SUCCESS;
 
-  Link(Poller poller, SecureRandom random, @Nullable Arena arena, Listener listener) {
+  Link(
+      Poller poller, MemoryCap cap, SecureRandom random, @Nullable Arena arena, Listener listener) {
+    this.cap = cap;
     this.arena = arena;
     this.poller = poller;
     this.listener = listener;
@@ -171,6 +176,7 @@ final class Link {
     lose(WorkStatus.FLUSHED);
     if (own != null) {
       own.unmap();
+      requireNonNull(ownBytes).end();
       own = null;
     }
     if (peer != null) {
@@ -187,11 +193,13 @@ final class Link {
     int socket = UnixSockets.connect(address.gid());
     int file = Libc.NONE;
     Segment segment = null;
+    MemoryCap.Reservation reservation = null;
     try {
-      file = Segment.newFile("tensorferry-shm");
       long firstRing = Layout.firstRingOffset(pairs.size());
-      segment =
-          Segment.create(file, firstRing + pairs.stream().mapToLong(ShmQueuePair::ringBytes).sum());
+      long bytes = firstRing + pairs.stream().mapToLong(ShmQueuePair::ringBytes).sum();
+      reservation = cap.reserve(bytes);
+      file = Segment.newFile("tensorferry-shm");
+      segment = Segment.create(file, bytes);
       layOut(segment, firstRing);
       UnixSockets.sendParcel(socket, address.token(), file);
       watch = poller.watch(socket, this::onReadable);
@@ -200,12 +208,16 @@ final class Link {
       if (segment != null) {
         segment.unmap();
       }
+      if (reservation != null) {
+        reservation.end();
+      }
       Libc.discard(socket);
       throw e;
     } finally {
       Libc.discard(file);
     }
     own = segment;
+    ownBytes = reservation;
     dialled = socket;
     peerGid = address.gid().clone();
   }

@@ -84,7 +84,7 @@ final class ShmFabric implements Fabric {
   }
 
   private void addLink() {
-    links.add(new Link(context.poller(), random, arena, this::onSignal));
+    links.add(new Link(context.poller(), context.memory(), random, arena, this::onSignal));
   }
 
   private void onSignal(boolean hungUp) {

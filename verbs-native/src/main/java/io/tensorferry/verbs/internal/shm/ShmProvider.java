@@ -33,11 +33,13 @@ public final class ShmProvider implements Provider {
     this.sharesPool = sharesPool;
     if (nics < 1 || nics > MAX_NICS) {
       throw new IllegalArgumentException(
-          "the number of shm NICs must be from 1 to " + MAX_NICS + ", not " + nics);
+          "tensorferry.shm.nics is " + nics + ", but must be from 1 to " + MAX_NICS);
     }
     if (!Layout.isRingSize(ringBytes)) {
       throw new IllegalArgumentException(
-          "the shm ring size must be a power of two from 4 KiB to 64 MiB, not " + ringBytes);
+          "tensorferry.shm.ring-size is "
+              + ringBytes
+              + ", but must be a power of two from 4 KiB to 64 MiB");
     }
     this.nics = nics;
     this.ringBytes = ringBytes;

@@ -6,6 +6,7 @@ import io.tensorferry.verbs.internal.Poller;
 import io.tensorferry.verbs.internal.QueuePairState;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.io.EOFException;
 import java.io.IOException;
@@ -85,9 +86,9 @@ abstract class Connection {
     return ++lastPairNumber;
   }
 
-  final synchronized void add(TcpQueuePair pair) {
+  final synchronized void add(TcpQueuePair pair, MemoryCap cap) {
     if (buffers == null) {
-      Memory memory = Memory.allocate(FrameReader.BUFFER_BYTES + SendBatch.STAGING_BYTES);
+      Memory memory = cap.allocate(FrameReader.BUFFER_BYTES + SendBatch.STAGING_BYTES);
       long staging = memory.address() + FrameReader.BUFFER_BYTES;
       reader.useBuffer(RawMemory.view(memory.address(), FrameReader.BUFFER_BYTES, memory));
       writer.useBuffer(RawMemory.view(staging, SendBatch.STAGING_BYTES, memory));

@@ -63,7 +63,7 @@ final class TcpFabric implements Fabric {
             : lanes.computeIfAbsent(
                 new Cell(nic, spec.remoteNic()), cell -> Lane.open(context.poller(), bootstrap));
     TcpQueuePair pair = new TcpQueuePair(connection, completions, spec);
-    connection.add(pair);
+    connection.add(pair, context.memory());
     completions.drive(connection);
     pairs.add(pair);
     return pair;
