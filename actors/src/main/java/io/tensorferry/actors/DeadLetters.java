@@ -12,11 +12,11 @@ final class DeadLetters {
   private DeadLetters() {}
 
   static Behavior<AllDeadLetters> create(StoppedChannels stopped) {
-    return Behaviors.receiveMessage(
-        letter -> {
+    return Behaviors.receive(
+        (context, letter) -> {
           Object message = unwrap(letter.message());
           if (message instanceof Operation operation) {
-            Remains channel = stopped.get(letter.recipient());
+            Remains channel = stopped.get(letter.recipient(), context.getSystem().deadLetters());
             if (channel != null) {
               operation.refuse(channel);
             }

@@ -8,6 +8,7 @@ import akka.actor.typed.Behavior;
 import akka.actor.typed.MailboxSelector;
 import akka.actor.typed.Props;
 import akka.actor.typed.javadsl.Adapter;
+import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.Allocator;
@@ -25,6 +26,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -111,8 +113,10 @@ final class Engine {
   // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to
   // drain.
   private ActorRef<Channel.Command> spawn(Loop loop, Behavior<Channel.Command> channel) {
+    // An ActorRef keeps its first behavior for good, and must not keep a closed channel's memory.
+    AtomicReference<Behavior<Channel.Command>> once = new AtomicReference<>(channel);
     return system.systemActorOf(
-        channel,
+        Behaviors.<Channel.Command>setup(context -> once.getAndSet(Behaviors.stopped())),
         "tensorferry-channel-" + names.incrementAndGet(),
         MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId()));
   }

@@ -49,7 +49,8 @@ final class Services {
   Staging registeredStaging(Loop loop, List<Device> devices) {
     long lockableBytes = devices.get(0).limits().lockableBytes() / LOCKABLE_SHARE / loopCount;
     RegisteredStaging staging =
-        stagings.computeIfAbsent(loop, key -> new RegisteredStaging(allocator.cap(), lockableBytes));
+        stagings.computeIfAbsent(
+            loop, key -> new RegisteredStaging(allocator.cap(), lockableBytes));
     devices.forEach(staging::prepare);
     return staging;
   }

@@ -1,10 +1,14 @@
 package io.tensorferry.actors;
 
+import static java.util.Objects.requireNonNullElse;
+
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.javadsl.Adapter;
+import java.lang.ref.WeakReference;
 import java.util.Collections;
 import java.util.Map;
 import java.util.WeakHashMap;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -14,7 +18,7 @@ import org.jspecify.annotations.Nullable;
 final class StoppedChannels {
   /** Must not refer to its channel, or the weak key would never go. */
   private record Entry(
-      ActorRef<Channel.Event> handler,
+      Supplier<@Nullable ActorRef<Channel.Event>> handler,
       CloseReason reason,
       Undelivered undelivered,
       ChannelInfo info) {}
@@ -28,18 +32,40 @@ final class StoppedChannels {
     entries.put(
         audience.channel().path(),
         new Entry(
-            audience.handler(), remains.closeReason(), remains.undelivered(), remains.info()));
+            weakly(audience.handler()),
+            remains.closeReason(),
+            remains.undelivered(),
+            remains.info()));
   }
 
   /** Null unless {@code channel} is one of ours that has stopped. */
-  @Nullable Remains get(akka.actor.ActorRef channel) {
+  @Nullable Remains get(akka.actor.ActorRef channel, ActorRef<Channel.Event> deadLetters) {
     Entry entry = entries.get(channel.path());
     return entry == null
         ? null
         : new Remains(
-            new Audience(Adapter.toTyped(channel), entry.handler),
+            new Audience(
+                Adapter.toTyped(channel), requireNonNullElse(entry.handler.get(), deadLetters)),
             entry.reason,
             entry.undelivered,
             entry.info);
+  }
+
+  /**
+   * A handler's reference reaches its behavior, even once it has stopped, and that may hold the
+   * channel. Akka keeps a classic reference reachable for as long as its actor lives.
+   */
+  private static Supplier<@Nullable ActorRef<Channel.Event>> weakly(
+      ActorRef<Channel.Event> handler) {
+    WeakReference<akka.actor.ActorRef> weak;
+    try {
+      weak = new WeakReference<>(Adapter.toClassic(handler));
+    } catch (UnsupportedOperationException notAnActor) {
+      return () -> handler;
+    }
+    return () -> {
+      akka.actor.ActorRef classic = weak.get();
+      return classic == null ? null : Adapter.toTyped(classic);
+    };
   }
 }
