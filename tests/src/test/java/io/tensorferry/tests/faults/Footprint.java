@@ -1,6 +1,6 @@
 package io.tensorferry.tests.faults;
 
-import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.io.File;
 import java.io.IOException;
 import java.lang.management.BufferPoolMXBean;
@@ -31,22 +31,17 @@ enum Footprint {
   }
 
   /** Collects first, since only the collector unmaps memory that a view could reach. */
-  static Map<Footprint, Long> measure(Tensorferry ferry) throws IOException {
+  static Map<Footprint, Long> measure() throws IOException {
     System.gc();
     Map<Footprint, Long> now = new EnumMap<>(Footprint.class);
     now.put(HEAP_BYTES, ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed());
     now.put(DESCRIPTORS, (long) new File("/proc/self/fd").list().length);
-    // The JDK keeps a reaper for a minute after the child that it waited for.
-    now.put(
-        THREADS,
-        Thread.getAllStackTraces().keySet().stream()
-            .filter(thread -> !thread.getName().startsWith("process reaper"))
-            .count());
+    now.put(THREADS, threads());
     List<String> maps = Files.readAllLines(Path.of("/proc/self/maps"));
     long shared = maps.stream().filter(line -> line.split(" ")[1].endsWith("s")).count();
     now.put(SHARED_MAPPINGS, shared);
     now.put(PRIVATE_MAPPINGS, maps.size() - shared);
-    now.put(NATIVE_BYTES, ferry.pool().bytesInUse());
+    now.put(NATIVE_BYTES, MemoryCap.processBytes());
     now.put(
         DIRECT_BUFFER_BYTES,
         ManagementFactory.getPlatformMXBeans(BufferPoolMXBean.class).stream()
@@ -59,6 +54,13 @@ enum Footprint {
             .mapToLong(line -> 1024 * Long.parseLong(line.replaceAll("\\D", "")))
             .sum());
     return now;
+  }
+
+  /** Leaves out the JDK's waiters for children, and the one that housekeeping takes every 10 s. */
+  private static long threads() {
+    List<String> names = Thread.getAllStackTraces().keySet().stream().map(Thread::getName).toList();
+    return names.stream().filter(name -> !name.startsWith("process reaper")).count()
+        - (names.stream().anyMatch(name -> name.contains("-background-")) ? 1 : 0);
   }
 
   static List<Footprint> leaks(Map<Footprint, Long> before, Map<Footprint, Long> after) {

@@ -33,7 +33,7 @@ final class Node implements AutoCloseable {
       akka.actor.default-dispatcher = ${fixed-pool}
       akka.actor.internal-dispatcher = ${fixed-pool}
       tensorferry.channel {
-        handshake-timeout = 20m, probe-timeout = 10m, peer-timeout = 20m
+        handshake-timeout = 20m, probe-timeout = 50s, peer-timeout = 20m
         close-timeout = 20m, stall-warning = 20m
       }
       """;
@@ -42,7 +42,7 @@ final class Node implements AutoCloseable {
 
   private final ActorSystem<Void> system =
       ActorSystem.create(Behaviors.empty(), "node", ConfigFactory.parseString(CONFIG).resolve());
-  final Tensorferry ferry = Tensorferry.get(system);
+  private final Tensorferry ferry = Tensorferry.get(system);
   private final Map<String, Handler> handlers = new HashMap<>();
 
   /** Answers each line of the input with one line, and ends with the input. */
@@ -109,5 +109,4 @@ final class Node implements AutoCloseable {
   private ChannelSettings settings(String overrides) {
     return ferry.settings().withOverrides(ConfigFactory.parseString(overrides));
   }
-
 }

@@ -16,7 +16,7 @@ final class Party implements AutoCloseable {
   static final String LOOPBACK = "127.0.0.1";
 
   /** One of the two is null. */
-  final Node node;
+  private final Node node;
 
   final PeerProcess process;
 

@@ -113,29 +113,29 @@ final class Soak implements Callable<Integer> {
   private static Map<Footprint, Long> leastAtRest(Party self)
       throws IOException, InterruptedException {
     self.awaitEmptyPool();
-    Map<Footprint, Long> least = Footprint.measure(self.node.ferry);
+    Map<Footprint, Long> least = Footprint.measure();
     for (int second = 0; second < REST.toSeconds(); second++) {
       TimeUnit.SECONDS.sleep(1);
-      lower(least, self);
+      lower(least);
     }
     return least;
   }
 
-  /** Housekeeping borrows a thread now and then, so each resource counts at its lowest. */
+  /** Waits for idle memory and threads to go. Each resource counts at its lowest. */
   private static Map<Footprint, Long> settle(Party self, Map<Footprint, Long> before)
       throws IOException, InterruptedException {
     self.awaitEmptyPool();
-    Map<Footprint, Long> least = Footprint.measure(self.node.ferry);
+    Map<Footprint, Long> least = Footprint.measure();
     for (int second = 0;
         second < 3 * REST.toSeconds() && !Footprint.leaks(before, least).isEmpty();
         second++) {
       TimeUnit.SECONDS.sleep(1);
-      lower(least, self);
+      lower(least);
     }
     return least;
   }
 
-  private static void lower(Map<Footprint, Long> least, Party self) throws IOException {
-    Footprint.measure(self.node.ferry).forEach((kind, now) -> least.merge(kind, now, Math::min));
+  private static void lower(Map<Footprint, Long> least) throws IOException {
+    Footprint.measure().forEach((kind, now) -> least.merge(kind, now, Math::min));
   }
 }
