@@ -40,12 +40,17 @@ import org.jspecify.annotations.Nullable;
  * Bad arguments fail in the caller's thread, and the caller still owns what it passed.
  */
 public final class AsyncChannel {
+  private final ActorSystem<?> system;
   private final ActorRef<Channel.Command> channel;
   private final ChannelHandler handler;
   private final ChannelInfo info;
 
   private AsyncChannel(
-      ActorRef<Channel.Command> channel, ChannelHandler handler, ChannelInfo info) {
+      ActorSystem<?> system,
+      ActorRef<Channel.Command> channel,
+      ChannelHandler handler,
+      ChannelInfo info) {
+    this.system = system;
     this.channel = channel;
     this.handler = handler;
     this.info = info;
@@ -84,7 +89,7 @@ public final class AsyncChannel {
               if (failure != null) {
                 opened.completeExceptionally(failure);
               } else {
-                AsyncChannel established = new AsyncChannel(channel, handler, info);
+                AsyncChannel established = new AsyncChannel(system, channel, handler, info);
                 if (!opened.complete(established)) {
                   established.abandon();
                 }
@@ -103,6 +108,12 @@ public final class AsyncChannel {
   /** The peer and the provider, as they were when the channel was established. */
   public ChannelInfo info() {
     return info;
+  }
+
+  /** The channel as it is now, or as it was when it ended. See {@link Channel#inspect}. */
+  public CompletionStage<ChannelInfo> inspect() {
+    return Bridge.ask(system, ChannelInfo.class, replyTo -> channel.tell(Channel.inspect(replyTo)))
+        .minimalCompletionStage();
   }
 
   /** Gives a message away, as {@link Channel#send} does. */
@@ -137,7 +148,7 @@ public final class AsyncChannel {
           cancel.set(Channel.cancel(send));
           try {
             options.accept(send);
-          } catch (RuntimeException e) {
+          } catch (RuntimeException | Error e) {
             // Only the channel can release what the command holds, so it goes there cancelled.
             channel.tell(Channel.cancel(send));
             channel.tell(send.answerTo(handler.self, "abandoned"));

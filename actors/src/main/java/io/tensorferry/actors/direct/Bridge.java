@@ -20,6 +20,8 @@ import java.util.function.Consumer;
  * users' callbacks off the event loops.
  */
 final class Bridge {
+  static final String TERMINATED = "the actor system has terminated";
+
   private static final AtomicLong NAMES = new AtomicLong();
 
   /** Ends the actor. */
@@ -41,6 +43,22 @@ final class Bridge {
         Behaviors.setup(actor -> relaying(system, onMessage, onTerminated)),
         "tensorferry-bridge-" + NAMES.incrementAndGet(),
         Props.empty());
+  }
+
+  /** The one reply to a question. Akka's own ask refuses a stopped channel, which still answers. */
+  static <T> CompletableFuture<T> ask(
+      ActorSystem<?> system, Class<T> type, Consumer<ActorRef<T>> question) {
+    CompletableFuture<T> reply = new CompletableFuture<>();
+    Runnable onTerminated = () -> reply.completeExceptionally(new IllegalStateException(TERMINATED));
+    try {
+      ActorRef<Object> asker =
+          spawn(system, message -> reply.complete(type.cast(message)), onTerminated);
+      var unused = reply.thenRun(() -> asker.tell(Stop.INSTANCE));
+      question.accept(asker.narrow());
+    } catch (IllegalStateException terminated) {
+      onTerminated.run();
+    }
+    return reply;
   }
 
   private static Behavior<Object> relaying(

@@ -1,5 +1,7 @@
 package io.tensorferry.actors.direct;
 
+import static io.tensorferry.actors.direct.Bridge.TERMINATED;
+
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.Channel;
@@ -21,8 +23,6 @@ import org.jspecify.annotations.Nullable;
  * a time, and transfers start on any. No stage completes under the lock.
  */
 final class ChannelHandler {
-  private static final String TERMINATED = "the actor system has terminated";
-
   /** Expired offers would pile up for a user who never asks. Past this, the oldest is declined. */
   private static final int MAX_OFFERS = 1 << 16;
 
@@ -76,7 +76,7 @@ final class ChannelHandler {
     try {
       start.run();
       return true;
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | Error e) {
       forget(transfer);
       throw e;
     }

@@ -20,6 +20,7 @@ import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.actors.Send;
 import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.testkit.ChannelPair;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
@@ -286,10 +287,36 @@ class AsyncChannelTest {
     return settings.withOverrides(ConfigFactory.parseString(overrides));
   }
 
+  @Test
+  void optionsThatThrowAnErrorLeaveTheMessageWithItsOwnerAndNothingOpen() throws Exception {
+    open(settings, settings);
+    try (TensorMessage message = filled(pool, 4, 1)) {
+      assertThatThrownBy(
+              () ->
+                  client.send(
+                      message,
+                      send -> {
+                        throw new AssertionError("the caller's own");
+                      }))
+          .hasMessage("the caller's own");
+      assertThat(message.isOpen()).isTrue();
+    }
+    get(client.close());
+    assertThat(pool.bytesInUse()).isZero();
+  }
+
+  @Test
+  void aSnapshotAfterTerminationFailsRatherThanHangs() throws Exception {
+    open(settings, settings);
+    system.terminate();
+    get(system.getWhenTerminated());
+    failure(client.inspect(), IllegalStateException.class);
+  }
+
   private void open(ChannelSettings ofClient, ChannelSettings ofServer) throws Exception {
-    var connecting = AsyncChannel.connect(system, listener.endpoint(), ofClient);
-    server = get(listener.accept(get(listener.nextRequest()).orElseThrow(), ofServer));
-    client = get(connecting);
+    var pair = ChannelPair.openAsync(system, ofClient, ofServer);
+    client = pair.client();
+    server = pair.server();
   }
 
   private int receive() throws Exception {
