@@ -13,13 +13,13 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Keeps the manual's code true: all of it is cut from examples that {@link ExamplesTest} runs. */
+/** Keeps the manual's code true: all of it is cut from examples and tests that the build runs. */
 class DocsTest {
   private static final Pattern JAVA_BLOCK =
       Pattern.compile("^ *```java\\R(.*?)^ *```", Pattern.DOTALL | Pattern.MULTILINE);
 
   @ParameterizedTest
-  @ValueSource(strings = {"README.md", "docs/guide.md"})
+  @ValueSource(strings = {"README.md", "docs/guide.md", "docs/observability.md", "docs/djl.md"})
   void everyJavaBlockIsAnExcerptOfAnExample(String page) throws IOException {
     List<List<String>> sources = sourcesOfExamplesThatRun();
     List<String> blocks =
@@ -47,6 +47,11 @@ class DocsTest {
         for (Path file : files.toList()) {
           sources.add(lines(Files.readString(file)));
         }
+      }
+    }
+    try (Stream<Path> tests = Files.walk(Path.of("src/test/java"))) {
+      for (Path file : tests.filter(Files::isRegularFile).toList()) {
+        sources.add(lines(Files.readString(file)));
       }
     }
     return sources;
