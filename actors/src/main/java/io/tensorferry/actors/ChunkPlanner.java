@@ -70,7 +70,7 @@ final class ChunkPlanner {
    * The chunk's ranges, valid until the next call, or null if it must wait for a staging buffer.
    */
   @Nullable ScatterList plan(Chunk<?> chunk, Segments segments) {
-    list.clear();
+    list.clear().setAllocated(segments.isAllocated());
     chunk.stagedCount = 0;
     long end = chunk.offset + chunk.bytes;
     long stagedFrom = -1;

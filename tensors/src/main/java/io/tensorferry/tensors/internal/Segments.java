@@ -14,6 +14,7 @@ public final class Segments {
   private final long[] ends;
   private final Memory[] memories;
   private int count;
+  private boolean allocated = true;
 
   public Segments(Payload payload) {
     int tensors = payload.descriptor().count();
@@ -38,6 +39,11 @@ public final class Segments {
     ends = new long[1];
     memories = new Memory[1];
     add(storage.memory(), storage.address(), bytes);
+  }
+
+  /** Whether every segment lies in {@linkplain Memory#isAllocated allocated} memory. */
+  public boolean isAllocated() {
+    return allocated;
   }
 
   public int count() {
@@ -115,6 +121,7 @@ public final class Segments {
       ends[last] += bytes;
       return;
     }
+    allocated &= memory.isAllocated();
     addresses[count] = address;
     memories[count] = memory;
     ends[count] = start(count) + bytes;

@@ -1,5 +1,7 @@
 package io.tensorferry.verbs.internal;
 
+import io.tensorferry.verbs.internal.memory.Memory;
+
 /** The ranges of one work request. The caller keeps their memory reachable until it completes. */
 public final class ScatterList {
   private final long[] addresses;
@@ -7,6 +9,7 @@ public final class ScatterList {
   private final int[] keys;
   private int size;
   private long totalBytes;
+  private boolean allocated;
 
   public ScatterList(int capacity) {
     addresses = new long[capacity];
@@ -17,6 +20,7 @@ public final class ScatterList {
   public ScatterList clear() {
     size = 0;
     totalBytes = 0;
+    allocated = false;
     return this;
   }
 
@@ -27,6 +31,16 @@ public final class ScatterList {
     keys[size++] = localKey;
     totalBytes += bytes;
     return this;
+  }
+
+  /** Says whether every range lies in {@linkplain Memory#isAllocated allocated} memory. */
+  public ScatterList setAllocated(boolean all) {
+    allocated = all;
+    return this;
+  }
+
+  public boolean isAllocated() {
+    return allocated;
   }
 
   public int size() {

@@ -143,6 +143,11 @@ public final class Memory {
     return length;
   }
 
+  /** Whether we allocated this, so that no file lies behind it and no access can fault. */
+  public boolean isAllocated() {
+    return discardAdvice != KEEP;
+  }
+
   public boolean isWritable() {
     return writable;
   }

@@ -29,6 +29,8 @@ public final class Mman {
 
   public static native int madvise(long address, long bytes, int advice);
 
+  static native int mprotect(long address, long bytes, int protection);
+
   static native int open(byte[] path, int flags);
 
   static native int close(int fd);

@@ -12,12 +12,10 @@ final class RingWriter {
   /** Below this, a copy is cheaper than waiting for the peer. */
   private static final int MIN_REFERENCED_BYTES = 8 << 10;
 
-  /** Past this the data is not in the cache, and two processors with a ring beat one without. */
-  private static final long MAX_REFERENCED_BACKLOG_BYTES = 3 << 20;
-
   /** A power of two. */
   private static final int MAX_REFERENCED_SENDS = 64;
 
+  private final StoreChoice stores = new StoreChoice(System::nanoTime);
   private final WorkQueue sends;
   private final Link link;
   private final long ring;
@@ -86,7 +84,10 @@ final class RingWriter {
     if (!hasRoom(next)) {
       return false;
     }
-    sends.copyTo(ring + offset + Layout.payloadOffset(length), length);
+    sends.copyTo(
+        ring + offset + Layout.payloadOffset(length),
+        length,
+        sends.mayStream() && stores.streams(length));
     publish(Layout.KIND_BYTES, length, remaining, sends.immediate(0), next);
     if (length == remaining) {
       sends.complete(0);
@@ -97,9 +98,8 @@ final class RingWriter {
   /** How many cells a send takes as references, or 0 if it must be copied. */
   private int referenceCells(int request) {
     long bytes = sends.totalBytes(request);
-    if (bytes < MIN_REFERENCED_BYTES
-        || bytes * sends.size() > MAX_REFERENCED_BACKLOG_BYTES
-        || (request == 0 && sends.doneBytes() > 0)) {
+    if (bytes < MIN_REFERENCED_BYTES || (request == 0 && sends.doneBytes() > 0)) {
+
       return 0;
     }
     Arena arena = link.arenaThatPeerReads();

@@ -3,6 +3,7 @@ package io.tensorferry.verbs.internal.soft;
 import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.RawMemory;
+import io.tensorferry.verbs.internal.memory.StreamingCopy;
 import java.util.Arrays;
 
 /**
@@ -11,8 +12,12 @@ import java.util.Arrays;
  * check {@link #isEmpty}, and never pass the end of a request. On the loop.
  */
 public final class WorkQueue {
-  // A request is: work id; total bytes and immediate; first entry and entry count.
-  private static final int REQUEST_WORDS = 3;
+  /** With this much queued, the bytes will have left the core's cache before they are used. */
+  private static final long STREAMING_BACKLOG_BYTES = 4 << 20;
+
+  // A request is: work id; total bytes and immediate; first entry and entry count; and 1 if its
+  // memory is allocated.
+  private static final int REQUEST_WORDS = 4;
   // An entry is: address; length.
   private static final int ENTRY_WORDS = 2;
 
@@ -95,22 +100,28 @@ public final class WorkQueue {
     }
   }
 
+  /** Whether the oldest request is safe for a {@link StreamingCopy}, and worth one. */
+  public boolean mayStream() {
+    return requests[slot(0) + 3] != 0 && (long) size() * totalBytes(0) >= STREAMING_BACKLOG_BYTES;
+  }
+
   /** Copies the bytes at the cursor to {@code target}, and moves the cursor past them. */
-  public void copyTo(long target, int bytes) {
+  public void copyTo(long target, int bytes, boolean streams) {
     for (int copied = 0; copied < bytes; ) {
       long source = address();
       int run = step(bytes - copied);
-      RawMemory.copy(source, target + copied, run);
+      copy(source, target + copied, run, streams);
       copied += run;
     }
   }
 
   /** Fills the bytes at the cursor from {@code source}, and moves the cursor past them. */
   public void copyFrom(long source, int bytes) {
+    boolean streams = mayStream();
     for (int copied = 0; copied < bytes; ) {
       long target = address();
       int run = step(bytes - copied);
-      RawMemory.copy(source + copied, target, run);
+      copy(source + copied, target, run, streams);
       copied += run;
     }
   }
@@ -145,6 +156,7 @@ public final class WorkQueue {
     requests[at] = workId;
     requests[at + 1] = pack((int) list.totalBytes(), immediate);
     requests[at + 2] = pack(entryTail, count);
+    requests[at + 3] = list.isAllocated() ? 1 : 0;
     for (int i = 0; i < count; i++) {
       int entry = (entryTail++ & entryMask) * ENTRY_WORDS;
       entries[entry] = list.address(i);
@@ -162,6 +174,14 @@ public final class WorkQueue {
 
   static long pack(int high, int low) {
     return (long) high << 32 | Integer.toUnsignedLong(low);
+  }
+
+  private static void copy(long from, long to, int bytes, boolean streams) {
+    if (streams) {
+      StreamingCopy.copy(from, to, bytes);
+    } else {
+      RawMemory.copy(from, to, bytes);
+    }
   }
 
   private int step(int wanted) {

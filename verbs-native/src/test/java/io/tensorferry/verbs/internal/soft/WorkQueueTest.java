@@ -14,6 +14,7 @@ import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class WorkQueueTest {
@@ -23,6 +24,16 @@ class WorkQueueTest {
   private final PendingCompletions completions =
       new PendingCompletions(new FabricContext(null, null, null));
   private final List<Long> reported = new ArrayList<>();
+
+  @ParameterizedTest
+  @CsvSource({"true, 4, true", "true, 3, false", "false, 8, false"})
+  void streamsOnlyALongBacklogOfAllocatedMemory(boolean allocated, int mebibytes, boolean streams) {
+    WorkQueue queue = new WorkQueue(completions, 10);
+    for (int i = 0; i < mebibytes; i++) {
+      queue.offer(i, new ScatterList(1).add(4096, 1 << 20, 0).setAllocated(allocated), 0);
+    }
+    assertThat(queue.mayStream()).isEqualTo(streams);
+  }
 
   @ParameterizedTest
   @ValueSource(longs = {1, 2, 3, 4, 5})
