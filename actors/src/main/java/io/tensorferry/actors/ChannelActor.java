@@ -9,6 +9,7 @@ import akka.actor.typed.TypedActorContext;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.ChannelContext.Ending;
 import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.ChannelMailbox;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
@@ -151,6 +152,7 @@ final class ChannelActor implements PeerLink.Listener {
   private Behavior<Channel.Command> established() {
     // The last state's deadline runs on, until the peer has named its control pair.
     session.establish();
+    self.tell(new DataCommands());
     session.enter(ChannelState.ESTABLISHED);
     return session.isCloseRequested()
         ? flushing()
@@ -221,6 +223,22 @@ final class ChannelActor implements PeerLink.Listener {
     return closing();
   }
 
+  /** Sends and posts never change the state, so they need no behavior. */
+  private final class DataCommands extends ChannelMailbox.Shortcut implements Channel.Command {
+    @Override
+    protected boolean take(Object message) {
+      if (!(message instanceof Send || message instanceof Post)) {
+        return false;
+      }
+      try {
+        ((Operation) message).applyTo(session);
+      } catch (RuntimeException | VirtualMachineError | LinkageError e) {
+        context.crash(e);
+      }
+      return true;
+    }
+  }
+
   /** Takes users' commands and endings alike in every state, and the one message that it awaits. */
   private final class State<M extends BootstrapMessage>
       extends ExtensibleBehavior<Channel.Command> {
@@ -271,7 +289,7 @@ final class ChannelActor implements PeerLink.Listener {
       } else if (command instanceof HandlerStopped) {
         session.inbound.refuseAll("the receiver's handler has stopped");
         session.close(context.settings.closeTimeout, null);
-      } else {
+      } else if (!(command instanceof DataCommands)) {
         LOG.warn(
             "A channel ignores {}: only Channel's own methods make commands",
             command.getClass().getName());

@@ -19,6 +19,9 @@ import scala.Option;
  */
 public final class ChannelMailbox
     implements MailboxType, ProducesMessageQueue<ChannelMailbox.Messages> {
+  /** Bounds one run of the mailbox, which Akka does by counting what it is handed. */
+  private static final int MAX_TAKEN = 64;
+
   /** Akka calls this constructor by reflection. */
   @SuppressWarnings("unused")
   public ChannelMailbox(ActorSystem.Settings settings, Config config) {}
@@ -28,10 +31,22 @@ public final class ChannelMailbox
     return new Messages();
   }
 
+  /**
+   * Told by an actor to itself, to be shown its later messages as they leave the queue. Akka's way
+   * from there to a behavior costs as much as the rest of a small send.
+   */
+  public abstract static class Shortcut {
+    protected Shortcut() {}
+
+    /** Handles a message in its turn, on the actor's thread, or leaves it to the behavior. */
+    protected abstract boolean take(Object message);
+  }
+
   /** One channel's queue. */
   public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
     private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
     private volatile @Nullable MessageQueue deadLetters;
+    private @Nullable Shortcut shortcut;
 
     @Override
     public void enqueue(ActorRef receiver, Envelope envelope) {
@@ -45,7 +60,18 @@ public final class ChannelMailbox
 
     @Override
     public @Nullable Envelope dequeue() {
-      return queue.poll();
+      for (int taken = 0; taken < MAX_TAKEN; taken++) {
+        Envelope envelope = queue.poll();
+        if (envelope == null) {
+          return null;
+        } else if (envelope.message() instanceof Shortcut offered) {
+          shortcut = offered;
+        } else if (shortcut == null || !shortcut.take(envelope.message())) {
+          return envelope;
+        }
+      }
+      // Akka sees that messages remain, and runs this mailbox again after the others.
+      return null;
     }
 
     @Override
@@ -62,7 +88,9 @@ public final class ChannelMailbox
     public synchronized void cleanUp(ActorRef owner, MessageQueue target) {
       deadLetters = target;
       for (Envelope envelope = queue.poll(); envelope != null; envelope = queue.poll()) {
-        target.enqueue(owner, envelope);
+        if (!(envelope.message() instanceof Shortcut)) {
+          target.enqueue(owner, envelope);
+        }
       }
     }
   }

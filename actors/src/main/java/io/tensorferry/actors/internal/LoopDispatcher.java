@@ -13,7 +13,7 @@ import scala.concurrent.duration.FiniteDuration;
 
 /** An Akka dispatcher whose one thread is an event loop. */
 public final class LoopDispatcher extends MessageDispatcherConfigurator {
-  /** Messages of one mailbox before the next gets its turn. */
+  /** Messages of one mailbox before the next gets its turn: about a channel's batch of sends. */
   private static final int THROUGHPUT = 16;
 
   private final MessageDispatcher dispatcher;

@@ -92,6 +92,9 @@ public final class Payload {
 
   /** Moves these references to a payload in the order of {@code wanted}, which has no mismatch. */
   public Payload arrangedAs(Descriptor wanted) {
+    if (wanted == descriptor) {
+      return this;
+    }
     Extent[] arranged = extents;
     if (extents.length > 1) {
       arranged = new Extent[extents.length];

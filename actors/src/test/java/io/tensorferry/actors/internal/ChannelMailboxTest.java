@@ -1,0 +1,56 @@
+package io.tensorferry.actors.internal;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import akka.dispatch.Envelope;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class ChannelMailboxTest {
+  private final ChannelMailbox.Messages mailbox = new ChannelMailbox.Messages();
+  private final List<Object> handled = new ArrayList<>();
+  private final ChannelMailbox.Shortcut numbers =
+      new ChannelMailbox.Shortcut() {
+        @Override
+        protected boolean take(Object message) {
+          return message instanceof Integer && handled.add(message);
+        }
+      };
+
+  @Test
+  void aShortcutKeepsTheOrder() {
+    List.of(1, numbers, 2, 3, "close", 4).forEach(this::tell);
+    List<Object> viaBehavior = new ArrayList<>();
+    for (Envelope next = mailbox.dequeue(); next != null; next = mailbox.dequeue()) {
+      viaBehavior.add(next.message());
+      handled.add(next.message());
+    }
+    assertThat(handled).containsExactly(1, 2, 3, "close", 4);
+    assertThat(viaBehavior).containsExactly(1, "close");
+  }
+
+  @Test
+  void aFloodLetsOtherMailboxesRun() {
+    tell(numbers);
+    IntStream.range(0, 1000).forEach(this::tell);
+    assertThat(mailbox.dequeue()).isNull();
+    assertThat(handled).hasSizeBetween(1, 100);
+    assertThat(mailbox.hasMessages()).isTrue();
+  }
+
+  @Test
+  void whatIsLeftOrLateIsADeadLetterButTheShortcutIsNot() {
+    ChannelMailbox.Messages deadLetters = new ChannelMailbox.Messages();
+    List.of(numbers, 1).forEach(this::tell);
+    mailbox.cleanUp(null, deadLetters);
+    tell(2);
+    assertThat(deadLetters.numberOfMessages()).isEqualTo(2);
+    assertThat(handled).isEmpty();
+  }
+
+  private void tell(Object message) {
+    mailbox.enqueue(null, new Envelope(message, null));
+  }
+}
