@@ -28,14 +28,14 @@ import org.slf4j.LoggerFactory;
 public final class EventLoop implements Loop {
   private static final Logger LOG = LoggerFactory.getLogger(EventLoop.class);
 
-  /**
-   * A source that was just used twice in a row spins this many times as long. Waking a peer can
-   * take longer than one spin, and the two ends would then never find each other awake again.
-   */
-  private static final int QUICK_EXCHANGE_SPINS = 3;
+  /** A lone message is polled after for this fraction of the longest spin. */
+  private static final int LONE_SPIN_DIVISOR = 10;
 
   /** The gaps within a transfer last as long as the peer's copy of a chunk. */
-  private static final int TRANSFER_SPINS = 20;
+  private static final int TRANSFER_SPINS = 7;
+
+  /** After this long without work, a spin lets other threads have the processor. */
+  private static final long YIELD_AFTER_NS = 10_000;
 
   private static final int TASKS_PER_TURN = 64;
   private static final int IDLE_TURNS_PER_CLOCK_READ = 16;
@@ -57,10 +57,14 @@ public final class EventLoop implements Loop {
   private volatile boolean stopped;
   private long lastSelectNs;
 
-  /**
-   * A delivery started no task here, so its actor needs a processor: perhaps the one that spins.
-   */
-  private boolean awaitsOtherThread;
+  /** Whether the turn under way has told a handler of a message. */
+  private boolean delivered;
+
+  /** The last delivery started no task here, so its actor needs a processor: perhaps this one. */
+  private boolean handlerIsElsewhere;
+
+  private long lastWorkNs;
+  private long quietNs;
 
   /** Written by the loop alone, and only a hint to the watchdog, so a stale value is harmless. */
   private long clockReads;
@@ -147,7 +151,7 @@ public final class EventLoop implements Loop {
 
   @Override
   public void onDelivery() {
-    awaitsOtherThread = true;
+    delivered = true;
   }
 
   @Override
@@ -194,15 +198,19 @@ public final class EventLoop implements Loop {
 
   @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
   private void work() throws IOException {
-    int idleTurns = spinNs == 0 || sources.isEmpty() ? 1 : IDLE_TURNS_PER_CLOCK_READ;
+    int idleTurns = sources.isEmpty() ? 1 : spinNs == 0 ? 2 : IDLE_TURNS_PER_CLOCK_READ;
+    // With one processor, the peer can answer during one yield, and that spares both a wake-up.
+    boolean yields = spinNs == 0 || handlerIsElsewhere || quietNs >= YIELD_AFTER_NS;
     while (turn() == 0 && --idleTurns > 0) {
-      if (awaitsOtherThread) {
+      if (yields) {
         Thread.yield();
       } else {
         Thread.onSpinWait();
       }
     }
     long nowNs = nowNs();
+    lastWorkNs = idleTurns > 0 ? nowNs : lastWorkNs;
+    quietNs = nowNs - lastWorkNs;
     clockReads++;
     retireIdleSources(nowNs);
     if (sources.isEmpty() && !hasTasks()) {
@@ -227,7 +235,10 @@ public final class EventLoop implements Loop {
       work += noteWork(sources.get(i), sources.get(i).poll());
     }
     int tasks = runTasks();
-    awaitsOtherThread &= tasks == 0;
+    if (delivered) {
+      delivered = false;
+      handlerIsElsewhere = tasks == 0;
+    }
     work += tasks;
     for (int i = 0; i < sources.size(); i++) {
       work += noteWork(sources.get(i), sources.get(i).flush());
@@ -265,7 +276,9 @@ public final class EventLoop implements Loop {
       Source source = sources.get(i);
       if (source.worked) {
         source.worked = false;
-        source.inQuickExchange = nowNs - source.lastWorkNs < QUICK_EXCHANGE_SPINS * spinNs;
+        if (nowNs - source.lastWorkNs > spinNs) {
+          source.busySinceNs = nowNs;
+        }
         source.lastWorkNs = nowNs;
       } else if (hasSpunEnough(source, nowNs - source.lastWorkNs)) {
         source.arm();
@@ -280,8 +293,11 @@ public final class EventLoop implements Loop {
     }
   }
 
+  // A source is polled for as long as it has been busy. So a quick exchange soon outlasts the time
+  // it takes to wake a peer, and sparse requests waste little.
   private boolean hasSpunEnough(Source source, long idleNs) {
-    return idleNs >= (source.inQuickExchange ? QUICK_EXCHANGE_SPINS : 1) * spinNs
+    long busyNs = source.lastWorkNs - source.busySinceNs;
+    return idleNs >= Math.min(spinNs, Math.max(busyNs, spinNs / LONE_SPIN_DIVISOR))
         && (idleNs >= TRANSFER_SPINS * spinNs || !source.expectsWork());
   }
 

@@ -6,7 +6,7 @@ public abstract class Source {
   boolean active;
   boolean worked;
   long lastWorkNs;
-  boolean inQuickExchange;
+  long busySinceNs;
 
   protected Source() {}
 
