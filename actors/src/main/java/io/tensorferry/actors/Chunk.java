@@ -19,6 +19,11 @@ final class Chunk<M> {
 
   int stagedCount;
 
+  /** Once it has arrived: whether it came empty, and the sender's checksum if there is one. */
+  boolean empty;
+
+  int checksum;
+
   Chunk(M message, int number, Pair pair, long offset, int bytes) {
     this.message = message;
     this.number = number;

@@ -23,6 +23,7 @@ final class ChunkPlanner {
   private final Matrix matrix;
   private final Staging staging;
   private final boolean sending;
+  private final int chunkLimitBytes;
   private final Runnable retry;
   private final ScatterList list;
   private int heldBuffers;
@@ -30,17 +31,19 @@ final class ChunkPlanner {
   private boolean refused;
 
   /** {@code retry} runs when a plan that lacked a staging buffer may now succeed. */
-  ChunkPlanner(Matrix matrix, boolean sending, Runnable retry) {
+  ChunkPlanner(Matrix matrix, boolean sending, boolean summed, Runnable retry) {
     this.matrix = matrix;
     this.staging = matrix.staging();
     this.sending = sending;
     this.retry = retry;
+    chunkLimitBytes =
+        Math.min(matrix.sizes().chunkBytes(), summed ? Checksums.SLICE_BYTES : Integer.MAX_VALUE);
     list = new ScatterList(matrix.maxScatter());
   }
 
   /** The longest chunk in which every large segment gets a scatter entry of its own. */
   int maxChunkBytes(Segments segments) {
-    int limit = matrix.sizes().chunkBytes();
+    int limit = chunkLimitBytes;
     return Math.max(
         Math.min(limit, MIN_CHUNK_BYTES), segments.maxChunkBytes(matrix.maxScatter(), limit));
   }

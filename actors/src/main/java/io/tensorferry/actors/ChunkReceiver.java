@@ -10,6 +10,7 @@ import io.tensorferry.verbs.internal.ScatterList;
 import java.util.ArrayDeque;
 import java.util.List;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** Cuts admitted messages into chunks, stripes those over the matrix, and checks what arrives. */
 final class ChunkReceiver {
@@ -20,20 +21,28 @@ final class ChunkReceiver {
 
   private final Matrix matrix;
   private final Allocator allocator;
+  private final @Nullable Checksums checksums;
   private final ArrayDeque<Incoming> pushed = new ArrayDeque<>();
   private final ArrayDeque<Incoming> ungranted = new ArrayDeque<>();
 
   /** Chunks whose receive is posted but whose grant has yet to go in a frame. */
   private final ArrayDeque<Chunk<Incoming>> untold = new ArrayDeque<>();
 
+  /** Chunks that a lost pair did not bring, which are granted again before any new one. */
+  private final ArrayDeque<Chunk<Incoming>> missing = new ArrayDeque<>();
+
+  /** Chunks that have arrived, and wait for their turn to be summed. */
+  private final ArrayDeque<Chunk<Incoming>> unchecked = new ArrayDeque<>();
+
   private int nextNumber;
   private int nextPair;
   private int posted;
 
-  ChunkReceiver(Matrix matrix, Allocator allocator, Runnable wake) {
+  ChunkReceiver(Matrix matrix, Allocator allocator, @Nullable Checksums checksums, Runnable wake) {
+    this.checksums = checksums;
     this.allocator = allocator;
     this.matrix = matrix;
-    planner = new ChunkPlanner(matrix, false, wake);
+    planner = new ChunkPlanner(matrix, false, checksums != null, wake);
   }
 
   void receive(Incoming message) {
@@ -46,6 +55,7 @@ final class ChunkReceiver {
   void expectPush(Incoming message) {
     long bytes = message.descriptor.payloadBytes();
     if (!matrix.controlPair().bulk().holdsEarlySends()
+        || matrix.settledPairs().size() > 1
         || bytes == 0
         || bytes > matrix.sizes().chunkBytes()
         || pushed.size() == MAX_PUSHED) {
@@ -61,7 +71,10 @@ final class ChunkReceiver {
     while (!pushed.isEmpty() && postPushed(pushed.getFirst())) {
       pushed.removeFirst();
     }
-    while (pushed.isEmpty() && !ungranted.isEmpty()) {
+    while (!missing.isEmpty() && grantAgain(missing.getFirst())) {
+      missing.removeFirst();
+    }
+    while (pushed.isEmpty() && missing.isEmpty() && !ungranted.isEmpty()) {
       Incoming message = ungranted.getFirst();
       if (message.isOver() || message.grantedBytes == message.descriptor.payloadBytes()) {
         ungranted.removeFirst();
@@ -102,32 +115,79 @@ final class ChunkReceiver {
     return true;
   }
 
-  /** Takes the completion of a pair's oldest receive, and returns the message that it was for. */
-  Incoming onReceived(Pair pair, int bytes, int number) {
+  /**
+   * Takes the completion of a pair's oldest receive. Returns its chunk, or null if that must wait
+   * for {@link #checkSlice}.
+   */
+  @Nullable Chunk<Incoming> onReceived(Pair pair, int bytes, int immediate) {
     Chunk<Incoming> chunk = pair.receiving.getFirst();
-    if (pair.told == 0 || number != chunk.number || (bytes != chunk.bytes && bytes != 0)) {
+    chunk.empty = bytes == 0;
+    chunk.checksum = immediate ^ chunk.number;
+    boolean summed = checksums != null && !chunk.empty;
+    if (pair.told == 0 || (!summed && chunk.checksum != 0) || (bytes != chunk.bytes && bytes != 0)) {
       throw new ProtocolException(
-          "it sent chunk " + number + " of " + bytes + " bytes, which is not what was granted");
+          "it sent chunk " + immediate + " of " + bytes + " bytes, which is not what was granted");
     }
     pair.told--;
     pair.receiving.removeFirst();
     pair.bytesReceived += bytes;
-    Incoming message = chunk.message;
-    if (bytes > 0 && !message.isOver()) {
-      chunk.copyStaged(requireNonNull(message.segments), false);
-      message.receivedBytes += bytes;
+    if (summed) {
+      unchecked.addLast(chunk);
+      return null;
     }
+    return accept(chunk);
+  }
+
+  /** Sums a turn's worth of the chunks that have arrived, and returns how many those were. */
+  int checkSlice(Consumer<Chunk<Incoming>> onChunk) {
+    int count = 0;
+    for (long bytes = 0; !unchecked.isEmpty() && bytes < Checksums.SLICE_BYTES; count++) {
+      // It stays in the queue until it has passed, so that a mismatch leaves it to be abandoned.
+      Chunk<Incoming> chunk = accept(unchecked.getFirst());
+      unchecked.removeFirst();
+      bytes += chunk.bytes;
+      onChunk.accept(chunk);
+    }
+    return count;
+  }
+
+  /** Withdraws the grants for a lost pair that the peer has yet to be told. */
+  void onLost(Pair pair) {
+    untold.removeIf(chunk -> chunk.pair == pair);
+  }
+
+  /** Takes a lost pair's oldest receive back, and returns the message that it was for. */
+  Incoming onReceiveFailed(Pair pair) {
+    Chunk<Incoming> chunk = pair.receiving.removeFirst();
+    missing.addLast(chunk);
     return finish(chunk);
   }
 
   /** Once the fabric is closed, and nothing can write the chunks' memory. */
   void abandon(Consumer<Incoming> onChunkDone) {
     planner.endRound();
-    for (Pair pair : matrix.usablePairs()) {
-      pair.receiving.forEach(chunk -> onChunkDone.accept(finish(chunk)));
+    for (Pair pair : matrix.settledPairs()) {
+      unchecked.addAll(pair.receiving);
       pair.receiving.clear();
     }
+    while (!unchecked.isEmpty()) {
+      onChunkDone.accept(finish(unchecked.removeFirst()));
+    }
     pushed.forEach(onChunkDone);
+  }
+
+  private Chunk<Incoming> accept(Chunk<Incoming> chunk) {
+    Incoming message = chunk.message;
+    if (!chunk.empty && !message.isOver()) {
+      Segments segments = requireNonNull(message.segments);
+      chunk.copyStaged(segments, false);
+      if (checksums != null && checksums.of(chunk, segments) != chunk.checksum) {
+        throw new Checksums.Mismatch("message " + message.number, chunk.pair);
+      }
+      message.receivedBytes += chunk.bytes;
+    }
+    finish(chunk);
+    return chunk;
   }
 
   private boolean postPushed(Incoming message) {
@@ -146,20 +206,29 @@ final class ChunkReceiver {
   }
 
   private boolean postNext(Incoming message) {
-    Pair pair = leastBusyPair();
-    if (isFull(pair)) {
-      return false;
-    }
     int bytes =
         (int)
             Math.min(
                 message.maxChunkBytes, message.descriptor.payloadBytes() - message.grantedBytes);
-    Chunk<Incoming> chunk = new Chunk<>(message, nextNumber, pair, message.grantedBytes, bytes);
+    boolean done = grant(message, message.grantedBytes, bytes);
+    message.grantedBytes += done ? bytes : 0;
+    return done;
+  }
+
+  private boolean grantAgain(Chunk<Incoming> chunk) {
+    return chunk.message.isOver() || grant(chunk.message, chunk.offset, chunk.bytes);
+  }
+
+  private boolean grant(Incoming message, long offset, int bytes) {
+    Pair pair = leastBusyPair();
+    if (isFull(pair)) {
+      return false;
+    }
+    Chunk<Incoming> chunk = new Chunk<>(message, nextNumber, pair, offset, bytes);
     if (!post(chunk)) {
       return false;
     }
     untold.addLast(chunk);
-    message.grantedBytes += bytes;
     nextNumber++;
     nextPair = (nextPair + 1) % matrix.usablePairs().size();
     return true;
@@ -184,7 +253,7 @@ final class ChunkReceiver {
   // So a slow pair gets less. Ties go round, so that short messages use every pair too.
   private Pair leastBusyPair() {
     List<Pair> pairs = matrix.usablePairs();
-    Pair best = pairs.get(nextPair);
+    Pair best = pairs.get(nextPair % pairs.size());
     for (int i = 1; i < pairs.size(); i++) {
       Pair other = pairs.get((nextPair + i) % pairs.size());
       if (other.receiving.size() < best.receiving.size()) {

@@ -6,36 +6,35 @@ import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.verbs.internal.ScatterList;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Fills the peer's grants, each on the pair that the peer chose and in the order of its receives.
  */
 final class ChunkSender {
-  /** Staging copies in one turn stop at about this, so that other channels get theirs. */
-  private static final int STAGED_BYTES_PER_TURN = 1 << 20;
+  /** Staging copies and checksums in one turn stop at about this, so that others get theirs. */
+  private static final int READ_BYTES_PER_TURN = 1 << 20;
 
   final ChunkPlanner planner;
 
   private final Matrix matrix;
+  private final @Nullable Checksums checksums;
   private final Runnable wake;
   private final Consumer<Outgoing> onChunkDone;
   private int unposted;
-  private int inFlight;
   private boolean unsubmitted;
 
-  ChunkSender(Matrix matrix, Runnable wake, Consumer<Outgoing> onChunkDone) {
+  ChunkSender(
+      Matrix matrix, @Nullable Checksums checksums, Runnable wake, Consumer<Outgoing> onChunkDone) {
     this.matrix = matrix;
+    this.checksums = checksums;
     this.wake = wake;
     this.onChunkDone = onChunkDone;
-    planner = new ChunkPlanner(matrix, true, wake);
-  }
-
-  boolean hasSendsInFlight() {
-    return inFlight > 0;
+    planner = new ChunkPlanner(matrix, true, checksums != null, wake);
   }
 
   void grant(Outgoing message, long offset, int bytes, int number, int localNic, int remoteNic) {
-    Pair pair = matrix.usablePair(localNic, remoteNic);
+    Pair pair = matrix.settledPair(localNic, remoteNic);
     boolean inRange =
         offset >= 0
             && bytes > 0
@@ -48,14 +47,17 @@ final class ChunkSender {
       throw new ProtocolException(
           "it asked for a chunk outside its message, its queue or the matrix");
     }
-    add(new Chunk<>(message, number, pair, offset, bytes));
+    // The peer learns of a loss too, and then asks again.
+    if (!pair.lost) {
+      add(new Chunk<>(message, number, pair, offset, bytes));
+    }
   }
 
   /** Whether a message could go now as one chunk that needs no grant. */
   boolean canPush(Segments segments, long bytes) {
     Pair pair = matrix.controlPair();
     // With more pairs, striping gains more than a round trip costs.
-    return matrix.usablePairs().size() == 1
+    return matrix.settledPairs().size() == 1
         && pair.bulk().holdsEarlySends()
         && pair.granted.size() < matrix.sizes().chunks()
         && bytes <= planner.maxChunkBytes(segments);
@@ -85,15 +87,23 @@ final class ChunkSender {
     }
   }
 
+  /** A send is back, whether or not it succeeded: only the receiver knows what it lacks. */
   void onSent(Pair pair) {
-    inFlight--;
     finish(pair.sending.removeFirst());
+  }
+
+  /** Forgets the grants that a lost pair has yet to send. */
+  void onLost(Pair pair) {
+    while (!pair.granted.isEmpty()) {
+      unposted--;
+      finish(pair.granted.removeFirst());
+    }
   }
 
   /** Once the fabric is closed, and nothing can read the chunks' memory. */
   void abandon() {
     planner.endRound();
-    for (Pair pair : matrix.usablePairs()) {
+    for (Pair pair : matrix.settledPairs()) {
       pair.sending.forEach(this::finish);
       pair.granted.forEach(this::finish);
       pair.sending.clear();
@@ -108,9 +118,9 @@ final class ChunkSender {
   }
 
   private void post(Pair pair) {
-    long stagedBytes = 0;
+    long readBytes = 0;
     while (!pair.granted.isEmpty() && pair.sending.size() < matrix.sizes().chunks()) {
-      if (stagedBytes >= STAGED_BYTES_PER_TURN) {
+      if (readBytes >= READ_BYTES_PER_TURN) {
         wake.run();
         break;
       }
@@ -124,13 +134,14 @@ final class ChunkSender {
         break;
       }
       chunk.copyStaged(segments, true);
-      stagedBytes += chunk.buffer == null ? 0 : chunk.bytes;
-      pair.bulk().postSend(pair.workId(Pair.CHUNK_SEND), source, chunk.number);
+      int checksum = checksums == null || stopped ? 0 : checksums.of(chunk, segments);
+      readBytes += chunk.buffer == null && checksums == null ? 0 : chunk.bytes;
+      pair.bulk().postSend(pair.workId(Pair.CHUNK_SEND), source, chunk.number ^ checksum);
       message.postedBytes += source.totalBytes();
       pair.bytesSent += source.totalBytes();
       pair.sending.addLast(pair.granted.removeFirst());
       unposted--;
-      inFlight++;
+      pair.sendsInFlight++;
     }
   }
 

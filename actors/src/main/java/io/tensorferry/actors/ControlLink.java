@@ -10,6 +10,8 @@ import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Numbered frames over the control queue pair, under credits. On the loop.
@@ -18,6 +20,10 @@ import java.nio.ByteBuffer;
  * peer has acknowledged it. So an acknowledgement is also a credit: it says that the receive is
  * posted again. The last credit is spent only on a frame that returns half the peer's, or both ends
  * could run out with no way to say so.
+ *
+ * <p>When the pair is lost, the same run of frames goes on over the next one. Each end drains the
+ * old pair, which makes its count of received frames final, and tells the other where to go on. The
+ * frames from there on are still in their slots, and credits are not affected.
  */
 final class ControlLink {
   /** Fills frames. */
@@ -29,19 +35,29 @@ final class ControlLink {
     long settled();
   }
 
-  private final Pair pair;
-  private final QueuePair queuePair;
+  private final Matrix matrix;
+  private final Consumer<BootstrapMessage> tellPeer;
+  private final @Nullable Checksums checksums;
   private final Memory memory;
-  private final int localKey;
   private final int frames;
   private final int frameBytes;
+  private final int[] sentBytes;
   private final FrameWriter writer;
   private final FrameReader reader;
   private final ScatterList list = new ScatterList(1);
 
-  private boolean peerReady;
+  private Pair pair;
+  private QueuePair queuePair;
+  private int localKey;
+
+  /** The last pair that the peer named, and the frame that it wants first there. */
+  private @Nullable Pair peersPair;
+
+  private long peersNextFrame;
+  private boolean open;
+  private int sendsInFlight;
+  private int receivesPosted;
   private long sent;
-  private long sendsCompleted;
   private long acknowledged;
   private long received;
   private long receivedReported;
@@ -49,21 +65,32 @@ final class ControlLink {
   private int receiveSlot;
   private boolean unsubmitted;
 
-  /** Posts every receive. */
-  ControlLink(Matrix matrix) {
+  ControlLink(Matrix matrix, @Nullable Checksums checksums, Consumer<BootstrapMessage> tellPeer) {
+    this.matrix = matrix;
+    this.checksums = checksums;
+    this.tellPeer = tellPeer;
     pair = matrix.controlPair();
     queuePair = pair.control();
     memory = matrix.controlMemory();
-    localKey = matrix.controlKey();
     frames = matrix.sizes().frames();
     frameBytes = matrix.sizes().frameBytes();
+    sentBytes = new int[frames];
     ByteBuffer buffer = RawMemory.view(memory.address(), (int) memory.length(), memory);
     writer = new FrameWriter(buffer);
     reader = new FrameReader(buffer);
-    for (int slot = 0; slot < frames; slot++) {
-      postReceive(slot);
+  }
+
+  /** Posts every receive on the matrix's control pair, and tells the peer. */
+  void start() {
+    pair = matrix.controlPair();
+    queuePair = pair.control();
+    localKey = matrix.controlKey(pair);
+    for (int i = 0; i < frames; i++) {
+      postReceive((receiveSlot + i) % frames);
     }
-    queuePair.submit();
+    submit();
+    tellPeer.accept(new BootstrapMessage.ControlPair(pair.cell(), received));
+    openIfAgreed();
   }
 
   /** The address that the offsets of a frame's reader and writer count from. */
@@ -71,24 +98,47 @@ final class ControlLink {
     return memory.address();
   }
 
-  /** The peer has posted its receives. */
-  void open(BootstrapMessage.ControlPair peer) {
-    if (peerReady || peer.nextFrame() != 0 || !peer.pair().equals(pair.asPeerSeesIt())) {
+  /** The peer has posted its receives on that pair. */
+  void onPeerStarted(Pair named, long nextFrame) {
+    // The peer reports a loss before its next choice, so it can be behind us but never ahead.
+    if (named == peersPair || !(named.lost || named == matrix.controlPair())) {
       throw new ProtocolException("it chose another control pair");
     }
-    peerReady = true;
+    peersPair = named;
+    peersNextFrame = nextFrame;
+    openIfAgreed();
   }
 
-  boolean hasSendsInFlight() {
-    return sendsCompleted < sent;
+  /** Whether frames can be sent. */
+  boolean isOpen() {
+    return open;
   }
 
+  /** Moves to the next pair, if this one is lost and all its work requests are back. */
+  void moveIfLost() {
+    if (pair.lost) {
+      open = false;
+      if (sendsInFlight == 0 && receivesPosted == 0) {
+        start();
+      }
+    }
+  }
+
+  /** A send is back, whether or not it succeeded. */
   void onSent() {
-    sendsCompleted++;
+    sendsInFlight--;
   }
 
-  void onReceived(int bytes, FrameReader.Handler handler) {
+  void onReceiveFailed() {
+    receivesPosted--;
+  }
+
+  void onReceived(int bytes, int immediate, FrameReader.Handler handler) {
+    receivesPosted--;
     int offset = receiveOffset(receiveSlot);
+    if (checksums != null && checksums.of(memory.address() + offset, bytes) != immediate) {
+      throw new Checksums.Mismatch("control frame " + received, pair);
+    }
     // The counts wrap at 32 bits, so only differences mean anything.
     int newlyAcknowledged = reader.framesReceived(offset) - (int) acknowledged;
     if (bytes < Frames.HEADER_BYTES
@@ -101,33 +151,30 @@ final class ControlLink {
     acknowledged += newlyAcknowledged;
     reader.read(offset, bytes, handler);
     received++;
-    postReceive(receiveSlot);
+    if (!pair.lost) {
+      postReceive(receiveSlot);
+    }
     receiveSlot = nextSlot(receiveSlot);
   }
 
   /** Posts frames while there is something to say and credit to say it. Returns how many. */
   int postFrames(Author author) {
     long before = sent;
-    while (peerReady && sent - sendsCompleted < frames) {
+    while (open && sendsInFlight < frames) {
       long credits = frames - (sent - acknowledged);
       boolean owesCredit = 2 * (received - receivedReported) >= frames;
       if (credits < (owesCredit ? 1 : 2)) {
         break;
       }
-      int offset = sendSlot * frameBytes;
-      writer.begin(offset, frameBytes);
+      writer.begin(sendSlot * frameBytes, frameBytes);
       if (!author.write(writer) && !writer.hasRecords() && !owesCredit) {
         break;
       }
-      int bytes = writer.finish((int) sent, (int) received, author.settled());
-      queuePair.postSend(
-          pair.workId(Pair.FRAME_SEND),
-          list.clear().add(memory.address() + offset, bytes, localKey),
-          0);
+      sentBytes[sendSlot] = writer.finish((int) sent, (int) received, author.settled());
+      postSend(sendSlot);
       receivedReported = received;
       sendSlot = nextSlot(sendSlot);
       sent++;
-      unsubmitted = true;
     }
     return (int) (sent - before);
   }
@@ -139,7 +186,32 @@ final class ControlLink {
     }
   }
 
+  private void openIfAgreed() {
+    if (peersPair != pair || pair.lost) {
+      return;
+    }
+    if (peersNextFrame < acknowledged || peersNextFrame > sent) {
+      throw new ProtocolException("it asked for control frames that are not open");
+    }
+    open = true;
+    for (long frame = peersNextFrame; frame < sent; frame++) {
+      postSend((int) (frame % frames));
+    }
+  }
+
+  private void postSend(int slot) {
+    long address = memory.address() + (long) slot * frameBytes;
+    queuePair.postSend(
+        pair.workId(Pair.FRAME_SEND),
+        list.clear().add(address, sentBytes[slot], localKey),
+        checksums == null ? 0 : checksums.of(address, sentBytes[slot]));
+    sendsInFlight++;
+    pair.sendsInFlight++;
+    unsubmitted = true;
+  }
+
   private void postReceive(int slot) {
+    receivesPosted++;
     queuePair.postReceive(
         pair.workId(Pair.FRAME_RECEIVE),
         list.clear().add(memory.address() + receiveOffset(slot), frameBytes, localKey));

@@ -7,10 +7,11 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 
 /**
- * A channel's frame buffers, registered with every device until the control pair is chosen. Off the
- * loop.
+ * A channel's frame buffers, registered with every device that the control pair may move to. Off
+ * the loop.
  */
 final class ControlMemory {
   final Memory memory;
@@ -37,9 +38,9 @@ final class ControlMemory {
   }
 
   /** Gives back the locked memory of every other device. */
-  void keepOnly(int nic) {
+  void keepOnly(Set<Integer> nics) {
     for (int i = 0; i < regions.size(); i++) {
-      if (i != nic) {
+      if (!nics.contains(i)) {
         regions.set(i, Region.REFUSED).close();
       }
     }

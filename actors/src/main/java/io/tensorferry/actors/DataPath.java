@@ -6,12 +6,11 @@ import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.verbs.internal.WorkStatus;
-import java.time.Duration;
+import java.util.function.Consumer;
 
 /** Connects an established channel's sends and receives to its queue pairs. On the loop. */
 final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.Author {
-  /** How long a failed queue pair waits for the bootstrap connection to give a better reason. */
-  private static final Duration EXPLANATION_DELAY = Duration.ofMillis(50);
+  final FailOver failOver;
 
   private final ChannelContext context;
   private final Outbound outbound;
@@ -19,18 +18,17 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   private final ControlLink control;
   private final ChunkSender chunkSender;
   private final ChunkReceiver chunkReceiver;
+  private final Consumer<Chunk<Incoming>> onCheckedChunk;
 
-  private boolean broken;
   private boolean closing;
   private boolean askedToConfirm;
   private boolean saidGoodbye;
   private boolean heardGoodbye;
   private boolean nothingLeftBehind;
-  private long sendsCompleted;
-  private long receivesCompleted;
 
   DataPath(
       ChannelContext context,
+      PeerLink link,
       Matrix matrix,
       BootstrapMessage.Terms peer,
       Outbound outbound,
@@ -38,14 +36,13 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     this.context = context;
     this.outbound = outbound;
     this.inbound = inbound;
-    control = new ControlLink(matrix);
-    chunkSender = outbound.attach(matrix, peer);
-    chunkReceiver = inbound.attach(matrix);
-  }
-
-  void onControlPair(BootstrapMessage.ControlPair peer) {
-    control.open(peer);
-    context.wake();
+    Checksums checksums = Checksums.agreed(context.settings, peer);
+    control = new ControlLink(matrix, checksums, link::send);
+    chunkSender = outbound.attach(matrix, peer, checksums);
+    chunkReceiver = inbound.attach(matrix, checksums);
+    onCheckedChunk = inbound::onChunk;
+    failOver = new FailOver(context, link, matrix, control, chunkSender, chunkReceiver);
+    control.start();
   }
 
   /** Says goodbye once every send is settled. */
@@ -58,57 +55,43 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     return heardGoodbye;
   }
 
-  boolean hasSendsInFlight() {
-    return control.hasSendsInFlight() || chunkSender.hasSendsInFlight();
-  }
-
-  boolean awaitsChunks() {
-    return chunkReceiver.awaitsChunks();
-  }
-
-  long sendsCompleted() {
-    return sendsCompleted;
-  }
-
-  long receivesCompleted() {
-    return receivesCompleted;
-  }
-
   @Override
   public void onCompletion(Pair pair, int kind, WorkStatus status, int bytes, int immediate) {
     if (kind == Pair.PROBE || heardGoodbye) {
       return;
     }
     if (status != WorkStatus.SUCCESS) {
-      onFailure(pair, status);
-      return;
+      failOver.onFailure(pair, status);
     }
-    switch (kind) {
-      case Pair.FRAME_RECEIVE -> control.onReceived(bytes, this);
-      case Pair.CHUNK_RECEIVE -> inbound.onChunk(pair, bytes, immediate);
-      case Pair.FRAME_SEND -> control.onSent();
-      default -> chunkSender.onSent(pair);
-    }
-    if (kind == Pair.FRAME_RECEIVE || kind == Pair.CHUNK_RECEIVE) {
-      receivesCompleted++;
+    if (kind == Pair.FRAME_SEND || kind == Pair.CHUNK_SEND) {
+      onSent(pair, kind);
+    } else if (status == WorkStatus.SUCCESS) {
+      onReceived(pair, kind, bytes, immediate);
+    } else if (kind == Pair.FRAME_RECEIVE) {
+      control.onReceiveFailed();
     } else {
-      sendsCompleted++;
+      inbound.onChunkFailed(pair);
+    }
+    if (pair.lost) {
+      control.moveIfLost();
     }
     context.wake();
   }
 
   @Override
   public int flush() {
-    if (broken || heardGoodbye) {
+    if (failOver.isBroken() || heardGoodbye) {
       return 0;
     }
+    // Each chunk wakes the channel, so any that are left get the next turn.
+    int checked = chunkReceiver.checkSlice(onCheckedChunk);
     chunkReceiver.postReceives();
     int posted = control.postFrames(this) + chunkSender.postChunks();
     // Everything is posted first, so that tcp writes a frame and its pushed chunk in one call.
     control.submit();
     chunkSender.submit();
     context.statistics.onFlush(outbound.lacksCredit(), inbound.isWaiting());
-    return posted;
+    return checked + posted;
   }
 
   @Override
@@ -194,18 +177,25 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     outbound.onSettled(messages);
   }
 
-  private void onFailure(Pair pair, WorkStatus status) {
-    if (broken) {
+  private void onSent(Pair pair, int kind) {
+    pair.sendsInFlight--;
+    pair.sendsCompleted++;
+    if (kind == Pair.FRAME_SEND) {
+      control.onSent();
+    } else {
+      chunkSender.onSent(pair);
+    }
+  }
+
+  private void onReceived(Pair pair, int kind, int bytes, int immediate) {
+    pair.receivesCompleted++;
+    if (kind == Pair.FRAME_RECEIVE) {
+      control.onReceived(bytes, immediate, this);
       return;
     }
-    broken = true;
-    Kind kind =
-        switch (status) {
-          case BAD_MEMORY, DEVICE_ERROR -> Kind.LOCAL_FAILURE;
-          case TOO_LONG, NO_RECEIVE -> Kind.PROTOCOL_ERROR;
-          default -> Kind.PEER_LOST;
-        };
-    String cause = "a transfer on " + pair.device.name() + " failed: " + status.explanation();
-    context.after(EXPLANATION_DELAY, () -> context.end(kind, cause));
+    Chunk<Incoming> chunk = chunkReceiver.onReceived(pair, bytes, immediate);
+    if (chunk != null) {
+      inbound.onChunk(chunk);
+    }
   }
 }

@@ -63,8 +63,8 @@ final class Inbound {
             context.guarded(this::advance));
   }
 
-  ChunkReceiver attach(Matrix matrix) {
-    chunks = new ChunkReceiver(matrix, allocator, context::wake);
+  ChunkReceiver attach(Matrix matrix, @Nullable Checksums checksums) {
+    chunks = new ChunkReceiver(matrix, allocator, checksums, context::wake);
     return chunks;
   }
 
@@ -124,13 +124,17 @@ final class Inbound {
     arrive(message);
   }
 
-  void onChunk(Pair pair, int bytes, int number) {
-    Incoming message = requireNonNull(chunks).onReceived(pair, bytes, number);
+  void onChunkFailed(Pair pair) {
+    giveBackIfDropped(requireNonNull(chunks).onReceiveFailed(pair));
+  }
+
+  void onChunk(Chunk<Incoming> chunk) {
+    Incoming message = chunk.message;
     progress++;
     if (message.prefaulter != null) {
       message.prefaulter.advance(message, context.jobs);
     }
-    if (bytes == 0) {
+    if (chunk.empty) {
       drop(message, true, CANCELLED_BY_SENDER);
     } else if (message.parked != null && !message.isOver()) {
       message.inlineAddress = message.parked.address();

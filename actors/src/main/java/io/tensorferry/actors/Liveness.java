@@ -4,6 +4,8 @@ import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -13,6 +15,7 @@ import org.slf4j.LoggerFactory;
  */
 final class Liveness {
   private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
+  private static final BootstrapMessage HEARTBEAT = new BootstrapMessage.Heartbeat();
   private static final int TICKS_PER_TIMEOUT = 5;
 
   /** Keeps a peer from making this end busy with heartbeats. */
@@ -21,25 +24,32 @@ final class Liveness {
   private final Session session;
   private final ChannelContext context;
   private final PeerLink link;
-  private final DataPath dataPath;
+  private final Matrix matrix;
+  private final FailOver failOver;
   private final long tickMs;
+  private final long limitMs;
+  private final List<Watch> pairs;
   private final Watch peer = new Watch();
-  private final Watch device = new Watch();
+  private final Watch moving = new Watch();
   private final Watch grants = new Watch();
   private final Watch sending = new Watch();
   private final Watch receiving = new Watch();
-  private long completedAtLastTick;
+  private long movedAtLastTick;
   private Loop.Timer timer = Loop.Timer.NONE;
 
   Liveness(Session session, DataPath dataPath, int peerHeartbeatMs) {
     this.session = session;
     this.context = session.context;
     this.link = session.link;
-    this.dataPath = dataPath;
+    matrix = session.handshake().matrix;
+    failOver = dataPath.failOver;
+    pairs = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     // Every limit is counted in ticks, so the shortest one sets their length.
     long wantedMs = Math.min(heartbeatMs(context.settings), peerHeartbeatMs);
     long stallTickMs = context.settings.stallWarning.toMillis() / TICKS_PER_TIMEOUT;
     tickMs = Math.max(MIN_HEARTBEAT_MS, Math.min(wantedMs, stallTickMs));
+    // Silence starts up to one tick before the first tick that sees none.
+    limitMs = Math.max(2 * tickMs, context.settings.peerTimeout.toMillis() - tickMs);
   }
 
   /** How often an end with these settings wants to hear from its peer. */
@@ -51,52 +61,95 @@ final class Liveness {
   }
 
   void start() {
-    timer = context.after(Duration.ofMillis(tickMs), this::tick);
+    scheduleTick(0);
   }
 
   void stop() {
     timer.cancel();
   }
 
+  // On multiples of the tick, so that all of a loop's channels share one wake-up.
+  private void scheduleTick(long minDelayMs) {
+    long tickNs = TimeUnit.MILLISECONDS.toNanos(tickMs);
+    long delayNs = tickNs - Math.floorMod(context.loop.nowNs(), tickNs);
+    boolean tooSoon = delayNs < TimeUnit.MILLISECONDS.toNanos(minDelayMs);
+    timer = context.after(Duration.ofNanos(tooSoon ? delayNs + tickNs : delayNs), this::tick);
+  }
+
   private void tick() {
-    start();
-    link.send(new BootstrapMessage.Heartbeat());
-    long completed = dataPath.sendsCompleted() + dataPath.receivesCompleted();
-    if (completed == completedAtLastTick) {
-      session.handshake().matrix.trim();
+    // A late tick must not be followed at once by another, which would count as silence.
+    scheduleTick(tickMs / 2);
+    link.send(HEARTBEAT);
+    long sent = 0;
+    long received = 0;
+    for (Pair pair : matrix.settledPairs()) {
+      sent += pair.sendProgress();
+      received += pair.receiveProgress();
     }
-    completedAtLastTick = completed;
-    // Silence starts up to one tick before the first tick that sees none.
-    long limitMs = Math.max(2 * tickMs, context.settings.peerTimeout.toMillis() - tickMs);
-    if (peer.passes(true, link.heard() + dataPath.receivesCompleted(), limitMs)) {
+    if (sent + received == movedAtLastTick) {
+      matrix.trim();
+    }
+    movedAtLastTick = sent + received;
+    if (peer.passes(true, link.heard() + received, limitMs)) {
       context.end(
           Kind.PEER_LOST,
           "the peer is frozen or cut off: it was silent for tensorferry.channel.peer-timeout ("
               + context.settings.peerTimeout.toMillis()
               + " ms)");
+      return;
     }
-    // A link that goes down under a queue pair may raise no completion, while heartbeats go another
-    // way.
-    if (device.passes(dataPath.hasSendsInFlight(), dataPath.sendsCompleted(), limitMs)) {
-      context.end(
-          Kind.PEER_LOST,
-          "no transfer finished within tensorferry.channel.peer-timeout: check the link");
+    watchPairs();
+  }
+
+  private void watchPairs() {
+    long sendingChunks = 0;
+    long receivingChunks = 0;
+    boolean awaitsChunks = false;
+    for (int i = 0; i < pairs.size(); i++) {
+      Pair pair = matrix.settledPairs().get(i);
+      // A link that goes down may raise no completion, while heartbeats go another way.
+      if (pairs.get(i).passes(pair.sendsInFlight > 0, pair.sendProgress(), limitMs)) {
+        failOver.onStall(
+            pair,
+            "no transfer on "
+                + pair.device.name()
+                + " got anywhere within tensorferry.channel.peer-timeout: check the link");
+      }
+      if (pair.sendsInFlight > 0) {
+        // A socket takes more bytes long before it says that it is ready for them.
+        context.wake();
+        sendingChunks += pair.bulk().sendProgress();
+      }
+      receivingChunks += pair.bytesReceived + pair.bulk().receiveProgress();
+      awaitsChunks |= !pair.lost && pair.told > 0;
     }
-    // Later than the sender's own deadline, which has the better reason.
-    if (grants.passes(dataPath.awaitsChunks(), session.inbound.progress(), 3 * limitMs)) {
-      context.end(Kind.PEER_LOST, "the peer does not send the chunks that it was granted");
+    // Later than the sender's own deadline, which has the better reason. Any chunk counts for all
+    // pairs, since a sender that is short of staging buffers may keep one waiting.
+    if (grants.passes(awaitsChunks, receivingChunks + failOver.lostPairs(), 2 * limitMs)) {
+      matrix.usablePairs().stream()
+          .filter(pair -> pair.told > 0)
+          .forEach(
+              pair ->
+                  failOver.onStall(pair, "the peer does not send the chunks that it was granted"));
     }
+    if (moving.passes(failOver.isUnderWay(), failOver.lostPairs(), 2 * limitMs)) {
+      context.end(Kind.PEER_LOST, "a pair of NICs failed, and the move to the others got stuck");
+    }
+    watchStalls(sendingChunks, receivingChunks);
+  }
+
+  private void watchStalls(long sendingChunks, long receivingChunks) {
     long stallMs = context.settings.stallWarning.toMillis();
-    if (sending.passes(session.outbound.isWaiting(), session.outbound.progress(), stallMs)) {
+    Outbound outbound = session.outbound;
+    if (sending.passes(outbound.isWaiting(), outbound.progress() + sendingChunks, stallMs)) {
       reportStall(
-          true,
-          session.outbound.waitingBytes(),
-          "the peer takes no more messages, and waiting sends hold");
+          true, outbound.waitingBytes(), "the peer takes no more messages, and waiting sends hold");
     }
-    if (receiving.passes(session.inbound.isWaiting(), session.inbound.progress(), stallMs)) {
+    Inbound inbound = session.inbound;
+    if (receiving.passes(inbound.isWaiting(), inbound.progress() + receivingChunks, stallMs)) {
       reportStall(
           false,
-          session.inbound.heldBytes(),
+          inbound.heldBytes(),
           "a message waits for memory: close or keep() earlier ones, post a buffer or answer its offer. Received messages hold");
     }
   }

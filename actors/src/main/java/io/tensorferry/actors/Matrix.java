@@ -27,6 +27,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.ToIntFunction;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -59,6 +61,7 @@ final class Matrix extends Source implements CompletionHandler {
   private int maxScatter = MAX_SCATTER;
   private int remoteNics;
   private boolean registersMemory;
+  private List<Pair> settledPairs = List.of();
   private List<Pair> usablePairs = List.of();
   private List<Device> usableDevices = List.of();
 
@@ -145,13 +148,23 @@ final class Matrix extends Source implements CompletionHandler {
   void settle(boolean dialler) {
     Comparator<Pair> diallersRows =
         Comparator.comparingInt(pair -> dialler ? pair.localNic : pair.remoteNic);
-    usablePairs = workingPairs().stream().sorted(diallersRows).toList();
-    usableDevices = usablePairs.stream().map(pair -> pair.device).distinct().toList();
+    settledPairs = workingPairs().stream().sorted(diallersRows).toList();
+    findUsable();
     pairs.stream().filter(pair -> !pair.isUsable()).forEach(Pair::toError);
-    if (registersMemory && devices.size() > 1) {
+    if (registersMemory && usableDevices.size() < devices.size()) {
       ControlMemory buffers = requireNonNull(controlMemory);
-      context.jobs.run(() -> buffers.keepOnly(controlPair().localNic), () -> {});
+      Set<Integer> nics =
+          usablePairs.stream().map(pair -> pair.localNic).collect(Collectors.toSet());
+      context.jobs.run(() -> buffers.keepOnly(nics), () -> {});
     }
+  }
+
+  /** Stops using a pair, which must not be the last. Its work requests then come back. */
+  void lose(Pair pair, String why) {
+    pair.lost = true;
+    pair.leaveOut(why);
+    findUsable();
+    pair.toError();
   }
 
   /** Stops the polling, and with it every call of the driver. */
@@ -188,6 +201,11 @@ final class Matrix extends Source implements CompletionHandler {
     return pairs.stream().map(pair -> pair.problem).filter(Objects::nonNull).findFirst().orElse("");
   }
 
+  /** The pairs that the handshake left, with those lost since. */
+  List<Pair> settledPairs() {
+    return settledPairs;
+  }
+
   List<Pair> usablePairs() {
     return usablePairs;
   }
@@ -196,12 +214,13 @@ final class Matrix extends Source implements CompletionHandler {
     return usableDevices;
   }
 
-  @Nullable Pair usablePair(int localNic, int remoteNic) {
+  /** Null unless it is one of the {@link #settledPairs}. */
+  @Nullable Pair settledPair(int localNic, int remoteNic) {
     Pair pair =
         localNic < devices.size() && remoteNic < remoteNics
             ? pairs.get(localNic * remoteNics + remoteNic)
             : null;
-    return pair != null && pair.isUsable() ? pair : null;
+    return pair != null && (pair.isUsable() || pair.lost) ? pair : null;
   }
 
   Pair controlPair() {
@@ -212,8 +231,8 @@ final class Matrix extends Source implements CompletionHandler {
     return requireNonNull(controlMemory).memory;
   }
 
-  int controlKey() {
-    return requireNonNull(controlMemory).localKey(controlPair().localNic);
+  int controlKey(Pair pair) {
+    return requireNonNull(controlMemory).localKey(pair.localNic);
   }
 
   boolean registersMemory() {
@@ -263,30 +282,18 @@ final class Matrix extends Source implements CompletionHandler {
 
   @Override
   public int poll() {
-    int work = 0;
-    try {
-      for (int i = 0; driver != null && i < queues.length; i++) {
-        work += queues[i].poll(this);
-      }
-    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-      crash(e);
-    }
-    return work;
+    return guarded(Matrix::pollQueues);
   }
 
   @Override
   public void onCompletion(long workId, WorkStatus status, int bytes, int immediate) {
-    try {
-      if (driver != null) {
-        driver.onCompletion(
-            pairs.get((int) (workId >>> Pair.KIND_BITS)),
-            (int) workId & ((1 << Pair.KIND_BITS) - 1),
-            status,
-            bytes,
-            immediate);
-      }
-    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-      crash(e);
+    if (driver != null) {
+      driver.onCompletion(
+          pairs.get((int) (workId >>> Pair.KIND_BITS)),
+          (int) workId & ((1 << Pair.KIND_BITS) - 1),
+          status,
+          bytes,
+          immediate);
     }
   }
 
@@ -296,12 +303,7 @@ final class Matrix extends Source implements CompletionHandler {
       return 0;
     }
     dirty = false;
-    try {
-      return driver.flush();
-    } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-      crash(e);
-      return 0;
-    }
+    return guarded(matrix -> requireNonNull(matrix.driver).flush());
   }
 
   @Override
@@ -311,18 +313,38 @@ final class Matrix extends Source implements CompletionHandler {
 
   @Override
   public void arm() {
+    guarded(Matrix::armQueues);
+  }
+
+  private int pollQueues() {
+    int work = 0;
+    for (int i = 0; driver != null && i < queues.length; i++) {
+      work += queues[i].poll(this);
+    }
+    return work;
+  }
+
+  private int armQueues() {
+    for (int i = 0; driver != null && i < queues.length; i++) {
+      queues[i].arm();
+    }
+    return 0;
+  }
+
+  // A step takes the matrix as its argument, since a lambda that captured it would be allocated.
+  private int guarded(ToIntFunction<Matrix> step) {
     try {
-      for (int i = 0; driver != null && i < queues.length; i++) {
-        queues[i].arm();
-      }
+      return step.applyAsInt(this);
     } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-      crash(e);
+      halt();
+      context.crash(e);
+      return 0;
     }
   }
 
-  private void crash(Throwable failure) {
-    halt();
-    context.crash(failure);
+  private void findUsable() {
+    usablePairs = settledPairs.stream().filter(Pair::isUsable).toList();
+    usableDevices = usablePairs.stream().map(pair -> pair.device).distinct().toList();
   }
 
   private void allocateBuffers() {

@@ -57,12 +57,12 @@ final class Outbound {
     this.context = context;
   }
 
-  ChunkSender attach(Matrix matrix, BootstrapMessage.Terms peer) {
+  ChunkSender attach(Matrix matrix, BootstrapMessage.Terms peer, @Nullable Checksums checksums) {
     maxInlineBytes = Frames.maxInlineBytes(matrix.sizes().frameBytes());
     peerWindowBytes = peer.windowBytes();
     peerDeclines = peer.declines();
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
-    chunks = new ChunkSender(matrix, context::wake, this::onChunkDone);
+    chunks = new ChunkSender(matrix, checksums, context::wake, this::onChunkDone);
     return chunks;
   }
 

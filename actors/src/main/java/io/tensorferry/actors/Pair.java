@@ -46,6 +46,14 @@ final class Pair {
   /** Why this pair is left out, or null. */
   @Nullable String problem;
 
+  /** Whether it was in use and then failed. It is drained, and never used again. */
+  boolean lost;
+
+  /** Frames and chunks whose send is posted and not back. */
+  int sendsInFlight;
+
+  long sendsCompleted;
+  long receivesCompleted;
   int probesCompleted;
   long bytesSent;
   long bytesReceived;
@@ -93,6 +101,17 @@ final class Pair {
     if (problem == null) {
       problem = why;
     }
+  }
+
+  /** A number that changes whenever a byte leaves, as far as the provider can tell. */
+  long sendProgress() {
+    long partial = sendsInFlight == 0 ? 0 : control().sendProgress() + bulk().sendProgress();
+    return (sendsCompleted << Integer.SIZE) + partial;
+  }
+
+  /** A number that changes whenever a byte arrives, as far as the provider can tell. */
+  long receiveProgress() {
+    return (receivesCompleted << Integer.SIZE) + bulk().receiveProgress();
   }
 
   /** Creates both queue pairs and moves them to INIT. Off the loop. */

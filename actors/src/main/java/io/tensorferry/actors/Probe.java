@@ -1,9 +1,11 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.WorkStatus;
+import java.time.Duration;
 import java.util.List;
 import java.util.function.BiConsumer;
 
@@ -15,14 +17,23 @@ final class Probe implements Matrix.Driver {
   /** A send and a receive on each of a cell's two queue pairs. */
   private static final int COMPLETIONS_PER_PAIR = 4;
 
+  /** How often it looks whether a silent peer has woken, for at most one more probe timeout. */
+  private static final int LOOKS = 30;
+
+  private final ChannelContext context;
+  private final PeerLink link;
   private final Matrix matrix;
   private final Runnable onDone;
+  private final long heardAtStart;
   private Loop.Timer timer = Loop.Timer.NONE;
   private boolean done;
 
-  private Probe(Matrix matrix, Runnable onDone) {
+  private Probe(ChannelContext context, PeerLink link, Matrix matrix, Runnable onDone) {
+    this.context = context;
+    this.link = link;
     this.matrix = matrix;
     this.onDone = onDone;
+    heardAtStart = link.heard();
   }
 
   /** Posts the receives, before the peer is told that it may send. */
@@ -31,10 +42,10 @@ final class Probe implements Matrix.Driver {
   }
 
   /** Sends the probes, and runs {@code onDone} once every pair is known to work or is left out. */
-  static void run(ChannelContext context, Matrix matrix, Runnable onDone) {
-    Probe probe = new Probe(matrix, onDone);
+  static void run(ChannelContext context, PeerLink link, Matrix matrix, Runnable onDone) {
+    Probe probe = new Probe(context, link, matrix, onDone);
     post(matrix, (queuePair, workId) -> queuePair.postSend(workId, new ScatterList(0), 0));
-    probe.timer = context.after(context.settings.probeTimeout, probe::giveUp);
+    probe.timer = context.after(context.settings.probeTimeout, probe::onTimeout);
     matrix.drive(probe);
   }
 
@@ -66,8 +77,19 @@ final class Probe implements Matrix.Driver {
     return !done;
   }
 
-  private void giveUp() {
+  private void onTimeout() {
+    link.send(new BootstrapMessage.Heartbeat());
+    giveUpIfPeerRuns(LOOKS);
+  }
+
+  // A peer that is paused sends no probes, which says nothing about the pairs.
+  private void giveUpIfPeerRuns(int looksLeft) {
     matrix.poll();
+    if (link.heard() == heardAtStart && looksLeft > 0) {
+      Duration delay = context.settings.probeTimeout.dividedBy(LOOKS);
+      timer = context.after(delay, () -> giveUpIfPeerRuns(looksLeft - 1));
+      return;
+    }
     unproven()
         .forEach(
             pair ->

@@ -15,6 +15,11 @@ public final class Frames {
   /** The feature by which an end says that it takes PUSH records. */
   public static final String PUSH_FEATURE = "push";
 
+  /** The features by which an end says that it can make checksums, and that it insists on them. */
+  public static final String CHECKSUM_FEATURE = "crc32c";
+
+  public static final String CHECKSUM_REQUIRED_FEATURE = "crc32c-required";
+
   static final int NUMBER_OFFSET = 0;
   static final int RECEIVED_OFFSET = 4;
   static final int SETTLED_OFFSET = 8;

@@ -1,0 +1,135 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairNews;
+import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.verbs.internal.WorkStatus;
+import java.time.Duration;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Decides what a failed pair means, and keeps both ends agreed on which pairs are left. Whichever
+ * end notices first tells the other over the bootstrap connection. On the loop.
+ */
+final class FailOver {
+  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
+
+  /** How long a failed queue pair waits for the bootstrap connection to give a better reason. */
+  private static final Duration EXPLANATION_DELAY = Duration.ofMillis(50);
+
+  private final ChannelContext context;
+  private final PeerLink link;
+  private final Matrix matrix;
+  private final ControlLink control;
+  private final ChunkSender chunkSender;
+  private final ChunkReceiver chunkReceiver;
+  private boolean broken;
+
+  FailOver(
+      ChannelContext context,
+      PeerLink link,
+      Matrix matrix,
+      ControlLink control,
+      ChunkSender chunkSender,
+      ChunkReceiver chunkReceiver) {
+    this.context = context;
+    this.link = link;
+    this.matrix = matrix;
+    this.control = control;
+    this.chunkSender = chunkSender;
+    this.chunkReceiver = chunkReceiver;
+  }
+
+  /** Whether the channel cannot go on, and is about to end. */
+  boolean isBroken() {
+    return broken;
+  }
+
+  int lostPairs() {
+    return matrix.settledPairs().size() - matrix.usablePairs().size();
+  }
+
+  /** Whether a lost pair has yet to drain, or the peer has yet to follow to a new control pair. */
+  boolean isUnderWay() {
+    return lostPairs() > 0
+        && (!control.isOpen()
+            || matrix.settledPairs().stream()
+                .anyMatch(
+                    pair -> pair.lost && (pair.sendsInFlight > 0 || !pair.receiving.isEmpty())));
+  }
+
+  void onFailure(Pair pair, WorkStatus status) {
+    if (pair.lost || broken) {
+      return;
+    }
+    String cause = "a transfer on " + pair.device.name() + " failed: " + status.explanation();
+    switch (status) {
+      // These are not the path's fault, so any other pair would fail the same way.
+      case BAD_MEMORY -> giveUp(Kind.LOCAL_FAILURE, cause);
+      case TOO_LONG, NO_RECEIVE -> giveUp(Kind.PROTOCOL_ERROR, cause);
+      case DEVICE_ERROR -> lose(pair, Kind.LOCAL_FAILURE, cause, true);
+      default -> lose(pair, Kind.PEER_LOST, cause, true);
+    }
+  }
+
+  /** The pair reports no failure, but moves nothing. */
+  void onStall(Pair pair, String cause) {
+    if (matrix.usablePairs().size() == 1 && !pair.lost) {
+      context.end(Kind.PEER_LOST, cause);
+    } else {
+      lose(pair, Kind.PEER_LOST, cause, true);
+    }
+  }
+
+  void onPeer(PairNews news) {
+    BootstrapMessage.Cell cell = news.pair();
+    Pair pair = matrix.settledPair(cell.remoteNic(), cell.localNic());
+    if (pair == null) {
+      throw new ProtocolException("it named a pair of NICs that the handshake did not keep");
+    }
+    if (news instanceof PairLost lost) {
+      lose(pair, Kind.PEER_LOST, "at the peer, " + lost.problem(), false);
+    } else if (news instanceof ControlPair chosen && !broken) {
+      control.onPeerStarted(pair, chosen.nextFrame());
+      context.wake();
+    }
+  }
+
+  private void lose(Pair pair, Kind kindIfLast, String cause, boolean tellPeer) {
+    if (pair.lost || broken) {
+      return;
+    }
+    if (matrix.usablePairs().size() == 1) {
+      giveUp(kindIfLast, cause);
+      return;
+    }
+    matrix.lose(pair, cause);
+    chunkSender.onLost(pair);
+    chunkReceiver.onLost(pair);
+    // Before any new control pair is named, so that the peer comes to the same choice.
+    if (tellPeer) {
+      link.send(new PairLost(pair.cell(), cause));
+    }
+    control.moveIfLost();
+    context.wake();
+    // A peer that closes or dies fails every pair, and that is not worth a warning for each.
+    context.after(
+        EXPLANATION_DELAY,
+        () ->
+            LOG.warn(
+                "The channel with {} goes on without {} to remote NIC {}: {}",
+                link.peer,
+                pair.device.name(),
+                pair.remoteNic,
+                cause));
+  }
+
+  private void giveUp(Kind kind, String cause) {
+    broken = true;
+    context.after(EXPLANATION_DELAY, () -> context.end(kind, cause));
+  }
+}
