@@ -18,6 +18,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeNumNics;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeReady;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
 import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairNews;
 import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
 import io.tensorferry.protocol.internal.ProtocolException;
 import java.util.Objects;
@@ -156,7 +157,7 @@ final class ChannelActor implements PeerLink.Listener {
     session.enter(ChannelState.ESTABLISHED);
     return session.isCloseRequested()
         ? flushing()
-        : new State<>(ControlPair.class, this::onControlPair);
+        : new State<>(PairNews.class, this::onPairNews);
   }
 
   /** CLOSING after a close: the data path runs on until the peer has everything. */
@@ -167,12 +168,14 @@ final class ChannelActor implements PeerLink.Listener {
   }
 
   private Behavior<Channel.Command> closing() {
-    return new State<>(ControlPair.class, this::onControlPair);
+    return new State<>(PairNews.class, this::onPairNews);
   }
 
-  private Behavior<Channel.Command> onControlPair(ControlPair peer) {
-    deadline.cancel();
-    session.dataPath().onControlPair(peer);
+  private Behavior<Channel.Command> onPairNews(PairNews news) {
+    if (news instanceof ControlPair) {
+      deadline.cancel();
+    }
+    session.dataPath().failOver.onPeer(news);
     link.next();
     return Behaviors.same();
   }

@@ -85,6 +85,8 @@ final class ChannelContext {
   void crash(Throwable failure) {
     if (failure instanceof ProtocolException) {
       end(Kind.PROTOCOL_ERROR, "the peer broke the protocol: " + failure.getMessage());
+    } else if (failure instanceof Checksums.Mismatch) {
+      end(Kind.CORRUPTED, String.valueOf(failure.getMessage()));
     } else if (failure instanceof VerbsException || failure instanceof MemoryException) {
       end(Kind.LOCAL_FAILURE, Text.reason(String.valueOf(failure.getMessage())));
     } else if (failure instanceof OutOfMemoryError) {

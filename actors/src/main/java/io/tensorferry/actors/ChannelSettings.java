@@ -36,6 +36,7 @@ public final class ChannelSettings {
   final int controlDepth;
   final int chunkDepth;
   final int chunkBytes;
+  final boolean checksums;
   final Map<String, String> metadata;
 
   private final Config config;
@@ -58,6 +59,7 @@ public final class ChannelSettings {
     stallWarning = read.duration("stall-warning");
     controlDepth = read.count("control-depth", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH);
     chunkDepth = read.count("chunk-depth", 1, Limits.MAX_QUEUE_DEPTH);
+    checksums = read.flag("checksums");
     chunkBytes = (int) read.bytes("chunk-size", Limits.MIN_FRAME_BYTES, 1 << 30);
   }
 
@@ -76,6 +78,14 @@ public final class ChannelSettings {
   /** The pool memory that received messages may hold before the sender is stopped. */
   public ChannelSettings withBudget(long bytes) {
     return with("budget", bytes);
+  }
+
+  /**
+   * Checks all that crosses the channel, in both directions, with CRC32C. It is enough that one end
+   * asks. A mismatch ends the channel as {@link CloseReason.Kind#CORRUPTED}.
+   */
+  public ChannelSettings withChecksums(boolean required) {
+    return with("checksums", required);
   }
 
   /**

@@ -22,6 +22,8 @@ public final class CloseReason {
     PEER_LOST,
     /** The peer sent something that the protocol forbids. */
     PROTOCOL_ERROR,
+    /** What arrived failed its checksum, and was not delivered. */
+    CORRUPTED,
     /** Something failed at this end, such as a NIC or an allocation. */
     LOCAL_FAILURE
   }

@@ -90,7 +90,7 @@ final class Handshake {
   /** Probes the pairs that both ends connected, and writes which of them work. */
   void probe(HandshakeConnected peer) {
     matrix.keepOnly(peer.pairs(), peer.problem());
-    Probe.run(context, matrix, () -> write(new HandshakeReady(workingCells(), problem())));
+    Probe.run(context, link, matrix, () -> write(new HandshakeReady(workingCells(), problem())));
   }
 
   /** Keeps the pairs that both ends found good, and says whether there are any. */

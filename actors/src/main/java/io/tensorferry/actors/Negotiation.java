@@ -11,6 +11,7 @@ import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -130,6 +131,7 @@ final class Negotiation {
 
   private void agree(Terms terms) {
     peer = terms;
+    Checksums.checkPeer(context, terms);
     agreed =
         terms.providers().stream().filter(context.settings.providers::contains).distinct().toList();
     untried.addAll(agreed);
@@ -137,9 +139,11 @@ final class Negotiation {
 
   private Terms terms(List<String> providers) {
     ChannelSettings settings = context.settings;
+    List<String> features = new ArrayList<>(Checksums.features(settings));
     // An offer is answered later, so a pushed message would always need a second copy.
-    List<String> features =
-        settings.receiveMode == ReceiveMode.OFFERS ? List.of() : List.of(Frames.PUSH_FEATURE);
+    if (settings.receiveMode != ReceiveMode.OFFERS) {
+      features.add(Frames.PUSH_FEATURE);
+    }
     return new Terms(
         context.services.systemName,
         features,

@@ -21,6 +21,9 @@ final class PeerLink implements Bootstrap.Receiver {
   /** An honest peer is at most two messages ahead. */
   private static final int MAX_EARLY_MESSAGES = 8;
 
+  /** A failed NIC takes many cells at once. Each can be lost once, and take over control once. */
+  private static final int MAX_EARLY_PAIR_NEWS = 2 * Limits.MAX_NICS * Limits.MAX_NICS;
+
   interface Listener {
     void onMessage(BootstrapMessage message);
 
@@ -152,7 +155,7 @@ final class PeerLink implements Bootstrap.Receiver {
     heard++;
     if (message instanceof Abort abort) {
       onAbort(abort);
-    } else if (early.size() >= (spoke ? MAX_EARLY_MESSAGES : 1) && isStep(message)) {
+    } else if (early.size() >= (spoke ? maxEarly(message) : 1) && isStep(message)) {
       onEnd("it sent too many handshake messages out of turn", true);
     } else if (isStep(message)) {
       early.addLast(message);
@@ -167,6 +170,10 @@ final class PeerLink implements Bootstrap.Receiver {
     } else {
       end(Kind.PEER_LOST, "the connection was lost: " + Text.reason(cause));
     }
+  }
+
+  private static int maxEarly(BootstrapMessage message) {
+    return message instanceof BootstrapMessage.PairNews ? MAX_EARLY_PAIR_NEWS : MAX_EARLY_MESSAGES;
   }
 
   private static boolean isStep(BootstrapMessage message) {

@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -109,11 +108,10 @@ final class Session {
   /** Starts the data path on the matrix that the handshake left. */
   void establish() {
     Matrix matrix = handshake().matrix;
-    DataPath path = new DataPath(context, matrix, negotiation.peerTerms(), outbound, inbound);
+    DataPath path = new DataPath(context, link, matrix, negotiation.peerTerms(), outbound, inbound);
     dataPath = path;
     context.established = matrix;
     matrix.drive(path);
-    link.send(new BootstrapMessage.ControlPair(matrix.controlPair().cell(), 0));
     link.next();
     liveness = new Liveness(this, path, negotiation.peerTerms().heartbeatMs());
     liveness.start();

@@ -10,6 +10,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeReady;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
 import io.tensorferry.protocol.internal.BootstrapMessage.Heartbeat;
 import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
+import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairSetup;
 import io.tensorferry.protocol.internal.BootstrapMessage.Sizes;
 import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
@@ -26,14 +27,20 @@ public final class BootstrapCodec {
   private static final int MAX_24_BITS = 0xff_ffff;
   private static final int ID_BYTES = 16;
 
+  /** All that an idle channel writes or reads, so it is neither encoded nor parsed each time. */
+  private static final byte[] HEARTBEAT = Cbor.write(toMap(new Heartbeat()));
+
   private BootstrapCodec() {}
 
   public static byte[] encode(BootstrapMessage message) {
-    return Cbor.write(toMap(message));
+    return message instanceof Heartbeat ? HEARTBEAT.clone() : Cbor.write(toMap(message));
   }
 
   /** Throws {@link ProtocolException} on anything malformed or past a limit. */
   public static BootstrapMessage decode(byte[] bytes) {
+    if (Arrays.equals(bytes, HEARTBEAT)) {
+      return new Heartbeat();
+    }
     Fields in = new Fields(Cbor.read(bytes));
     String type = in.label("type");
     return switch (type) {
@@ -55,6 +62,7 @@ public final class BootstrapCodec {
       case "ready" -> new HandshakeReady(cells(in), in.label("problem"));
       case "controlPair" ->
           new ControlPair(cell(in.fields("pair")), in.number("nextFrame", 0, Long.MAX_VALUE));
+      case "pairLost" -> new PairLost(cell(in.fields("pair")), in.label("problem"));
       case "heartbeat" -> new Heartbeat();
       case "abort" -> new Abort(in.label("code"), in.label("reason"));
       case "" -> throw new ProtocolException("a handshake message has no type");
@@ -88,6 +96,8 @@ public final class BootstrapCodec {
       return map("type", "ready", "pairs", toList(m.pairs()), "problem", m.problem());
     } else if (message instanceof ControlPair m) {
       return map("type", "controlPair", "pair", toMap(m.pair()), "nextFrame", m.nextFrame());
+    } else if (message instanceof PairLost m) {
+      return map("type", "pairLost", "pair", toMap(m.pair()), "problem", m.problem());
     } else if (message instanceof Abort m) {
       return map("type", "abort", "code", m.code(), "reason", m.reason());
     }

@@ -67,8 +67,16 @@ public sealed interface BootstrapMessage {
   /** The pairs whose probes got through both ways. */
   record HandshakeReady(List<Cell> pairs, String problem) implements BootstrapMessage {}
 
+  /** What an established channel says about one cell of its matrix. */
+  sealed interface PairNews extends BootstrapMessage {
+    Cell pair();
+  }
+
+  /** The writer has stopped using this pair for good. */
+  record PairLost(Cell pair, String problem) implements PairNews {}
+
   /** Receives are posted on this control pair, and the first must be frame {@code nextFrame}. */
-  record ControlPair(Cell pair, long nextFrame) implements BootstrapMessage {}
+  record ControlPair(Cell pair, long nextFrame) implements PairNews {}
 
   record Heartbeat() implements BootstrapMessage {}
 

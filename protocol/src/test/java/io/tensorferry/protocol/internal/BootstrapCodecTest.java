@@ -48,6 +48,7 @@ class BootstrapCodecTest {
         new BootstrapMessage.HandshakeConnected(List.of(new Cell(1, 2)), "a"),
         new BootstrapMessage.HandshakeReady(List.of(), "b"),
         new BootstrapMessage.ControlPair(new Cell(3, 4), 1L << 40),
+        new BootstrapMessage.PairLost(new Cell(3, 4), "its port is down"),
         new BootstrapMessage.Heartbeat(),
         new BootstrapMessage.Abort("rejected", "no"),
         new BootstrapMessage.Unknown("later"));

@@ -18,6 +18,19 @@ public interface QueuePair {
     return false;
   }
 
+  /**
+   * A number that changes as the bytes of an unfinished send leave, where the provider can see
+   * that. It tells a slow link from a dead one. On the loop.
+   */
+  default long sendProgress() {
+    return 0;
+  }
+
+  /** Like {@link #sendProgress}, for the bytes of an unfinished receive. */
+  default long receiveProgress() {
+    return 0;
+  }
+
   /** RESET to INIT. Off the loop. */
   void toInit();
 

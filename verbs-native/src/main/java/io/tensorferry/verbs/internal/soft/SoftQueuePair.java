@@ -61,6 +61,16 @@ public abstract class SoftQueuePair implements QueuePair {
   }
 
   @Override
+  public long sendProgress() {
+    return sends.doneBytes();
+  }
+
+  @Override
+  public final long receiveProgress() {
+    return receives.doneBytes();
+  }
+
+  @Override
   public final void toInit() {
     require(state == QueuePairState.RESET, "move to INIT");
     state = QueuePairState.INIT;

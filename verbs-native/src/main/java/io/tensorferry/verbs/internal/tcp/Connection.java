@@ -47,6 +47,7 @@ abstract class Connection {
   private @Nullable Memory buffers;
   private int lastPairNumber;
   private int interest;
+  private long writes;
   private boolean outputBroken;
 
   /** Null until the connection ends; then what its pairs fail with. */
@@ -150,6 +151,7 @@ abstract class Connection {
     boolean waiting = false;
     if ((greeted || dialler) && !outputBroken && writer.hasOutput(senders)) {
       moved = write(senders, Framing.SLICE_BYTES);
+      writes += moved ? 1 : 0;
       waiting = !outputBroken && writer.hasOutput(senders);
     }
     int reading = !greeted || (isReceiving() && !reader.awaitsReceive()) ? SelectionKey.OP_READ : 0;
@@ -167,6 +169,11 @@ abstract class Connection {
       shutDownOutput();
       return false;
     }
+  }
+
+  /** How often the socket has taken bytes. */
+  final synchronized long writes() {
+    return writes;
   }
 
   final void queue(ByteBuffer bytes) {

@@ -35,6 +35,12 @@ final class TcpQueuePair extends SoftQueuePair {
         0, new byte[GID_BYTES], number, 0, MTU, Framing.MAX_SEND_BYTES, token);
   }
 
+  // Sends share their socket, so whatever it takes brings each of them nearer.
+  @Override
+  public long sendProgress() {
+    return connection.writes();
+  }
+
   @Override
   public void submit() {
     if (!sends.isEmpty() && connection.flush()) {
