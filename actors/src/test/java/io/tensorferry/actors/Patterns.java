@@ -1,7 +1,5 @@
 package io.tensorferry.actors;
 
-import static org.assertj.core.api.Assertions.assertThat;
-
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
@@ -25,9 +23,8 @@ final class Patterns {
     long seed = Long.parseLong(message.metadata().get("seed"));
     for (int i = 0; i < message.tensors().size(); i++) {
       Tensor tensor = message.tensor("t" + i);
-      assertThat(tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize()))))
-          .as("the first wrong byte of t%d in message %d", i, seed)
-          .isEqualTo(-1);
+      int wrong = tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
+      SimWorld.check(wrong < 0, "byte %d of t%d in message %d is wrong", wrong, i, seed);
     }
     return seed;
   }

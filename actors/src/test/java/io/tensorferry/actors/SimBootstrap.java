@@ -19,9 +19,11 @@ final class SimBootstrap implements Bootstrap {
   boolean closed;
 
   private final boolean dialler;
+  private final SimLoop loop;
   private final SimLine line;
 
-  SimBootstrap(SimWorld world, boolean dialler) {
+  SimBootstrap(SimWorld world, SimLoop loop, boolean dialler) {
+    this.loop = loop;
     this.dialler = dialler;
     line = new SimLine(world);
   }
@@ -51,8 +53,9 @@ final class SimBootstrap implements Bootstrap {
   @Override
   public void send(byte[] message) {
     if (!closed) {
-      written.add(BootstrapCodec.decode(message));
-      line.carry(() -> other.arrive(message));
+      BootstrapMessage decoded = BootstrapCodec.decode(message);
+      written.add(decoded);
+      carry(() -> other.arrive(message, decoded));
     }
   }
 
@@ -60,7 +63,7 @@ final class SimBootstrap implements Bootstrap {
   public void close() {
     if (!closed) {
       closed = true;
-      line.carry(
+      carry(
           () -> {
             if (!other.closed && other.held.isEmpty()) {
               other.receiver.onEnd("the peer closed it", false);
@@ -69,11 +72,15 @@ final class SimBootstrap implements Bootstrap {
     }
   }
 
-  private void arrive(byte[] message) {
-    if (drop.test(BootstrapCodec.decode(message))) {
+  private void carry(Runnable arrival) {
+    line.carry(() -> other.loop.onSocket(arrival));
+  }
+
+  private void arrive(byte[] message, BootstrapMessage decoded) {
+    if (drop.test(decoded)) {
       return;
     }
-    if (!held.isEmpty() || holdFrom.test(BootstrapCodec.decode(message))) {
+    if (!held.isEmpty() || holdFrom.test(decoded)) {
       held.add(message);
     } else if (!closed) {
       receiver.onMessage(message);

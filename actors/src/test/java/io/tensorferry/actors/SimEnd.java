@@ -4,40 +4,47 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import akka.actor.testkit.typed.javadsl.BehaviorTestKit;
 import akka.actor.testkit.typed.javadsl.TestInbox;
-import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
 /** One real channel actor, with its own loop, pool and providers, stepped by a {@link SimWorld}. */
 final class SimEnd {
-  private static final Config DEFAULTS =
-      ConfigFactory.defaultReference().getConfig("tensorferry.channel");
+  static final ChannelSettings DEFAULTS =
+      new ChannelSettings(
+          ConfigFactory.defaultReference().getConfig("tensorferry.channel"), Map.of());
 
   final SimLoop loop;
   final SimBootstrap bootstrap;
   final Map<ProviderKind, SimProvider> providers = new EnumMap<>(ProviderKind.class);
-  final Allocator allocator = new Allocator(0, leak -> {});
+  final Allocator allocator = new Allocator(0, leak -> {}, this::newSlab);
   final TensorPool pool = TensorAccess.get().borrowedPool(allocator);
   final TestInbox<Channel.Event> handler = TestInbox.create();
   final List<Channel.Event> events = new ArrayList<>();
-  ChannelSettings settings = new ChannelSettings(DEFAULTS, Map.of());
+  ChannelSettings settings = DEFAULTS;
+  BooleanSupplier failsToAllocate = () -> false;
   Consumer<Channel.Event> onEvent = event -> {};
 
   Services services;
+  private final SimWorld world;
+  private Remains remains;
   private BehaviorTestKit<Channel.Command> actor;
 
   SimEnd(SimWorld world, boolean dialler, List<SimQueuePair> network) {
+    this.world = world;
     loop = new SimLoop(world);
-    bootstrap = new SimBootstrap(world, dialler);
+    bootstrap = new SimBootstrap(world, loop, dialler);
     for (ProviderKind kind : ProviderKind.values()) {
       providers.put(kind, new SimProvider(world, kind, network));
     }
@@ -73,16 +80,46 @@ final class SimEnd {
   }
 
   boolean step() {
+    if (loop.isPaused()) {
+      return false;
+    }
+    // First, so that a test sees each event before anything else has moved.
     if (handler.hasMessages()) {
-      events.add(handler.receiveMessage());
-      onEvent.accept(events.get(events.size() - 1));
+      handle(handler.receiveMessage());
       return true;
     }
-    if (actor.isAlive() && actor.selfInbox().hasMessages()) {
+    return world.oneIn(4) ? loop.step() || runMailbox() : runMailbox() || loop.step();
+  }
+
+  private void handle(Channel.Event event) {
+    events.add(event);
+    world.note(event.getClass().getName().hashCode());
+    if (event instanceof Channel.Closed closed) {
+      ChannelInfo info = events(Channel.StateChanged.class).get(states().size() - 1).info();
+      Audience audience = new Audience(actor.getRef(), handler.getRef());
+      remains = new Remains(audience, closed.reason(), new Undelivered(), info);
+    }
+    onEvent.accept(event);
+  }
+
+  private boolean runMailbox() {
+    if (!actor.selfInbox().hasMessages()) {
+      return false;
+    }
+    if (actor.isAlive()) {
       actor.runOne();
-      return true;
+    } else if (actor.selfInbox().receiveMessage() instanceof Operation operation) {
+      // What the real mailbox does for a channel that has stopped.
+      operation.refuse(remains);
     }
-    return loop.step();
+    return true;
+  }
+
+  private Memory newSlab(long bytes) {
+    if (failsToAllocate.getAsBoolean()) {
+      throw new MemoryException("the simulation refused " + bytes + " bytes");
+    }
+    return null;
   }
 
   void tell(Channel.Command command) {
@@ -119,7 +156,7 @@ final class SimEnd {
   }
 
   boolean isStopped() {
-    return !actor.isAlive() && !handler.hasMessages();
+    return !actor.isAlive() && !handler.hasMessages() && !actor.selfInbox().hasMessages();
   }
 
   Channel.Closed closed() {

@@ -10,7 +10,12 @@ final class SimLine {
   }
 
   void carry(Runnable arrival) {
-    lastArrivalNs = Math.max(lastArrivalNs, world.nowNs + world.jitterNs());
+    carry(0, arrival);
+  }
+
+  void carry(long durationNs, Runnable arrival) {
+    long delayNs = world.jitterNs() * (world.oneIn(32) ? 20 : 1);
+    lastArrivalNs = Math.max(lastArrivalNs, world.nowNs + delayNs) + durationNs;
     world.timers.schedule(world.nowNs, lastArrivalNs - world.nowNs, arrival);
   }
 }

@@ -14,13 +14,48 @@ final class SimLoop implements Loop {
   private final SimWorld world;
   private final ArrayDeque<Runnable> tasks = new ArrayDeque<>();
   private final ArrayDeque<Runnable> blockingWork = new ArrayDeque<>();
+  private final ArrayDeque<Runnable> unread = new ArrayDeque<>();
+  private final ArrayDeque<Runnable> overdue = new ArrayDeque<>();
   private final Set<Source> active = new LinkedHashSet<>();
 
   /** Holds up off-loop work and polling, as a slow device would. */
   boolean slow;
 
+  /** Whether the whole process stands still, while its devices go on. */
+  private boolean paused;
+
   SimLoop(SimWorld world) {
     this.world = world;
+  }
+
+  boolean isPaused() {
+    return paused;
+  }
+
+  void pause() {
+    paused = true;
+  }
+
+  /** Like the real loop, it reads its sockets before it looks at its timers. */
+  void resume() {
+    paused = false;
+    for (ArrayDeque<Runnable> queue : List.of(unread, overdue)) {
+      while (!queue.isEmpty()) {
+        queue.removeFirst().run();
+      }
+    }
+  }
+
+  void onSocket(Runnable arrival) {
+    runOrKeep(arrival, unread);
+  }
+
+  private void runOrKeep(Runnable task, ArrayDeque<Runnable> kept) {
+    if (paused) {
+      kept.add(task);
+    } else {
+      task.run();
+    }
   }
 
   boolean step() {
@@ -53,7 +88,19 @@ final class SimLoop implements Loop {
 
   @Override
   public Timer schedule(long delayNs, Runnable task) {
-    return world.timers.schedule(world.nowNs, delayNs, task);
+    boolean[] cancelled = {false};
+    Runnable unlessCancelled =
+        () -> {
+          if (!cancelled[0]) {
+            task.run();
+          }
+        };
+    Timer timer =
+        world.timers.schedule(world.nowNs, delayNs, () -> runOrKeep(unlessCancelled, overdue));
+    return () -> {
+      cancelled[0] = true;
+      timer.cancel();
+    };
   }
 
   @Override

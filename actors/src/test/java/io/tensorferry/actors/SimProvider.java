@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import static org.assertj.core.api.Assertions.assertThat;
+import static io.tensorferry.actors.SimWorld.check;
 
 import io.tensorferry.verbs.internal.CompletionHandler;
 import io.tensorferry.verbs.internal.CompletionQueue;
@@ -20,6 +20,7 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiPredicate;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
@@ -32,6 +33,16 @@ final class SimProvider implements Provider {
   String openFailure;
   BiPredicate<Integer, Integer> reaches = (local, remote) -> true;
   Consumer<byte[]> tamperWithFrames = frame -> {};
+  Consumer<byte[]> tamperWithChunks = chunk -> {};
+
+  /** Asked before each queue pair is created. */
+  BooleanSupplier runsOut = () -> false;
+
+  /** How long a chunk's byte takes on the wire. */
+  long nsPerByte;
+
+  /** The queue pairs that this end has made. */
+  final List<SimQueuePair> made = new ArrayList<>();
 
   /** Whether memory must be registered, and if so whether tensors' memory may be. */
   boolean registers;
@@ -88,8 +99,13 @@ final class SimProvider implements Provider {
   @Override
   public void close() {}
 
+  /** Whether a work request that is not back covers any of this memory. */
+  boolean canTouch(long address, long bytes) {
+    return made.stream().anyMatch(pair -> pair.canTouch(address, bytes));
+  }
+
   /** Fails the test if it is overrun. */
-  static final class Queue implements CompletionQueue {
+  final class Queue implements CompletionQueue {
     private final ArrayDeque<Consumer<CompletionHandler>> ready = new ArrayDeque<>();
     private final int depth;
     private final Runnable wake;
@@ -102,7 +118,7 @@ final class SimProvider implements Provider {
 
     void add(Consumer<CompletionHandler> completion) {
       ready.add(completion);
-      assertThat(ready.size()).isLessThanOrEqualTo(depth);
+      check(ready.size() <= depth, "a completion queue overran");
       if (armed) {
         armed = false;
         wake.run();
@@ -111,7 +127,7 @@ final class SimProvider implements Provider {
 
     @Override
     public int poll(CompletionHandler handler) {
-      int count = ready.size();
+      int count = ready.isEmpty() ? 0 : 1 + world.random.nextInt(ready.size());
       for (int i = 0; i < count; i++) {
         ready.removeFirst().accept(handler);
       }
@@ -152,16 +168,21 @@ final class SimProvider implements Provider {
 
     @Override
     public CompletionQueue createCompletionQueue(int depth) {
-      assertThat(depth).isLessThanOrEqualTo(limits.maxCompletions());
+      check(depth <= limits.maxCompletions(), "a completion queue is too deep");
       return new Queue(depth, wake);
     }
 
     @Override
     public QueuePair createQueuePair(CompletionQueue completions, QueuePairSpec spec) {
-      assertThat(Math.max(spec.sendDepth(), spec.receiveDepth()))
-          .isLessThanOrEqualTo(limits.maxQueueDepth());
+      check(
+          Math.max(spec.sendDepth(), spec.receiveDepth()) <= limits.maxQueueDepth(),
+          "a queue pair is too deep");
+      if (runsOut.getAsBoolean()) {
+        throw new VerbsException("the simulated device has no queue pair left");
+      }
       SimQueuePair pair = new SimQueuePair(SimProvider.this, (Queue) completions, spec, index);
       own.add(pair);
+      made.add(pair);
       return pair;
     }
 

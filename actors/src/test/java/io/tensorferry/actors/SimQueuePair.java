@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import static org.assertj.core.api.Assertions.assertThat;
+import static io.tensorferry.actors.SimWorld.check;
 
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.QueuePairAddress;
@@ -10,18 +10,30 @@ import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.util.ArrayDeque;
-import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /** A queue pair that touches memory as late as a device may, and fails the test on any misuse. */
 final class SimQueuePair implements QueuePair {
-  private record Request(long workId, long[] addresses, int[] lengths, int immediate) {}
+  /** The ways in which a queue pair can go wrong. */
+  enum Fault {
+    /** It goes to ERR, as when its port goes down. */
+    ERROR,
+    /** Its next send arrives, but is reported as failed. */
+    LOST_ACKNOWLEDGEMENT,
+    /** Its next send does not arrive, and is reported as failed. */
+    LOST_SEND,
+    /** Its sends neither arrive nor complete. */
+    SILENCE
+  }
+
+  private record Request(long workId, long[] addresses, int[] lengths, int bytes, int immediate) {}
+
+  final QueuePairSpec spec;
+  final int nic;
 
   private final SimProvider provider;
+  private final SimWorld world;
   private final SimProvider.Queue completions;
-  private final QueuePairSpec spec;
-  private final int nic;
   private final int number;
   private final SimLine out;
   private final SimLine back;
@@ -31,20 +43,54 @@ final class SimQueuePair implements QueuePair {
   private final ArrayDeque<Request> receives = new ArrayDeque<>();
   private QueuePairState state = QueuePairState.RESET;
   private SimQueuePair peer;
+  private Fault fault;
+
+  /** Whether the device has let go. That comes some time after the state is ERR. */
+  private boolean stopped;
 
   SimQueuePair(SimProvider provider, SimProvider.Queue completions, QueuePairSpec spec, int nic) {
     this.provider = provider;
     this.completions = completions;
     this.spec = spec;
     this.nic = nic;
+    world = provider.world;
     number = provider.queuePairs.size();
     provider.queuePairs.add(this);
-    out = new SimLine(provider.world);
-    back = new SimLine(provider.world);
+    out = new SimLine(world);
+    back = new SimLine(world);
   }
 
   void destroy() {
     state = QueuePairState.ERR;
+    stopped = true;
+    List.of(sends, unsubmitted, receives).forEach(ArrayDeque::clear);
+  }
+
+  boolean isWorking() {
+    return state == QueuePairState.RTS && fault == null;
+  }
+
+  /** Does nothing unless the pair is in RTS. */
+  void inject(Fault next) {
+    if (state == QueuePairState.RTS && next == Fault.ERROR) {
+      stop();
+    } else if (state == QueuePairState.RTS && fault == null) {
+      fault = next;
+    }
+  }
+
+  boolean canTouch(long address, long bytes) {
+    for (ArrayDeque<Request> queue : List.of(sends, unsubmitted, receives)) {
+      for (Request request : queue) {
+        for (int i = 0; i < request.lengths.length; i++) {
+          long start = request.addresses[i];
+          if (start < address + bytes && address < start + request.lengths[i]) {
+            return true;
+          }
+        }
+      }
+    }
+    return false;
   }
 
   @Override
@@ -64,6 +110,16 @@ final class SimQueuePair implements QueuePair {
   }
 
   @Override
+  public long sendProgress() {
+    return provider.nsPerByte == 0 || sends.isEmpty() ? 0 : world.nowNs / provider.nsPerByte;
+  }
+
+  @Override
+  public long receiveProgress() {
+    return peer.sendProgress();
+  }
+
+  @Override
   public void toInit() {
     move(QueuePairState.RESET, QueuePairState.INIT);
   }
@@ -72,8 +128,11 @@ final class SimQueuePair implements QueuePair {
   public void toReadyToReceive(QueuePairAddress address) {
     move(QueuePairState.INIT, QueuePairState.RTR);
     peer = provider.queuePairs.get(address.number());
-    assertThat(List.of(peer.nic, peer.spec.remoteNic(), peer.spec.control()))
-        .isEqualTo(List.of(spec.remoteNic(), nic, spec.control()));
+    check(
+        peer.nic == spec.remoteNic()
+            && peer.spec.remoteNic() == nic
+            && peer.spec.control() == spec.control(),
+        "a queue pair was joined to the wrong one");
   }
 
   @Override
@@ -83,34 +142,33 @@ final class SimQueuePair implements QueuePair {
 
   @Override
   public void toError() {
-    state = QueuePairState.ERR;
-    for (ArrayDeque<Request> queue : List.of(sends, unsubmitted, receives)) {
-      while (!queue.isEmpty()) {
-        complete(queue.removeFirst(), WorkStatus.FLUSHED, 0, 0);
-      }
+    if (state != QueuePairState.ERR) {
+      state = QueuePairState.ERR;
+      world.timers.schedule(world.nowNs, 3 * world.jitterNs(), this::stop);
     }
   }
 
   @Override
   public void postSend(long workId, ScatterList source, int immediate) {
-    assertThat(state).isIn(QueuePairState.RTS, QueuePairState.ERR);
-    assertThat(sends.size() + unsubmitted.size()).isLessThan(spec.sendDepth());
-    assertThat(source.totalBytes())
-        .isLessThanOrEqualTo(
-            Math.min(provider.limits.maxMessageBytes(), peer.provider.limits.maxMessageBytes()));
+    check(state == QueuePairState.RTS || state == QueuePairState.ERR, "a send in %s", state);
+    check(sends.size() + unsubmitted.size() < spec.sendDepth(), "a send queue overran");
+    check(
+        source.totalBytes()
+            <= Math.min(provider.limits.maxMessageBytes(), peer.provider.limits.maxMessageBytes()),
+        "a send is too long for the devices");
     unsubmitted.add(request(workId, source, immediate));
   }
 
   @Override
   public void postReceive(long workId, ScatterList target) {
-    assertThat(receives.size()).isLessThan(spec.receiveDepth());
+    check(receives.size() < spec.receiveDepth(), "a receive queue overran");
     receives.add(request(workId, target, 0));
   }
 
   @Override
   public void submit() {
-    if (state == QueuePairState.ERR) {
-      toError();
+    if (stopped) {
+      stop();
     }
     if (peer != null && peer.peer == this) {
       peer.deliverArrived();
@@ -119,6 +177,7 @@ final class SimQueuePair implements QueuePair {
       Request send = unsubmitted.removeFirst();
       sends.add(send);
       out.carry(
+          spec.control() ? 0 : send.bytes * provider.nsPerByte,
           () -> {
             arrived.add(send);
             deliverArrived();
@@ -126,45 +185,67 @@ final class SimQueuePair implements QueuePair {
     }
   }
 
+  private void stop() {
+    state = QueuePairState.ERR;
+    stopped = true;
+    for (ArrayDeque<Request> queue : List.of(sends, unsubmitted, receives)) {
+      while (!queue.isEmpty()) {
+        complete(queue.removeFirst(), WorkStatus.FLUSHED, 0, 0);
+      }
+    }
+  }
+
   private void deliverArrived() {
-    while (!arrived.isEmpty() && !(holdsEarlySends() && peer.receives.isEmpty())) {
+    while (!arrived.isEmpty() && !(holdsEarlySends() && peer.receives.isEmpty() && !peer.stopped)) {
       arrive(arrived.removeFirst());
     }
   }
 
   private void arrive(Request send) {
-    if (state == QueuePairState.ERR || !provider.reaches.test(nic, spec.remoteNic())) {
+    if (stopped || fault == Fault.SILENCE || !provider.reaches.test(nic, spec.remoteNic())) {
       return;
     }
-    WorkStatus status =
-        peer.state == QueuePairState.ERR ? WorkStatus.PEER_UNREACHABLE : WorkStatus.SUCCESS;
-    if (status == WorkStatus.SUCCESS) {
-      byte[] bytes = new byte[Arrays.stream(send.lengths).sum()];
-      copy(send, bytes, true);
-      if (spec.control() && bytes.length > 0) {
-        provider.tamperWithFrames.accept(bytes);
-      }
-      status = peer.receive(bytes, send.immediate);
+    WorkStatus status;
+    if (peer.stopped || fault == Fault.LOST_SEND) {
+      // A socket takes a send whatever becomes of it.
+      boolean noticed = fault != null || !provider.holdsEarlySends;
+      status = noticed ? WorkStatus.PEER_UNREACHABLE : WorkStatus.SUCCESS;
+    } else {
+      status = peer.receive(read(send), send.immediate);
     }
-    WorkStatus result = status;
+    WorkStatus result = fault == Fault.LOST_ACKNOWLEDGEMENT ? WorkStatus.PEER_UNREACHABLE : status;
+    if (result != WorkStatus.SUCCESS && fault != Fault.LOST_ACKNOWLEDGEMENT) {
+      // Nothing overtakes a send that did not arrive.
+      fault = Fault.SILENCE;
+    }
     back.carry(
         () -> {
-          if (state != QueuePairState.ERR) {
+          if (!stopped) {
             complete(sends.removeFirst(), result, 0, 0);
             if (result != WorkStatus.SUCCESS) {
-              toError();
+              stop();
             }
           }
         });
   }
 
+  private byte[] read(Request send) {
+    byte[] bytes = new byte[send.bytes];
+    copy(send, bytes, true);
+    if (bytes.length > 0) {
+      (spec.control() ? provider.tamperWithFrames : provider.tamperWithChunks).accept(bytes);
+    }
+    return bytes;
+  }
+
   private WorkStatus receive(byte[] bytes, int immediate) {
     if (receives.isEmpty()) {
-      return WorkStatus.NO_RECEIVE;
+      // A device that is on its way to ERR gives no answer.
+      return state == QueuePairState.ERR ? WorkStatus.PEER_UNREACHABLE : WorkStatus.NO_RECEIVE;
     }
-    if (bytes.length > Arrays.stream(receives.getFirst().lengths).sum()) {
+    if (bytes.length > receives.getFirst().bytes) {
       complete(receives.removeFirst(), WorkStatus.TOO_LONG, 0, 0);
-      toError();
+      stop();
       return WorkStatus.PEER_ERROR;
     }
     copy(receives.getFirst(), bytes, false);
@@ -189,24 +270,26 @@ final class SimQueuePair implements QueuePair {
     if (!spec.control()) {
       provider.onChunk.accept(list);
     }
-    assertThat(list.size())
-        .isLessThanOrEqualTo(Math.min(spec.maxScatter(), provider.limits.maxScatter()));
+    check(
+        list.size() <= Math.min(spec.maxScatter(), provider.limits.maxScatter()),
+        "a request has too many ranges");
+    long[] addresses = new long[list.size()];
+    int[] lengths = new int[list.size()];
     for (int i = 0; i < list.size(); i++) {
-      assertThat(list.localKey(i)).isEqualTo(provider.registers ? nic + 1 : 0);
+      check(list.localKey(i) == (provider.registers ? nic + 1 : 0), "a range has the wrong key");
+      addresses[i] = list.address(i);
+      lengths[i] = list.length(i);
     }
-    return new Request(
-        workId,
-        IntStream.range(0, list.size()).mapToLong(list::address).toArray(),
-        IntStream.range(0, list.size()).map(list::length).toArray(),
-        immediate);
+    return new Request(workId, addresses, lengths, (int) list.totalBytes(), immediate);
   }
 
   private void complete(Request request, WorkStatus status, int bytes, int immediate) {
+    world.note((number * 31L + status.ordinal()) * 31 + bytes);
     completions.add(handler -> handler.onCompletion(request.workId, status, bytes, immediate));
   }
 
   private void move(QueuePairState from, QueuePairState to) {
-    assertThat(state).isEqualTo(from);
+    check(state == from, "a move from %s to %s", state, to);
     state = to;
   }
 }

@@ -1,0 +1,259 @@
+package io.tensorferry.actors;
+
+import static io.tensorferry.actors.SimWorld.check;
+
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.verbs.internal.DeviceLimits;
+import io.tensorferry.verbs.internal.ProviderKind;
+import java.time.Duration;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Set;
+import java.util.SplittableRandom;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+
+/** One seed's devices, settings, traffic and faults, and how its two channels may end. */
+final class SimRun {
+  private static final int MESSAGES = 8;
+
+  /** About the length of a run, so that a fault can come at any step of one. */
+  private static final int STEPS = 900;
+
+  private static final long SECOND_NS = 1_000_000_000L;
+
+  /** Made once, since reading a configuration takes longer than much of a run. */
+  private static final List<ChannelSettings> SETTINGS =
+      IntStream.range(0, 192).mapToObj(SimRun::settings).toList();
+
+  final SimPair pair;
+  final SimWorld world;
+  final List<SimUser> users;
+
+  /** What the faults so far allow. Any other failure breaks a promise. */
+  private final Set<Kind> allowed = EnumSet.of(Kind.CLOSED, Kind.PEER_CLOSED);
+
+  private boolean faultsOver;
+
+  SimRun(long seed) {
+    pair = new SimPair(seed);
+    world = pair.world;
+    users = world.ends.stream().map(end -> new SimUser(world, end)).toList();
+    boolean software = world.oneIn(2);
+    boolean oneCell = world.oneIn(software ? 2 : 6);
+    for (SimEnd end : world.ends) {
+      end.settings = world.pick(SETTINGS);
+      equip(end.provider(), software, oneCell ? 1 : 1 + world.random.nextInt(3));
+    }
+  }
+
+  /** Throws {@link AssertionError} on a broken promise. */
+  SimRun run() {
+    planFaults();
+    pair.start();
+    users.forEach(SimUser::start);
+    for (int round = 0; round < MESSAGES; round++) {
+      users.forEach(user -> user.send(peerOf(user).end.settings.receiveMode));
+      world.runFor(Duration.ofNanos(4 * world.jitterNs()));
+    }
+    // Without a close's deadline to help, so that a hang shows as one.
+    if (!users.get(0).expectsGarbage) {
+      world.runUntil(() -> users.get(0).isAnswered() && users.get(1).isAnswered());
+    }
+    world.pick(users).close(Duration.ofMinutes(2));
+    world.runUntil(() -> pair.dialler.isStopped() && pair.listener.isStopped());
+    faultsOver = true;
+    world.runFor(Duration.ofMinutes(2));
+    for (SimUser user : users) {
+      user.checkAgainst(peerOf(user));
+      checkEnding(user.closed.reason());
+      user.end.assertNothingIsHeld();
+    }
+    return this;
+  }
+
+  /** Flips a bit in some of what the ends send. */
+  void flipBits(int oneIn, boolean inFrames) {
+    Consumer<byte[]> flip =
+        bytes -> {
+          if (world.oneIn(oneIn)) {
+            int reach = world.oneIn(2) ? Math.min(bytes.length, 96) : bytes.length;
+            bytes[world.random.nextInt(reach)] ^= (byte) (1 << world.random.nextInt(8));
+          }
+        };
+    for (SimEnd end : world.ends) {
+      end.provider().tamperWithChunks = flip;
+      end.provider().tamperWithFrames = inFrames ? flip : frame -> {};
+    }
+  }
+
+  long count(Class<? extends BootstrapMessage> type) {
+    return world.ends.stream()
+        .flatMap(end -> end.bootstrap.written.stream())
+        .filter(type::isInstance)
+        .count();
+  }
+
+  private void planFaults() {
+    for (int i = world.random.nextInt(4); i > 0; i--) {
+      atAnyStep(() -> world.pick(users).cancelOne());
+    }
+    // One cell is spared, so these faults alone must never end a channel.
+    int[] spared =
+        world.ends.stream().mapToInt(end -> world.random.nextInt(end.provider().nics)).toArray();
+    for (int i = world.random.nextInt(7); i > 0; i--) {
+      atAnyStep(() -> breakPair(spared));
+    }
+    if (world.oneIn(5)) {
+      atAnyStep(() -> world.pick(users).close(Duration.ofMinutes(2)));
+    }
+    switch (world.random.nextInt(16)) {
+      case 0, 1 -> atAnyStep(this::pauseForFiveSeconds);
+      case 2 -> atAnyStep(this::freeze);
+      case 3 -> atAnyStep(this::closeInAHurry);
+      case 4 -> IntStream.range(0, 6).forEach(i -> atAnyStep(this::breakAnyPair));
+      case 5 -> failAllocations();
+      case 6 -> corrupt();
+      case 7 -> atAnyStep(this::cutConnection);
+      default -> {}
+    }
+  }
+
+  private void atAnyStep(Runnable fault) {
+    world.afterSteps(
+        world.random.nextInt(STEPS),
+        () -> {
+          if (!faultsOver) {
+            fault.run();
+          }
+        });
+  }
+
+  private void breakPair(int[] spared) {
+    int side = world.random.nextInt(2);
+    List<SimQueuePair> victims =
+        world.ends.get(side).provider().made.stream()
+            .filter(each -> each.nic != spared[side] || each.spec.remoteNic() != spared[1 - side])
+            .toList();
+    if (!victims.isEmpty()) {
+      // The first are the likeliest to carry the control frames.
+      SimQueuePair victim = world.oneIn(2) ? firstWorking(victims) : world.pick(victims);
+      victim.inject(world.pick(List.of(SimQueuePair.Fault.values())));
+    }
+  }
+
+  private static SimQueuePair firstWorking(List<SimQueuePair> victims) {
+    return victims.stream().filter(SimQueuePair::isWorking).findFirst().orElse(victims.get(0));
+  }
+
+  private void breakAnyPair() {
+    allowed.addAll(List.of(Kind.PEER_LOST, Kind.INCOMPATIBLE));
+    breakPair(new int[] {-1, -1});
+  }
+
+  private void pauseForFiveSeconds() {
+    List<SimEnd> ends = world.oneIn(4) ? world.ends : List.of(world.pick(world.ends));
+    ends.forEach(end -> end.loop.pause());
+    world.timers.schedule(world.nowNs, 5 * SECOND_NS, () -> ends.forEach(end -> end.loop.resume()));
+  }
+
+  private void freeze() {
+    allowed.addAll(List.of(Kind.PEER_LOST, Kind.TIMED_OUT, Kind.INCOMPATIBLE));
+    SimUser frozen = world.pick(users);
+    SimUser other = peerOf(frozen);
+    // In the handshake, a message that was already on its way starts one more state's deadline.
+    long boundNs = (other.end.state() == ChannelState.ESTABLISHED ? 10 : 16) * SECOND_NS;
+    frozen.end.loop.pause();
+    world.timers.schedule(
+        world.nowNs,
+        boundNs + SECOND_NS / 10,
+        () -> {
+          check(other.closed != null, "a frozen peer was not found in time");
+          frozen.end.loop.resume();
+        });
+  }
+
+  private void closeInAHurry() {
+    allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
+    world.pick(users).close(Duration.ofNanos(5 * world.jitterNs()));
+  }
+
+  private void cutConnection() {
+    allowed.add(Kind.PEER_LOST);
+    for (SimEnd end : world.ends) {
+      end.bootstrap.drop = message -> true;
+      end.loop.schedule(
+          5 * world.jitterNs(), () -> end.bootstrap.receiver.onEnd("it was reset", false));
+    }
+  }
+
+  private void failAllocations() {
+    allowed.addAll(List.of(Kind.LOCAL_FAILURE, Kind.PEER_LOST, Kind.INCOMPATIBLE));
+    SimUser user = world.pick(users);
+    user.end.failsToAllocate = () -> user.idle && world.oneIn(3);
+    user.end.provider().runsOut = () -> world.oneIn(12);
+  }
+
+  private void corrupt() {
+    if (world.ends.stream().anyMatch(end -> end.settings.checksums)) {
+      allowed.addAll(List.of(Kind.CORRUPTED, Kind.PEER_LOST));
+    } else {
+      // Nothing is promised about the bytes, but there must be no crash, hang or leak.
+      allowed.addAll(EnumSet.allOf(Kind.class));
+      users.forEach(user -> user.expectsGarbage = true);
+    }
+    flipBits(30, true);
+  }
+
+  private void checkEnding(CloseReason reason) {
+    // An end that closes before it is welcomed, with nothing to deliver, just hangs up.
+    boolean hungUp =
+        reason.kind() == Kind.PEER_LOST
+            && users.stream().anyMatch(user -> user.closed.reason().state() == ChannelState.INITIALIZING);
+    check(allowed.contains(reason.kind()) || hungUp, "no fault explains %s", reason);
+    String text = reason.toString();
+    check(!text.contains("internal error"), "%s", reason);
+    check(
+        text.matches(reason.kind() + " in " + reason.state() + ": .*simulated:1: .{12,}"),
+        "%s does not name the state, the peer and a cause",
+        reason);
+  }
+
+  private SimUser peerOf(SimUser user) {
+    return users.get(1 - users.indexOf(user));
+  }
+
+  private void equip(SimProvider provider, boolean software, int nics) {
+    SplittableRandom random = world.random;
+    provider.holdsEarlySends = software;
+    provider.nics = nics;
+    provider.registers = !software && random.nextBoolean();
+    provider.refusesTensors = random.nextBoolean();
+    provider.limits =
+        new DeviceLimits(
+            4 << random.nextInt(5),
+            48 << random.nextInt(8),
+            1 + random.nextInt(8),
+            2048 << random.nextInt(6),
+            65_536L << random.nextInt(6));
+  }
+
+  private static ChannelSettings settings(int variant) {
+    SplittableRandom random = new SplittableRandom(variant);
+    return SimEnd.DEFAULTS
+        .withProvider(ProviderKind.SHM.label())
+        .withReceiveMode(ReceiveMode.values()[variant % ReceiveMode.values().length])
+        .withChecksums(random.nextInt(3) == 0)
+        .withOverrides(
+            ConfigFactory.parseString(
+                "budget = %d, window = %d, chunk-depth = %d, control-depth = %d, max-queued-sends = %d"
+                    .formatted(
+                        1 << random.nextInt(8, 19),
+                        1 << random.nextInt(6, 19),
+                        1 + random.nextInt(8),
+                        4 + random.nextInt(14),
+                        random.nextInt(8) == 0 ? 3 : 100)));
+  }
+}

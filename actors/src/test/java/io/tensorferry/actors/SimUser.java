@@ -1,0 +1,280 @@
+package io.tensorferry.actors;
+
+import static io.tensorferry.actors.SimWorld.check;
+
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.stream.IntStream;
+
+/** The service at one end: it does what a user may, at random, and checks what it was promised. */
+final class SimUser {
+  /** What a receiver that posts its buffers expects. */
+  private static final int[] POSTED_SIZES = {9000, 100};
+
+  final SimEnd end;
+  final List<Sending> sends = new ArrayList<>();
+
+  /** Whether what arrives may have been changed on its way. */
+  boolean expectsGarbage;
+
+  /** Whether the channel is at work, rather than this user, whose allocations must not fail. */
+  boolean idle = true;
+
+  Channel.Closed closed;
+
+  private final SimWorld world;
+  private final List<Integer> received = new ArrayList<>();
+  private final Set<Object> supplied = new HashSet<>();
+  private int supplies;
+  private int poolAcceptances;
+  private int heldMessages;
+  private long heldBytes;
+  private boolean closing;
+
+  /** One send. Its number is its token and the seed of its bytes. */
+  static final class Sending {
+    Send command;
+    TensorMessage lent;
+    boolean withdrawn;
+    boolean beforeClose;
+    Channel.Answer answer;
+  }
+
+  SimUser(SimWorld world, SimEnd end) {
+    this.world = world;
+    this.end = end;
+    end.onEvent = event -> act(() -> react(event));
+  }
+
+  void start() {
+    if (end.settings.receiveMode == ReceiveMode.POSTED) {
+      IntStream.rangeClosed(0, world.random.nextInt(3)).forEach(i -> act(this::post));
+    }
+  }
+
+  void send(ReceiveMode peersMode) {
+    boolean fits = peersMode == ReceiveMode.POSTED && !world.oneIn(5);
+    act(() -> send(Patterns.message(end.pool, sends.size(), fits ? POSTED_SIZES : sizes())));
+  }
+
+  void cancelOne() {
+    if (!sends.isEmpty()) {
+      Sending sending = world.pick(sends);
+      sending.withdrawn = true;
+      end.tell(Channel.cancel(sending.command));
+    }
+  }
+
+  void close(Duration deadline) {
+    closing = true;
+    end.tell(Channel.close(deadline));
+  }
+
+  boolean isAnswered() {
+    for (Sending sending : sends) {
+      if (sending.answer == null) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Once both channels have stopped: every answer must be true of what the peer got. */
+  void checkAgainst(SimUser peer) {
+    check(isAnswered(), "a send has no answer");
+    check(supplied.isEmpty() && poolAcceptances <= 0, "supplied memory did not come back");
+    for (int number = 0; number < sends.size() && !expectsGarbage; number++) {
+      Sending sending = sends.get(number);
+      Outcome outcome = sending.answer.outcome();
+      boolean arrived = peer.received.contains(number);
+      check(
+          arrived
+              ? outcome != Outcome.NOT_SENT && outcome != Outcome.DECLINED
+              : outcome != Outcome.DELIVERED,
+          "message %d was answered %s, and its arrival is %s",
+          number,
+          outcome,
+          arrived);
+      boolean excused = !sending.beforeClose || sending.withdrawn || sending.answer.needsResume();
+      check(
+          arrived || excused || closed.undelivered() > 0,
+          "message %d did not arrive, and the close does not count it",
+          number);
+    }
+  }
+
+  private void act(Runnable action) {
+    idle = false;
+    action.run();
+    idle = true;
+  }
+
+  private void later(Runnable action) {
+    end.loop.schedule(5 * world.jitterNs(), () -> act(action));
+  }
+
+  private int[] sizes() {
+    int[] sizes = new int[world.random.nextInt(world.oneIn(12) ? 150 : 4)];
+    for (int i = 0; i < sizes.length; i++) {
+      sizes[i] = i < 3 ? world.pick(List.of(0, 60, 60, 1500, 5000, 5000, 19_000)) : 60;
+      sizes[i] -= world.random.nextInt(1 + sizes[i] / 100);
+    }
+    return sizes;
+  }
+
+  private void send(TensorMessage message) {
+    Sending sending = new Sending();
+    sending.beforeClose = !closing;
+    if (world.oneIn(2)) {
+      sending.lent = message;
+      sending.command = Channel.lend(message, end.handler.getRef(), sends.size());
+    } else {
+      sending.command = Channel.send(message).answerTo(end.handler.getRef(), sends.size());
+    }
+    if (world.oneIn(2)) {
+      sending.command.confirmDelivery();
+    }
+    if (world.oneIn(12)) {
+      sending.withdrawn = true;
+      sending.command.within(Duration.ofNanos(10 * world.jitterNs()));
+    }
+    sends.add(sending);
+    end.tell(sending.command);
+  }
+
+  private void react(Channel.Event event) {
+    boolean mayBeLate = event instanceof Channel.Answer || event instanceof Channel.Returned;
+    check(closed == null || mayBeLate, "%s came after Closed", event);
+    if (event instanceof Channel.Answer answer) {
+      onAnswer(answer);
+    } else if (event instanceof Channel.Received arrival) {
+      onReceived(arrival.message(), arrival.token());
+    } else if (event instanceof Channel.Returned returned) {
+      onSupplyBack(returned.memory(), returned.token());
+      returned.memory().close();
+    } else if (event instanceof Channel.Offer offer) {
+      later(() -> answer(offer));
+    } else if (event instanceof Channel.StateChanged change) {
+      closing |= change.state() == ChannelState.CLOSING;
+    } else if (event instanceof Channel.Closed last) {
+      closed = last;
+    }
+  }
+
+  private void onAnswer(Channel.Answer answer) {
+    Sending sending = sends.get((Integer) answer.token());
+    check(sending.answer == null, "message %s was answered twice", answer.token());
+    sending.answer = answer;
+    // The channel had ended before it saw this send, so its Closed could not count it.
+    sending.beforeClose &= closed == null;
+    if (sending.lent != null) {
+      checkFree(sending.lent);
+      for (Tensor tensor : sending.lent.tensors().values()) {
+        RawMemory.fill(RawMemory.addressOf(tensor.bytes()), tensor.byteSize(), (byte) 0);
+      }
+      sending.lent.close();
+    }
+    if (answer.needsResume()) {
+      end.tell(Channel.resume());
+    }
+  }
+
+  private void onReceived(TensorMessage message, Object token) {
+    onSupplyBack(message, token);
+    if (!expectsGarbage) {
+      int number = (int) Patterns.check(message);
+      check(
+          received.isEmpty() || received.get(received.size() - 1) < number,
+          "message %d came after %s",
+          number,
+          received);
+      received.add(number);
+    }
+    int pooled = token == null ? 1 : 0;
+    long bytes = pooled * message.byteSize();
+    heldMessages += pooled;
+    heldBytes += bytes;
+    check(
+        heldMessages <= 1 || heldBytes <= end.settings.budgetBytes,
+        "%d bytes were delivered past the budget",
+        heldBytes);
+    later(
+        () -> {
+          // Again, since memory that was reused too soon would have changed by now.
+          if (!expectsGarbage) {
+            Patterns.check(message);
+          }
+          heldMessages -= pooled;
+          heldBytes -= bytes;
+          message.close();
+        });
+  }
+
+  private void onSupplyBack(TensorMessage memory, Object token) {
+    checkFree(memory);
+    if (token == null) {
+      poolAcceptances--;
+      check(
+          poolAcceptances >= 0 || end.settings.receiveMode == ReceiveMode.POOL,
+          "an acceptance ended twice");
+      return;
+    }
+    check(supplied.remove(token), "supplied memory came back twice");
+    if (end.settings.receiveMode == ReceiveMode.POSTED) {
+      later(this::post);
+    }
+  }
+
+  private void checkFree(TensorMessage message) {
+    for (Tensor tensor : message.tensors().values().stream().limit(3).toList()) {
+      check(
+          tensor.byteSize() == 0
+              || !end.provider().canTouch(RawMemory.addressOf(tensor.bytes()), tensor.byteSize()),
+          "memory was handed over while a device could touch it");
+    }
+  }
+
+  private void post() {
+    if (closed != null) {
+      return;
+    }
+    TensorMessage.Builder buffers = TensorMessage.builder();
+    for (int i = 0; i < POSTED_SIZES.length; i++) {
+      buffers.add("t" + i, end.pool.allocate(DType.U8, POSTED_SIZES[i]));
+    }
+    Post post = Channel.post(buffers.build(), newSupply());
+    end.tell(post);
+    if (world.oneIn(8)) {
+      later(() -> end.tell(Channel.cancel(post)));
+    }
+  }
+
+  private void answer(Channel.Offer offer) {
+    int choice = world.random.nextInt(6);
+    if (choice == 0 || offer.byteSize() > 1 << 24) {
+      offer.decline("no, thanks");
+    } else if (choice < 3) {
+      poolAcceptances++;
+      offer.acceptIntoPool();
+    } else {
+      TensorMessage.Builder memory = TensorMessage.builder();
+      offer.specs().forEach((name, spec) -> memory.add(name, end.pool.allocate(spec)));
+      offer.accept(memory.build(), newSupply());
+    }
+    if (world.oneIn(8)) {
+      later(offer::cancel);
+    }
+  }
+
+  private Object newSupply() {
+    supplied.add(supplies);
+    return supplies++;
+  }
+}
