@@ -121,17 +121,20 @@ final class Matrix extends Source implements CompletionHandler {
     peer.pairs().forEach(setup -> setups.put(new Cell(setup.localNic(), setup.remoteNic()), setup));
     List<Pair> sameRailFirst = new ArrayList<>(workingPairs());
     sameRailFirst.sort(Comparator.comparing(pair -> pair.localNic != pair.remoteNic));
+    // Until one fails, only a pause of this process can have used up the time.
+    boolean anyFailed = false;
     for (Pair pair : sameRailFirst) {
       PairSetup setup = setups.get(pair.asPeerSeesIt());
       if (setup == null) {
         pair.leaveOut("at the peer, " + peer.problem());
-      } else if (context.loop.nowNs() - deadlineNs > 0) {
+      } else if (anyFailed && context.loop.nowNs() - deadlineNs > 0) {
         pair.leaveOut(
             "other pairs took too long to connect: raise tensorferry.channel.handshake-timeout");
       } else {
         int largest = Math.min(setup.control().maxMessageBytes(), setup.bulk().maxMessageBytes());
         sizes = sizes.min(new Sizes(sizes.frames(), largest, sizes.chunks(), largest));
         attempt(pair, () -> pair.connect(setup));
+        anyFailed |= !pair.isUsable();
       }
     }
   }

@@ -5,7 +5,6 @@ import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.ScatterList;
 import io.tensorferry.verbs.internal.WorkStatus;
-import java.time.Duration;
 import java.util.List;
 import java.util.function.BiConsumer;
 
@@ -79,17 +78,20 @@ final class Probe implements Matrix.Driver {
 
   private void onTimeout() {
     link.send(new BootstrapMessage.Heartbeat());
-    giveUpIfPeerRuns(LOOKS);
+    lookAgain(LOOKS);
   }
 
-  // A peer that is paused sends no probes, which says nothing about the pairs.
-  private void giveUpIfPeerRuns(int looksLeft) {
+  // A pause of the peer or of this process says nothing about the pairs, so both must have run.
+  private void lookAgain(int looksLeft) {
+    boolean last = looksLeft == 1 || link.heard() != heardAtStart;
+    timer =
+        context.after(
+            context.settings.probeTimeout.dividedBy(LOOKS),
+            last ? this::giveUp : () -> lookAgain(looksLeft - 1));
+  }
+
+  private void giveUp() {
     matrix.poll();
-    if (link.heard() == heardAtStart && looksLeft > 0) {
-      Duration delay = context.settings.probeTimeout.dividedBy(LOOKS);
-      timer = context.after(delay, () -> giveUpIfPeerRuns(looksLeft - 1));
-      return;
-    }
     unproven()
         .forEach(
             pair ->
