@@ -8,6 +8,12 @@ import java.util.SplittableRandom;
 
 /** Messages whose bytes follow from a seed, so that the receiver can check them. */
 final class Patterns {
+  private static final byte[] NOISE = new byte[1_000_003];
+
+  static {
+    new SplittableRandom(0).nextBytes(NOISE);
+  }
+
   private Patterns() {}
 
   static TensorMessage message(TensorPool pool, long seed, int... sizes) {
@@ -21,7 +27,8 @@ final class Patterns {
   /** Checks every byte, and returns the seed. */
   static long check(TensorMessage message) {
     long seed = Long.parseLong(message.metadata().get("seed"));
-    for (int i = 0; i < message.tensors().size(); i++) {
+    int count = message.tensors().size();
+    for (int i = 0; i < count; i++) {
       Tensor tensor = message.tensor("t" + i);
       int wrong = tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
       SimWorld.check(wrong < 0, "byte %d of t%d in message %d is wrong", wrong, i, seed);
@@ -31,7 +38,13 @@ final class Patterns {
 
   private static byte[] bytes(long seed, int size) {
     byte[] bytes = new byte[size];
-    new SplittableRandom(seed).nextBytes(bytes);
+    // An odd period, so that a chunk at the wrong offset does not match.
+    int from = new SplittableRandom(seed).nextInt(NOISE.length);
+    for (int done = 0; done < size; from = 0) {
+      int run = Math.min(size - done, NOISE.length - from);
+      System.arraycopy(NOISE, from, bytes, done, run);
+      done += run;
+    }
     return bytes;
   }
 }

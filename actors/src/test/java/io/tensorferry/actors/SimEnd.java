@@ -67,7 +67,7 @@ final class SimEnd {
         link,
         () -> {
           actor =
-              BehaviorTestKit.create(
+              SimActors.spawn(
                   ChannelActor.create(
                       loop,
                       services,

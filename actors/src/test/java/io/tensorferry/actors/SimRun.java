@@ -20,7 +20,7 @@ final class SimRun {
   private static final int MESSAGES = 8;
 
   /** About the length of a run, so that a fault can come at any step of one. */
-  private static final int STEPS = 900;
+  private static final int STEPS = 700;
 
   private static final long SECOND_NS = 1_000_000_000L;
 
