@@ -109,6 +109,11 @@ public final class ChannelSettings {
     return new ChannelSettings(config, copy);
   }
 
+  /** What {@link #withMetadata} has set. */
+  public Map<String, String> metadata() {
+    return metadata;
+  }
+
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
   public ChannelSettings withOverrides(Config overrides) {
     for (String key : overrides.root().keySet()) {
