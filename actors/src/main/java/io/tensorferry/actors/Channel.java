@@ -368,7 +368,7 @@ public final class Channel {
 
     /** Whether the queue was full, so that every send is refused until {@link Channel#resume}. */
     public boolean needsResume() {
-      return outcome == Outcome.NOT_SENT && reason.equals(Outbound.QUEUE_FULL);
+      return outcome == Outcome.NOT_SENT && Refusals.needResume(reason);
     }
 
     /** One printable line for people, or empty on success. */

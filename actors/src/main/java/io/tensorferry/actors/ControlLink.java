@@ -77,7 +77,7 @@ final class ControlLink {
     sentBytes = new int[frames];
     ByteBuffer buffer = RawMemory.view(memory.address(), (int) memory.length(), memory);
     writer = new FrameWriter(buffer);
-    reader = new FrameReader(buffer);
+    reader = new FrameReader(buffer, matrix.messageLimits());
   }
 
   /** Posts every receive on the matrix's control pair, and tells the peer. */

@@ -8,6 +8,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairSetup;
 import io.tensorferry.protocol.internal.BootstrapMessage.Sizes;
 import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.Bootstrap;
 import io.tensorferry.verbs.internal.CompletionHandler;
@@ -91,6 +92,7 @@ final class Matrix extends Source implements CompletionHandler {
 
   /** Creates every cell's queue pairs and moves them to INIT. Off the loop. */
   void build(int peerNics) {
+    context.settings.limits.checkPeerNics(peerNics);
     remoteNics = peerNics;
     for (Device device : devices) {
       sizes =
@@ -248,6 +250,10 @@ final class Matrix extends Source implements CompletionHandler {
 
   Sizes sizes() {
     return sizes;
+  }
+
+  MessageLimits messageLimits() {
+    return context.settings.limits.messages();
   }
 
   int maxScatter() {

@@ -151,6 +151,7 @@ final class Negotiation {
         settings.metadata,
         settings.windowBytes,
         Liveness.heartbeatMs(settings),
-        settings.receiveMode != ReceiveMode.POOL);
+        settings.receiveMode != ReceiveMode.POOL,
+        settings.limits.messages());
   }
 }

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
+import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.Segments;
@@ -19,9 +20,6 @@ import org.jspecify.annotations.Nullable;
  * in time, so an announced send always waits for that verdict.
  */
 final class Outbound {
-  static final String QUEUE_FULL =
-      "the send queue was full (tensorferry.channel.max-queued-sends): wait for answers, then tell Channel.resume()";
-
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;
 
@@ -34,6 +32,7 @@ final class Outbound {
   private final DescriptorWriter descriptors = new DescriptorWriter();
 
   private @Nullable ChunkSender chunks;
+  private MessageLimits peerLimits = MessageLimits.PROTOCOL;
   private int maxInlineBytes;
   private long peerWindowBytes;
   private boolean peerDeclines;
@@ -50,7 +49,7 @@ final class Outbound {
   private int awaited;
   private long awaitedBytes;
   private long progress;
-  private boolean refusing;
+  private @Nullable String refusal;
   private @Nullable String closedReason;
 
   Outbound(ChannelContext context) {
@@ -61,6 +60,12 @@ final class Outbound {
     maxInlineBytes = Frames.maxInlineBytes(matrix.sizes().frameBytes());
     peerWindowBytes = peer.windowBytes();
     peerDeclines = peer.declines();
+    peerLimits = peer.limits();
+    for (Outgoing send : queue) {
+      if (send.verdict == null && declineIfPastLimits(send)) {
+        queued--;
+      }
+    }
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
     chunks = new ChunkSender(matrix, checksums, context::wake, this::onChunkDone);
     return chunks;
@@ -74,11 +79,7 @@ final class Outbound {
     } else if (closedReason != null) {
       undelivered.addTooLate();
       conclude(send, Outcome.NOT_SENT, closedReason);
-    } else if (refusing || queued >= context.settings.maxQueuedSends) {
-      refusing = true;
-      undelivered.addRefused();
-      conclude(send, Outcome.NOT_SENT, QUEUE_FULL);
-    } else {
+    } else if (!refuseIfFull(send) && !declineIfPastLimits(send)) {
       queue.addLast(send);
       queued++;
       context.statistics.onSubmitted(send);
@@ -95,7 +96,7 @@ final class Outbound {
 
   void resume() {
     if (closedReason == null) {
-      refusing = false;
+      refusal = null;
       undelivered.onResume();
     }
   }
@@ -241,6 +242,28 @@ final class Outbound {
     if (chunks != null) {
       chunks.abandon();
     }
+  }
+
+  private boolean refuseIfFull(Outgoing send) {
+    if (refusal == null) {
+      refusal = Refusals.ifFull(context.settings, queued, awaitedBytes, send.bytes);
+      if (refusal == null) {
+        return false;
+      }
+    }
+    undelivered.addRefused();
+    conclude(send, Outcome.NOT_SENT, refusal);
+    return true;
+  }
+
+  private boolean declineIfPastLimits(Outgoing send) {
+    String reason = peerLimits.refusal(requireNonNull(send.payload).descriptor());
+    if (reason == null) {
+      return false;
+    }
+    undelivered.addLost();
+    conclude(send, Outcome.DECLINED, reason);
+    return true;
   }
 
   private void abandon(Outgoing send, String reason, boolean certain) {

@@ -6,7 +6,7 @@ public enum Outcome {
   SENT,
   /** The message was put in the mailbox of the peer's handler. See {@link Send#confirmDelivery}. */
   DELIVERED,
-  /** The receiver refused or cancelled the message, and did not get it. */
+  /** The receiver refused or cancelled the message, or its limits forbid it. It did not get it. */
   DECLINED,
   /** The message did not arrive and never will, so sending it again cannot make a duplicate. */
   NOT_SENT,

@@ -44,6 +44,8 @@ final class PeerLink implements Bootstrap.Receiver {
   private boolean wanted;
   private boolean closed;
   private long heard;
+  private int maxBytes = Limits.MAX_HANDSHAKE_BYTES;
+  private int maxNesting = Limits.MAX_NESTING;
 
   PeerLink(Endpoint peer, boolean dialler) {
     this.peer = peer;
@@ -56,6 +58,11 @@ final class PeerLink implements Bootstrap.Receiver {
       send(unsent);
     }
     connection.receiveWith(this);
+  }
+
+  void limit(ChannelLimits limits) {
+    maxBytes = limits.handshakeBytes();
+    maxNesting = limits.nesting();
   }
 
   boolean isConnected() {
@@ -135,9 +142,11 @@ final class PeerLink implements Bootstrap.Receiver {
   @Override
   public int maxMessageBytes() {
     if (dialler || spoke) {
-      return Limits.MAX_HANDSHAKE_BYTES;
+      return maxBytes;
     }
-    return heard == 0 ? Limits.MAX_HELLO_BYTES : Limits.MAX_BYTES_BEFORE_WELCOME;
+    return heard == 0
+        ? Math.min(maxBytes, Limits.MAX_HELLO_BYTES)
+        : Limits.MAX_BYTES_BEFORE_WELCOME;
   }
 
   @Override
@@ -147,7 +156,7 @@ final class PeerLink implements Bootstrap.Receiver {
     }
     BootstrapMessage message;
     try {
-      message = BootstrapCodec.decode(bytes);
+      message = BootstrapCodec.decode(bytes, maxNesting);
     } catch (ProtocolException e) {
       onEnd(String.valueOf(e.getMessage()), true);
       return;

@@ -31,6 +31,7 @@ final class PendingConnection implements PeerLink.Listener {
             () ->
                 refuse(
                     "it was not accepted within the listener's tensorferry.channel.handshake-timeout"));
+    link.limit(acceptor.settings.limits);
     link.listen(this);
     link.next();
     link.attach(connection);

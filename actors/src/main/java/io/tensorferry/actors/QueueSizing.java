@@ -7,8 +7,6 @@ import io.tensorferry.verbs.internal.VerbsException;
 
 /** Lowers the configured queue sizes to what a device and the locked-memory limit allow. */
 final class QueueSizing {
-  private static final int FRAME_BYTES = 8192;
-
   /**
    * The first channel's control buffers take at most this part of what a device may lock, and the
    * nth channel's an nth of that. Buffers never shrink, so early channels must leave room for more.
@@ -18,7 +16,8 @@ final class QueueSizing {
   private QueueSizing() {}
 
   static Sizes wanted(ChannelSettings settings) {
-    return new Sizes(settings.controlDepth, FRAME_BYTES, settings.chunkDepth, settings.chunkBytes);
+    return new Sizes(
+        settings.controlDepth, settings.limits.frameBytes(), settings.chunkDepth, settings.chunkBytes);
   }
 
   static Sizes fit(Sizes wanted, DeviceLimits limits, int remoteNics, int channels) {

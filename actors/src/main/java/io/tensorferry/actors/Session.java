@@ -38,6 +38,7 @@ final class Session {
   Session(ChannelContext context, PeerLink link) {
     this.context = context;
     this.link = link;
+    link.limit(context.settings.limits);
     negotiation = new Negotiation(context);
     outbound = new Outbound(context);
     inbound = new Inbound(context);

@@ -119,7 +119,9 @@ public final class BootstrapCodec {
         "heartbeatMs",
         t.heartbeatMs(),
         "declines",
-        t.declines());
+        t.declines(),
+        "limits",
+        toMap(t.limits()));
   }
 
   private static Terms terms(Fields in) {
@@ -130,7 +132,34 @@ public final class BootstrapCodec {
         in.texts("metadata"),
         in.number("windowBytes", 1, MAX),
         in.integer("heartbeatMs", 1, MAX),
-        in.flag("declines"));
+        in.flag("declines"),
+        limits(in.optionalFields("limits")));
+  }
+
+  private static Map<String, ?> toMap(MessageLimits l) {
+    return map(
+        "payloadBytes",
+        l.payloadBytes(),
+        "descriptorBytes",
+        l.descriptorBytes(),
+        "tensors",
+        l.tensors(),
+        "metadataEntries",
+        l.metadataEntries(),
+        "nameBytes",
+        l.nameBytes(),
+        "rank",
+        l.rank());
+  }
+
+  private static MessageLimits limits(Fields in) {
+    return new MessageLimits(
+        in.limit("payloadBytes", Limits.MAX_MESSAGE_BYTES),
+        (int) in.limit("descriptorBytes", Limits.MAX_DESCRIPTOR_BYTES),
+        (int) in.limit("tensors", Limits.MAX_TENSORS),
+        (int) in.limit("metadataEntries", Limits.MAX_METADATA_ENTRIES),
+        (int) in.limit("nameBytes", Limits.MAX_NAME_BYTES),
+        (int) in.limit("rank", Limits.MAX_RANK));
   }
 
   private static Map<String, ?> toMap(Sizes s) {

@@ -16,6 +16,7 @@ public sealed interface BootstrapMessage {
    * @param windowBytes the cost of the unsettled messages that it will hold
    * @param heartbeatMs how often it wants to hear from the other end
    * @param declines whether it may decline a small message, whose send must then await the verdict
+   * @param limits the largest message that it takes
    */
   record Terms(
       String name,
@@ -24,7 +25,8 @@ public sealed interface BootstrapMessage {
       Map<String, String> metadata,
       long windowBytes,
       int heartbeatMs,
-      boolean declines) {}
+      boolean declines,
+      MessageLimits limits) {}
 
   /** The dialler's first message. */
   record Hello(int minVersion, int maxVersion, Terms terms) implements BootstrapMessage {}

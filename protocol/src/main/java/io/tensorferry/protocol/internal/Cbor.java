@@ -27,9 +27,11 @@ final class Cbor {
   private static final Object OTHER = new Object();
 
   private final JsonParser parser;
+  private final int maxNesting;
   private int items;
 
-  private Cbor(JsonParser parser) {
+  private Cbor(JsonParser parser, int maxNesting) {
+    this.maxNesting = maxNesting;
     this.parser = parser;
   }
 
@@ -44,12 +46,16 @@ final class Cbor {
   }
 
   static Object read(byte[] bytes) {
+    return read(bytes, Limits.MAX_NESTING);
+  }
+
+  static Object read(byte[] bytes, int maxNesting) {
     if (bytes.length > Limits.MAX_HANDSHAKE_BYTES) {
       throw new ProtocolException(
           "a handshake message is above the limit of " + Limits.MAX_HANDSHAKE_BYTES + " bytes");
     }
     try (JsonParser parser = FACTORY.createParser(bytes)) {
-      return new Cbor(parser).read(parser.nextToken(), 0);
+      return new Cbor(parser, maxNesting).read(parser.nextToken(), 0);
     } catch (ProtocolException e) {
       throw e;
     } catch (IOException | RuntimeException | StackOverflowError e) {
@@ -87,11 +93,11 @@ final class Cbor {
     if (token == null) {
       throw new ProtocolException("a handshake message is truncated");
     }
-    if (depth > Limits.MAX_NESTING || ++items > MAX_ITEMS) {
+    if (depth > maxNesting || ++items > MAX_ITEMS) {
       throw new ProtocolException(
           "a handshake message is above the limit of "
-              + Limits.MAX_NESTING
-              + " levels or "
+              + maxNesting
+              + " levels (tensorferry.channel.max-handshake-nesting) or "
               + MAX_ITEMS
               + " items");
     }

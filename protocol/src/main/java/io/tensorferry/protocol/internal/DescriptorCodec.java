@@ -2,6 +2,7 @@ package io.tensorferry.protocol.internal;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.protocol.internal.MessageLimits.Kind;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -92,20 +93,28 @@ public final class DescriptorCodec {
     return out.array();
   }
 
-  /** Bytes after the metadata are ignored, so that later releases can add some. */
   public static Descriptor decode(byte[] bytes, int length) {
+    return decode(bytes, length, MessageLimits.PROTOCOL);
+  }
+
+  /** Bytes after the metadata are ignored, so that later releases can add some. */
+  public static Descriptor decode(byte[] bytes, int length, MessageLimits limits) {
     ByteBuffer in = ByteBuffer.wrap(bytes, 0, length).order(ByteOrder.LITTLE_ENDIAN);
     try {
-      int count = count(in, MIN_TENSOR_BYTES, Limits.MAX_TENSORS, "tensors");
+      int count = count(in, MIN_TENSOR_BYTES, Kind.TENSORS, limits.tensors());
       String[] names = new String[count];
       TensorSpec[] specs = new TensorSpec[count];
       for (int i = 0; i < count; i++) {
-        names[i] = text(in, Short.toUnsignedInt(in.getShort()));
-        TensorSpec spec = spec(in, names[i]);
+        int nameBytes = Short.toUnsignedInt(in.getShort());
+        Kind.NAME.enforce(nameBytes, limits.nameBytes());
+        names[i] = text(in, nameBytes);
+        TensorSpec spec = spec(in, names[i], limits.rank());
         // A model's layers repeat their shapes, and sharing them saves heap.
         specs[i] = i > 0 && spec.equals(specs[i - 1]) ? specs[i - 1] : spec;
       }
-      return new Descriptor(names, specs, metadata(in));
+      Descriptor descriptor = new Descriptor(names, specs, metadata(in, limits.metadataEntries()));
+      Kind.PAYLOAD.enforce(descriptor.payloadBytes(), limits.payloadBytes());
+      return descriptor;
     } catch (BufferUnderflowException e) {
       throw new ProtocolException("a descriptor is truncated");
     } catch (IllegalArgumentException e) {
@@ -113,22 +122,24 @@ public final class DescriptorCodec {
     }
   }
 
-  private static TensorSpec spec(ByteBuffer in, String name) {
+  private static TensorSpec spec(ByteBuffer in, String name, int maxRank) {
     int code = Byte.toUnsignedInt(in.get());
     DType dtype = BY_CODE[code];
     if (dtype == null) {
       throw new ProtocolException(
           "tensor " + Text.quote(name) + " has the unknown dtype " + code + ": upgrade this end");
     }
-    long[] shape = new long[Byte.toUnsignedInt(in.get())];
+    int rank = Byte.toUnsignedInt(in.get());
+    Kind.RANK.enforce(rank, maxRank);
+    long[] shape = new long[rank];
     for (int axis = 0; axis < shape.length; axis++) {
       shape[axis] = in.getLong();
     }
     return TensorSpec.of(dtype, shape);
   }
 
-  private static Map<String, String> metadata(ByteBuffer in) {
-    int count = count(in, MIN_ENTRY_BYTES, Limits.MAX_METADATA_ENTRIES, "metadata entries");
+  private static Map<String, String> metadata(ByteBuffer in, int maxEntries) {
+    int count = count(in, MIN_ENTRY_BYTES, Kind.METADATA, maxEntries);
     if (count == 0) {
       return Map.of();
     }
@@ -143,12 +154,9 @@ public final class DescriptorCodec {
     return Collections.unmodifiableMap(metadata);
   }
 
-  private static int count(ByteBuffer in, int minBytesEach, int limit, String what) {
+  private static int count(ByteBuffer in, int minBytesEach, Kind kind, int limit) {
     long count = Integer.toUnsignedLong(in.getInt());
-    if (count > limit) {
-      throw new ProtocolException(
-          "a descriptor claims " + count + " " + what + ", above the limit of " + limit);
-    }
+    kind.enforce(count, limit);
     if (count * minBytesEach > in.remaining()) {
       throw new BufferUnderflowException();
     }

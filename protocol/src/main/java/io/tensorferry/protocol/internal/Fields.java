@@ -37,6 +37,15 @@ final class Fields {
     return (int) number(name, min, max);
   }
 
+  /** An optional number, of which anything above {@code most} means the same. */
+  long limit(String name, long most) {
+    return map.containsKey(name) ? Math.min(most, number(name, 0, Long.MAX_VALUE)) : most;
+  }
+
+  Fields optionalFields(String name) {
+    return map.containsKey(name) ? fields(name) : new Fields(Map.of());
+  }
+
   boolean flag(String name) {
     return as(Boolean.class, optional(name, false), name);
   }

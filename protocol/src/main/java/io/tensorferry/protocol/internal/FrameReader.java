@@ -12,6 +12,7 @@ public final class FrameReader {
   private static final int KEPT_PART_BYTES = 4096;
 
   private final ByteBuffer buffer;
+  private final MessageLimits limits;
   private byte[] parts = new byte[0];
   private int partBytes;
   private @Nullable Descriptor descriptor;
@@ -44,7 +45,12 @@ public final class FrameReader {
   }
 
   public FrameReader(ByteBuffer buffer) {
+    this(buffer, MessageLimits.PROTOCOL);
+  }
+
+  public FrameReader(ByteBuffer buffer, MessageLimits limits) {
     this.buffer = buffer;
+    this.limits = limits;
   }
 
   public int number(int frameOffset) {
@@ -125,17 +131,14 @@ public final class FrameReader {
 
   private void addPart(int body, int length, boolean last, Handler handler) {
     int total = partBytes + length;
-    if (total > Limits.MAX_DESCRIPTOR_BYTES) {
-      throw new ProtocolException(
-          "a descriptor is above the limit of " + Limits.MAX_DESCRIPTOR_BYTES + " bytes");
-    }
+    MessageLimits.Kind.DESCRIPTOR.enforce(total, limits.descriptorBytes());
     if (total > parts.length) {
-      parts = Arrays.copyOf(parts, Math.min(2 * total, Limits.MAX_DESCRIPTOR_BYTES));
+      parts = Arrays.copyOf(parts, Math.min(2 * total, limits.descriptorBytes()));
     }
     buffer.get(body, parts, partBytes, length);
     handler.onDescriptor(DescriptorCodec.heapBytes(parts, total));
     partBytes = last ? 0 : total;
-    descriptor = last ? DescriptorCodec.decode(parts, total) : null;
+    descriptor = last ? DescriptorCodec.decode(parts, total, limits) : null;
     descriptorBytes = total;
     if (last && parts.length > KEPT_PART_BYTES) {
       parts = new byte[0];

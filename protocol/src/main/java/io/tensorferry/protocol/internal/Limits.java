@@ -1,6 +1,6 @@
 package io.tensorferry.protocol.internal;
 
-/** The protocol's version and its fixed limits. */
+/** The protocol's version, and the bounds of the limits that an end may set itself. */
 public final class Limits {
   public static final int MIN_VERSION = 1;
   public static final int MAX_VERSION = 1;
@@ -19,6 +19,9 @@ public final class Limits {
   // Anybody can make a listener hold these, once for each pending connection.
   public static final int MAX_HELLO_BYTES = 20 << 10;
   public static final int MAX_BYTES_BEFORE_WELCOME = 2 << 10;
+
+  /** What this version's own messages need. */
+  public static final int MIN_NESTING = 4;
 
   public static final int MAX_NESTING = 16;
   public static final int MAX_NICS = 32;

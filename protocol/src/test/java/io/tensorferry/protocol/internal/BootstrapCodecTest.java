@@ -30,7 +30,8 @@ class BootstrapCodecTest {
           Map.of("tenant", "ü\n", "", "重".repeat(9000)),
           1 << 20,
           2000,
-          true);
+          true,
+          new MessageLimits(1L << 40, 2, 3, 4, 5, 6));
   private static final Address ADDRESS =
       new Address(7, hex("00".repeat(15) + "01"), 0xabcdef, 99, 4096, 1 << 30, new byte[16]);
   private static final Sizes SIZES = new Sizes(16, 8192, 32, 1 << 20);

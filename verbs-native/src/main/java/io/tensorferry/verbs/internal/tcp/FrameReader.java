@@ -198,7 +198,7 @@ final class FrameReader {
       }
       target = addressee != null && addressee.admit(length) ? addressee : null;
     } else if (type == Framing.TYPE_MESSAGE && connection.carriesMessages()) {
-      remaining = checked(length, connection.maxMessageBytes());
+      remaining = checkedMessage(length, connection.maxMessageBytes());
       message = NO_BYTES;
       messageBytes = 0;
     } else {
@@ -236,6 +236,15 @@ final class FrameReader {
     } else if (message != null) {
       connection.onMessage(message);
       message = null;
+    }
+  }
+
+  private static int checkedMessage(int length, int limit) throws FramingException {
+    try {
+      return checked(length, limit);
+    } catch (FramingException e) {
+      throw new FramingException(
+          e.getMessage() + " (tensorferry.channel.max-handshake-size, or less before the welcome)");
     }
   }
 
