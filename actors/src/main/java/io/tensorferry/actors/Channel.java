@@ -79,8 +79,8 @@ public final class Channel {
   }
 
   /**
-   * Accepts sends again after one found the queue full. Until then all are refused, so no gap goes
-   * unseen.
+   * Accepts sends again after one found the queue full, or was lost with a {@linkplain Disconnected
+   * connection}. Until then all are refused, so no gap goes unseen.
    */
   public static Command resume() {
     return Operations.RESUME;
@@ -131,6 +131,22 @@ public final class Channel {
   public static Command close(Duration deadline, ActorRef<? super Closed> replyTo) {
     return new Operations.Close(
         requireNonNull(deadline, "deadline"), requireNonNull(replyTo, "replyTo"));
+  }
+
+  /** A connection's event, as the reconnecting channel {@code as} reports it. */
+  static Event renamed(Event event, ActorRef<Command> as) {
+    if (event instanceof Received e) {
+      return new Received(as, e.message, e.token);
+    } else if (event instanceof Returned e) {
+      return new Returned(as, e.memory, e.token, e.reason);
+    } else if (event instanceof Offer e) {
+      return new Offer(as, e.incoming);
+    } else if (event instanceof Stalled e) {
+      return new Stalled(as, e.sending, e.heldBytes);
+    } else if (event instanceof Established e) {
+      return new Established(as, e.info(), e.loopProps);
+    }
+    return new StateChanged(as, ((StateChanged) event).info);
   }
 
   private abstract static class ChannelEvent implements Event {
@@ -366,7 +382,7 @@ public final class Channel {
       return outcome == Outcome.SENT || outcome == Outcome.DELIVERED;
     }
 
-    /** Whether the queue was full, so that every send is refused until {@link Channel#resume}. */
+    /** Whether this send was refused, as every later one is until {@link Channel#resume}. */
     public boolean needsResume() {
       return outcome == Outcome.NOT_SENT && Refusals.needResume(reason);
     }
@@ -413,6 +429,55 @@ public final class Channel {
   }
 
   /**
+   * A channel from {@link Tensorferry#keepConnected} has lost its connection or failed to make one,
+   * and will dial again. Every send, post and accepted offer that the connection had is answered by
+   * now. Close the channel to give up. Immutable.
+   */
+  public static final class Disconnected extends ChannelEvent {
+    private final CloseReason reason;
+    private final int failures;
+    private final Duration retryDelay;
+    private final boolean needsResume;
+
+    Disconnected(
+        ActorRef<Command> channel,
+        CloseReason reason,
+        int failures,
+        Duration retryDelay,
+        boolean needsResume) {
+      super(channel);
+      this.reason = reason;
+      this.failures = failures;
+      this.retryDelay = retryDelay;
+      this.needsResume = needsResume;
+    }
+
+    public CloseReason reason() {
+      return reason;
+    }
+
+    /** How often this has happened, this time included, since a connection that lasted. */
+    public int failures() {
+      return failures;
+    }
+
+    /** The wait before the next attempt. */
+    public Duration retryDelay() {
+      return retryDelay;
+    }
+
+    /** Whether a send was lost or refused, so that all are refused until {@link Channel#resume}. */
+    public boolean needsResume() {
+      return needsResume;
+    }
+
+    @Override
+    public String toString() {
+      return "Disconnected(" + reason + "; next attempt in " + retryDelay.toMillis() + " ms)";
+    }
+  }
+
+  /**
    * The channel has ended, and has answered every operation. Received messages stay valid.
    * Immutable.
    */
@@ -433,7 +498,7 @@ public final class Channel {
     /**
      * The sends that were not delivered, or may not have been, even if answered {@link
      * Outcome#SENT}. It leaves out those that the sender took back by a cancel or deadline, and
-     * those refused before a {@link Channel#resume}.
+     * those refused, or lost with an earlier connection, before a {@link Channel#resume}.
      */
     public long undelivered() {
       return undelivered;

@@ -290,7 +290,7 @@ final class ChannelActor implements PeerLink.Listener {
       } else if (command instanceof TornDown) {
         return Behaviors.stopped();
       } else if (command instanceof HandlerStopped) {
-        session.inbound.refuseAll("the receiver's handler has stopped");
+        session.inbound.refuseAll(Inbound.HANDLER_STOPPED);
         session.close(context.settings.closeTimeout, null);
       } else if (!(command instanceof DataCommands)) {
         LOG.warn(

@@ -34,6 +34,8 @@ public final class ChannelSettings {
   final Duration closeTimeout;
   final Duration offerTimeout;
   final Duration stallWarning;
+  final Duration reconnectMinBackoff;
+  final Duration reconnectMaxBackoff;
   final int controlDepth;
   final int chunkDepth;
   final int chunkBytes;
@@ -59,6 +61,8 @@ public final class ChannelSettings {
     closeTimeout = read.duration("close-timeout");
     offerTimeout = read.duration("offer-timeout");
     stallWarning = read.duration("stall-warning");
+    reconnectMinBackoff = read.duration("reconnect-min-backoff");
+    reconnectMaxBackoff = read.duration("reconnect-max-backoff");
     controlDepth = read.count("control-depth", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH);
     chunkDepth = read.count("chunk-depth", 1, Limits.MAX_QUEUE_DEPTH);
     checksums = read.flag("checksums");

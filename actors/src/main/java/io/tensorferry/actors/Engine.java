@@ -27,6 +27,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -108,6 +109,19 @@ final class Engine {
     return services.channels.add(
         link,
         () -> spawn(loop, ChannelActor.create(loop, services, settings, link, handler, start)));
+  }
+
+  /** {@code dial} opens each connection, on the given loop and for the given handler. */
+  ActorRef<Channel.Command> spawnReconnecting(
+      ChannelSettings settings,
+      ActorRef<Channel.Event> handler,
+      BiFunction<Loop, ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
+    Loop loop = nextLoop();
+    Object key = new Object();
+    Behavior<Channel.Command> channel =
+        ReconnectingChannel.create(
+            key, loop, services, settings, handler, events -> dial.apply(loop, events));
+    return services.channels.add(key, () -> spawn(loop, channel));
   }
 
   // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to

@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Inbound {
   static final String CANCELLED_BY_RECEIVER = "the receiver cancelled it";
+  static final String HANDLER_STOPPED = "the receiver's handler has stopped";
   private static final String CANCELLED_BY_SENDER = "the sender cancelled it";
 
   final Settlement settlement;

@@ -9,14 +9,17 @@ import org.jspecify.annotations.Nullable;
 final class Operations {
   static final Operation RESUME = unanswered(session -> session.outbound.resume());
 
+  static final Operation REFUSE_ARRIVALS =
+      unanswered(session -> session.inbound.refuseAll(Inbound.HANDLER_STOPPED));
+
   private Operations() {}
 
   static Operation cancel(Outgoing send) {
-    return unanswered(session -> session.outbound.cancel(send, "the sender cancelled it"));
+    return new CancelSend(send);
   }
 
   static Operation cancel(Supply post) {
-    return unanswered(session -> session.inbound.cancel(post));
+    return new CancelPost(post);
   }
 
   static Operation decline(Incoming offered, String reason) {
@@ -37,6 +40,21 @@ final class Operations {
     };
   }
 
+  /** Runs {@code action}, on any thread, once all that was told before it has been handled. */
+  static Operation barrier(Runnable action) {
+    return new Operation() {
+      @Override
+      void applyTo(Session session) {
+        action.run();
+      }
+
+      @Override
+      void refuse(Remains channel) {
+        action.run();
+      }
+    };
+  }
+
   private static Operation unanswered(Consumer<Session> action) {
     return new Operation() {
       @Override
@@ -44,6 +62,32 @@ final class Operations {
         action.accept(session);
       }
     };
+  }
+
+  static final class CancelSend extends Operation {
+    final Outgoing send;
+
+    CancelSend(Outgoing send) {
+      this.send = send;
+    }
+
+    @Override
+    void applyTo(Session session) {
+      session.outbound.cancel(send, Outbound.CANCELLED);
+    }
+  }
+
+  static final class CancelPost extends Operation {
+    final Supply post;
+
+    CancelPost(Supply post) {
+      this.post = post;
+    }
+
+    @Override
+    void applyTo(Session session) {
+      session.inbound.cancel(post);
+    }
   }
 
   static final class Inspect extends Operation {
@@ -65,8 +109,8 @@ final class Operations {
   }
 
   static final class Close extends Operation {
-    private final @Nullable Duration deadline;
-    private final @Nullable ActorRef<? super Channel.Closed> replyTo;
+    final @Nullable Duration deadline;
+    final @Nullable ActorRef<? super Channel.Closed> replyTo;
 
     Close(@Nullable Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
       this.deadline = deadline;

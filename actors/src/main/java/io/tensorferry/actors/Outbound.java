@@ -20,6 +20,9 @@ import org.jspecify.annotations.Nullable;
  * in time, so an announced send always waits for that verdict.
  */
 final class Outbound {
+  static final String CANCELLED = "the sender cancelled it";
+  static final String PAST_DEADLINE = "it passed its deadline";
+
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;
 
@@ -85,7 +88,7 @@ final class Outbound {
       context.statistics.onSubmitted(send);
       setAwaited(send, true);
       if (send.deadline != null) {
-        send.timer = context.after(send.deadline, () -> cancel(send, "it passed its deadline"));
+        send.timer = context.after(send.deadline, () -> cancel(send, PAST_DEADLINE));
       }
       context.wake();
       if (queued == EARLY_FLUSH_SENDS && context.established != null) {

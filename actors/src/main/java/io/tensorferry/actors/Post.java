@@ -25,7 +25,8 @@ public final class Post extends Operation {
     }
   }
 
-  private boolean claimFor(Audience audience) {
+  /** Answers a second telling itself. */
+  boolean claimFor(Audience audience) {
     boolean first = claim();
     if (!first) {
       audience.returned(null, supply.token, USED_TWICE);

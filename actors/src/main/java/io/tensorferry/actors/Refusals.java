@@ -4,6 +4,9 @@ import org.jspecify.annotations.Nullable;
 
 /** The reasons for which a channel refuses every send until it is told to resume. */
 final class Refusals {
+  static final String AFTER_LOSS =
+      "an earlier send was lost with its connection: tell Channel.resume() to go on";
+
   private static final String TOO_MANY = queueFull("max-queued-sends");
   private static final String TOO_LARGE = queueFull("max-queued-bytes");
 
@@ -21,7 +24,7 @@ final class Refusals {
   }
 
   static boolean needResume(String reason) {
-    return reason.equals(TOO_MANY) || reason.equals(TOO_LARGE);
+    return reason.equals(TOO_MANY) || reason.equals(TOO_LARGE) || reason.equals(AFTER_LOSS);
   }
 
   private static String queueFull(String setting) {

@@ -46,20 +46,26 @@ public final class Send extends Operation {
 
   @Override
   void applyTo(Session session) {
-    if (claim()) {
+    if (claimFor(session.context.audience)) {
       session.outbound.submit(outgoing);
-    } else {
-      outgoing.tell(session.context.audience, Outcome.NOT_SENT, USED_TWICE);
     }
   }
 
   @Override
   void refuse(Remains channel) {
-    boolean first = claim();
-    if (first) {
+    if (claimFor(channel.audience())) {
       outgoing.releaseMemory();
       channel.undelivered().addTooLate();
+      outgoing.tell(channel.audience(), Outcome.NOT_SENT, channel.reason());
     }
-    outgoing.tell(channel.audience(), Outcome.NOT_SENT, first ? channel.reason() : USED_TWICE);
+  }
+
+  /** Answers a second telling itself. */
+  boolean claimFor(Audience audience) {
+    boolean first = claim();
+    if (!first) {
+      outgoing.tell(audience, Outcome.NOT_SENT, USED_TWICE);
+    }
+    return first;
   }
 }

@@ -8,6 +8,7 @@ import akka.actor.typed.Extension;
 import akka.actor.typed.ExtensionId;
 import akka.actor.typed.Props;
 import com.typesafe.config.Config;
+import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorPool;
@@ -96,9 +97,41 @@ public final class Tensorferry implements Extension {
    */
   public ActorRef<Channel.Command> connect(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
+    return dial(engine.nextLoop(), endpoint, handler, channelSettings);
+  }
+
+  /** With the default settings. See {@link #keepConnected(Endpoint, ActorRef, ChannelSettings)}. */
+  public ActorRef<Channel.Command> keepConnected(
+      Endpoint endpoint, ActorRef<Channel.Event> handler) {
+    return keepConnected(endpoint, handler, settings);
+  }
+
+  /**
+   * Opens a channel that looks the host up and dials again whenever its connection ends or cannot
+   * be made, until it is closed. The handler sees each connection's states and messages and then a
+   * {@link Channel.Disconnected}, and one {@link Channel.Closed} at the very end.
+   *
+   * <p>Sends wait while there is no connection, and none is ever sent twice. Each is answered as if
+   * it had {@link Send#confirmDelivery}. Once one is lost, later ones are refused until {@link
+   * Channel#resume}, so that the owner can send it again in its place.
+   */
+  public ActorRef<Channel.Command> keepConnected(
+      Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
+    requireNonNull(endpoint, "endpoint");
+    return engine.spawnReconnecting(
+        requireNonNull(channelSettings, "settings"),
+        requireNonNull(handler, "handler"),
+        (loop, events) -> dial(loop, endpoint, events, channelSettings));
+  }
+
+  private ActorRef<Channel.Command> dial(
+      Loop loop,
+      Endpoint endpoint,
+      ActorRef<Channel.Event> handler,
+      ChannelSettings channelSettings) {
     PeerLink link = new PeerLink(requireNonNull(endpoint, "endpoint"), true);
     return engine.spawnChannel(
-        engine.nextLoop(),
+        loop,
         requireNonNull(channelSettings, "settings"),
         link,
         requireNonNull(handler, "handler"),

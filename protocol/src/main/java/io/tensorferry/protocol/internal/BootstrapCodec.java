@@ -36,12 +36,16 @@ public final class BootstrapCodec {
     return message instanceof Heartbeat ? HEARTBEAT.clone() : Cbor.write(toMap(message));
   }
 
-  /** Throws {@link ProtocolException} on anything malformed or past a limit. */
   public static BootstrapMessage decode(byte[] bytes) {
+    return decode(bytes, Limits.MAX_NESTING);
+  }
+
+  /** Throws {@link ProtocolException} on anything malformed or past a limit. */
+  public static BootstrapMessage decode(byte[] bytes, int maxNesting) {
     if (Arrays.equals(bytes, HEARTBEAT)) {
       return new Heartbeat();
     }
-    Fields in = new Fields(Cbor.read(bytes));
+    Fields in = new Fields(Cbor.read(bytes, maxNesting));
     String type = in.label("type");
     return switch (type) {
       case "hello" ->

@@ -45,10 +45,6 @@ final class Cbor {
     return bytes.toByteArray();
   }
 
-  static Object read(byte[] bytes) {
-    return read(bytes, Limits.MAX_NESTING);
-  }
-
   static Object read(byte[] bytes, int maxNesting) {
     if (bytes.length > Limits.MAX_HANDSHAKE_BYTES) {
       throw new ProtocolException(

@@ -1,0 +1,327 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import akka.actor.DeadLetterSuppression;
+import akka.actor.NoSerializationVerificationNeeded;
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.Behavior;
+import akka.actor.typed.PostStop;
+import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.ChannelContext.Ending;
+import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.Loop;
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.SplittableRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One channel for its user, over one connection after another. Each connection is a plain channel
+ * on the same loop, whose handler this actor is, so the plain channel knows nothing of this.
+ *
+ * <pre>
+ * DIALLING --Established--> UP --CLOSING--> DRAINING --its last answer--> WAITING --> DIALLING
+ * </pre>
+ */
+final class ReconnectingChannel {
+  /** This actor keeps the close's deadlines, which may span connections. */
+  private static final Duration NO_DEADLINE = ChronoUnit.FOREVER.getDuration();
+
+  private enum Phase {
+    DIALLING,
+    UP,
+    DRAINING,
+    WAITING,
+    ENDED
+  }
+
+  /** Work that must go through the mailbox, because it may stop the actor or is from elsewhere. */
+  private record Task(Runnable work)
+      implements DeadLetterSuppression, NoSerializationVerificationNeeded {}
+
+  private final Object key;
+  private final ActorRef<Object> self;
+  private final Loop loop;
+  private final Services services;
+  private final ChannelSettings settings;
+  private final Audience audience;
+  private final Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial;
+  private final RelayedSends sends;
+  private final Backoff backoff;
+  private final Set<Supply> posts = new LinkedHashSet<>();
+  private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>();
+  private final List<Loop.Timer> closeDeadlines = new ArrayList<>();
+
+  private Phase phase = Phase.WAITING;
+  private Loop.Timer retry = Loop.Timer.NONE;
+  private boolean closing;
+  private boolean handlerStopped;
+
+  /** Null from a connection's {@code Closed} until the next is dialled. */
+  private @Nullable ActorRef<Channel.Command> connection;
+
+  private boolean wasUp;
+  private long upSinceNs;
+
+  /** Why no further connection is made, once that is decided. */
+  private @Nullable Ending ending;
+
+  // What answers for the channel between two connections.
+  private @Nullable ChannelInfo firstInfo;
+  private @Nullable ChannelInfo lastInfo;
+  private @Nullable CloseReason lastReason;
+
+  private ReconnectingChannel(
+      Object key,
+      ActorRef<Object> self,
+      Loop loop,
+      Services services,
+      ChannelSettings settings,
+      ActorRef<Channel.Event> handler,
+      Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
+    this.key = key;
+    this.self = self;
+    this.loop = loop;
+    this.services = services;
+    this.settings = settings;
+    this.dial = dial;
+    audience = new Audience(self.narrow(), handler);
+    sends = new RelayedSends(loop, settings, audience, self.narrow());
+    backoff =
+        new Backoff(
+            settings.reconnectMinBackoff, settings.reconnectMaxBackoff, new SplittableRandom());
+  }
+
+  /**
+   * @param key what {@link LiveChannels} knows it by
+   * @param dial opens a plain channel on {@code loop}, which reports to the given handler
+   */
+  static Behavior<Channel.Command> create(
+      Object key,
+      Loop loop,
+      Services services,
+      ChannelSettings settings,
+      ActorRef<Channel.Event> handler,
+      Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
+    return Behaviors.setup(
+            actor -> {
+              ReconnectingChannel channel =
+                  new ReconnectingChannel(
+                      key, actor.getSelf(), loop, services, settings, handler, dial);
+              actor.watchWith(handler, new Task(channel::onHandlerStopped));
+              channel.redial();
+              return Behaviors.receive(Object.class)
+                  .onAnyMessage(channel::receive)
+                  .onSignal(PostStop.class, signal -> channel.onStopped())
+                  .build();
+            })
+        .narrow();
+  }
+
+  private Behavior<Object> receive(Object message) {
+    if (message instanceof Operation operation) {
+      onOperation(operation);
+    } else if (message instanceof Channel.Answer answer) {
+      sends.onAnswer(answer);
+    } else if (message instanceof Channel.StateChanged changed) {
+      onStateChanged(changed);
+    } else if (message instanceof Channel.Closed closed) {
+      onConnectionClosed(closed);
+    } else if (message instanceof Channel.Event event) {
+      report(event);
+    } else if (message instanceof Task task) {
+      task.work.run();
+    }
+    return phase == Phase.ENDED ? Behaviors.stopped() : Behaviors.same();
+  }
+
+  private void onOperation(Operation operation) {
+    if (operation instanceof Send send) {
+      if (send.claimFor(audience)) {
+        sends.submit(send.outgoing);
+      }
+    } else if (operation instanceof Operations.CancelSend cancel) {
+      sends.cancel(cancel.send, Outbound.CANCELLED);
+    } else if (operation.equals(Operations.RESUME)) {
+      sends.resume();
+    } else if (operation instanceof Operations.Close close) {
+      close(close.deadline == null ? settings.closeTimeout : close.deadline, close.replyTo);
+    } else if (operation instanceof Post post && phase != Phase.UP) {
+      if (post.claimFor(audience)) {
+        posts.add(post.supply);
+      }
+    } else if (operation instanceof Operations.CancelPost cancel && posts.remove(cancel.post)) {
+      cancel.post.giveBack(audience, Inbound.CANCELLED_BY_RECEIVER);
+    } else if (operation instanceof FinishTransfers finish && sends.hasWaiting()) {
+      if (!finish.done.isDone()) {
+        after(FinishTransfers.LOOK_INTERVAL, () -> onOperation(finish));
+      }
+    } else if (connection != null) {
+      connection.tell(operation);
+    } else {
+      operation.refuse(
+          new Remains(
+              audience, requireNonNull(lastReason), sends.undelivered, requireNonNull(firstInfo)));
+    }
+  }
+
+  private void onStateChanged(Channel.StateChanged changed) {
+    lastInfo = changed.info();
+    report(changed);
+    if (changed.state() == ChannelState.INITIALIZING) {
+      firstInfo = changed.info();
+    } else if (changed.state() == ChannelState.CLOSING) {
+      phase = Phase.DRAINING;
+      sends.detach();
+    } else if (changed.state() == ChannelState.ESTABLISHED && ending == null) {
+      ActorRef<Channel.Command> established = changed.channel();
+      phase = Phase.UP;
+      wasUp = true;
+      upSinceNs = loop.nowNs();
+      posts.forEach(post -> established.tell(new Post(post)));
+      posts.clear();
+      sends.attach(established);
+      advanceClose();
+    }
+  }
+
+  // Commands that raced the end are answered after the Closed, so one more is sent behind them.
+  private void onConnectionClosed(Channel.Closed closed) {
+    connection = null;
+    lastReason = closed.reason();
+    closed.channel().tell(Operations.barrier(() -> self.tell(new Task(this::onDrained))));
+  }
+
+  private void onDrained() {
+    CloseReason reason = requireNonNull(lastReason);
+    boolean closedHere = reason.kind() == Kind.CLOSED;
+    if (ending != null && !wasUp) {
+      finish(ending);
+    } else if (ending != null || closedHere || (closing && !sends.hasWaiting())) {
+      finish(reason);
+    } else {
+      phase = Phase.WAITING;
+      Duration delay = backoff.next(wasUp ? loop.nowNs() - upSinceNs : 0);
+      retry = after(delay, this::redial);
+      audience
+          .handler()
+          .tell(
+              new Channel.Disconnected(
+                  audience.channel(), reason, backoff.failures(), delay, sends.needsResume()));
+    }
+  }
+
+  private void redial() {
+    // The sends that a close waited for may have passed their deadlines by now.
+    advanceClose();
+    if (phase != Phase.WAITING) {
+      return;
+    }
+    wasUp = false;
+    phase = Phase.DIALLING;
+    try {
+      connection = dial.apply(self.narrow());
+    } catch (IllegalStateException terminating) {
+      onStopped();
+    }
+  }
+
+  private void onHandlerStopped() {
+    handlerStopped = true;
+    close(settings.closeTimeout, null);
+  }
+
+  private void close(Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
+    closing = true;
+    sends.close("the channel is closing");
+    if (replyTo != null) {
+      closers.add(replyTo);
+    }
+    closeDeadlines.add(
+        after(
+            deadline,
+            () ->
+                giveUp(
+                    Kind.TIMED_OUT,
+                    "no connection was made for what was sent before the close's deadline")));
+    advanceClose();
+  }
+
+  private void advanceClose() {
+    if (!closing) {
+      return;
+    }
+    if (connection != null && handlerStopped) {
+      connection.tell(Operations.REFUSE_ARRIVALS);
+    }
+    if (phase == Phase.UP) {
+      requireNonNull(connection).tell(Channel.close(NO_DEADLINE));
+    } else if (!sends.hasWaiting()) {
+      giveUp(Kind.CLOSED, "this end closed it");
+    }
+  }
+
+  private void giveUp(Kind kind, String cause) {
+    if (ending == null) {
+      ending = new Ending(kind, cause);
+    }
+    if (phase == Phase.WAITING) {
+      finish(ending);
+    } else if (connection != null && (!wasUp || kind != Kind.CLOSED)) {
+      connection.tell(Channel.close(Duration.ZERO));
+    }
+  }
+
+  private Behavior<Object> onStopped() {
+    if (phase != Phase.ENDED) {
+      Kind kind = sends.hasWaiting() ? Kind.LOCAL_FAILURE : Kind.CLOSED;
+      finish(new Ending(kind, "the actor system terminated"));
+    }
+    return Behaviors.same();
+  }
+
+  private void finish(Ending cause) {
+    if (lastInfo == null) {
+      // The actor system is going, and not even the first connection has started.
+      release(cause.cause());
+      services.channels.remove(key);
+    } else {
+      finish(
+          new CloseReason(cause.kind(), lastInfo.peer(), ChannelState.INITIALIZING, cause.cause()));
+    }
+  }
+
+  private void finish(CloseReason reason) {
+    release(reason.message());
+    Remains remains = new Remains(audience, reason, sends.undelivered, requireNonNull(lastInfo));
+    services.stopped.put(remains);
+    audience.handler().tell(remains.closed());
+    closers.forEach(closer -> closer.tell(remains.closed()));
+    services.channels.remove(key);
+  }
+
+  private void release(String reason) {
+    phase = Phase.ENDED;
+    retry.cancel();
+    closeDeadlines.forEach(Loop.Timer::cancel);
+    sends.finish(reason);
+    posts.forEach(post -> post.giveBack(audience, reason));
+    posts.clear();
+  }
+
+  private void report(Channel.Event event) {
+    audience.handler().tell(Channel.renamed(event, audience.channel()));
+  }
+
+  private Loop.Timer after(Duration delay, Runnable work) {
+    return loop.schedule(
+        Math.max(0, TimeUnit.NANOSECONDS.convert(delay)), () -> self.tell(new Task(work)));
+  }
+}
