@@ -62,9 +62,16 @@ final class Dialler {
       return;
     }
     InetSocketAddress address = new InetSocketAddress(untried.removeFirst(), link.peer.port());
+    SocketChannel opened;
     try {
-      SocketChannel opened = SocketChannel.open();
-      socket = opened;
+      opened = SocketChannel.open();
+    } catch (IOException e) {
+      link.end(
+          Kind.LOCAL_FAILURE, "cannot open a socket (" + e.getMessage() + "): check `ulimit -n`");
+      return;
+    }
+    socket = opened;
+    try {
       opened.configureBlocking(false);
       if (!untried.isEmpty()) {
         timer =

@@ -20,6 +20,7 @@ public final class IoSelector implements AutoCloseable {
 
   /** {@code loop} runs a task on the thread that calls {@link #select}, waking it if need be. */
   public IoSelector(String name, Executor loop) throws IOException {
+    FirstUse.bringForward();
     this.selector = Selector.open();
     this.name = name;
     this.loop = loop;
