@@ -6,6 +6,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.UnaryOperator;
@@ -39,7 +40,9 @@ final class Relay implements AutoCloseable {
   }
 
   void cut() throws IOException {
-    for (Socket socket = sockets.poll(); socket != null; socket = sockets.poll()) {
+    // A copy, since the next connection may come before this is done.
+    for (Socket socket : List.copyOf(sockets)) {
+      sockets.remove(socket);
       socket.close();
     }
   }
