@@ -19,6 +19,7 @@
     <module>verbs-native</module>
     <module>tensors</module>
     <module>actors</module>
+    <module>cluster</module>
     <module>cli</module>
     <module>examples</module>
     <module>benchmarks</module>
@@ -54,6 +55,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-actors</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-cluster</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -1,0 +1,108 @@
+package io.tensorferry.cluster;
+
+import akka.actor.Address;
+import akka.actor.DeadLetterSuppression;
+import akka.actor.NoSerializationVerificationNeeded;
+import io.tensorferry.actors.internal.Perishable;
+import io.tensorferry.tensors.TensorMessage;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.Map;
+import java.util.Set;
+
+/** What the two ends of a {@linkplain TensorCluster#broadcast broadcast} get. */
+public final class Broadcast {
+  private Broadcast() {}
+
+  /**
+   * A broadcast has arrived whole. Whoever takes this event owns the message and closes it, on any
+   * thread. If the event becomes a dead letter or goes unhandled, the message is closed at once.
+   */
+  public static final class Received
+      implements Perishable, NoSerializationVerificationNeeded, DeadLetterSuppression {
+    private final String topic;
+    private final Address source;
+    private final TensorMessage message;
+
+    Received(String topic, Address source, TensorMessage message) {
+      this.topic = topic;
+      this.source = source;
+      this.message = message;
+    }
+
+    public String topic() {
+      return topic;
+    }
+
+    public Address source() {
+      return source;
+    }
+
+    /**
+     * <b>Only read it</b>: this member may still be passing the same memory on. It counts against
+     * the topic's budget until it is closed or {@linkplain TensorMessage#keep kept}.
+     */
+    public TensorMessage message() {
+      return message;
+    }
+
+    /** Closes the message. */
+    @Override
+    public void close() {
+      message.close();
+    }
+
+    @Override
+    public String toString() {
+      return "Received(" + topic + " from " + source + ": " + message + ")";
+    }
+  }
+
+  /** How a broadcast ended for each member. Immutable, and safe on any thread. */
+  public static final class Report implements NoSerializationVerificationNeeded {
+    private final Set<Address> delivered = new LinkedHashSet<>();
+    private final Map<Address, String> failed = new LinkedHashMap<>();
+    private final long bytesSent;
+
+    Report(Map<Address, String> outcomes, long bytesSent) {
+      this.bytesSent = bytesSent;
+      outcomes.forEach(
+          (member, outcome) -> {
+            if (outcome.equals(Step.DELIVERED)) {
+              delivered.add(member);
+            } else {
+              failed.put(member, outcome);
+            }
+          });
+    }
+
+    /** The members whose subscriber has the message in its mailbox. */
+    public Set<Address> delivered() {
+      return Collections.unmodifiableSet(delivered);
+    }
+
+    /**
+     * The other members, each with one printable line on why. One that was lost, or had not
+     * answered by the timeout, may have got the message all the same.
+     */
+    public Map<Address, String> failed() {
+      return Collections.unmodifiableMap(failed);
+    }
+
+    /** Whether every member has the message. */
+    public boolean succeeded() {
+      return failed.isEmpty();
+    }
+
+    /** The tensors' bytes that the source gave to the chain, repairs included. */
+    public long bytesSent() {
+      return bytesSent;
+    }
+
+    @Override
+    public String toString() {
+      return "Report(delivered to " + delivered.size() + ", failed: " + failed + ")";
+    }
+  }
+}

@@ -1,0 +1,96 @@
+package io.tensorferry.cluster;
+
+import akka.actor.Address;
+import com.typesafe.config.Config;
+import com.typesafe.config.ConfigException;
+import io.tensorferry.actors.Endpoint;
+import java.time.Duration;
+import java.util.Set;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/** The settings under {@code tensorferry.cluster}. Every error names its setting. */
+final class ClusterSettings {
+  private static final String PREFIX = "tensorferry.cluster.";
+
+  final Endpoint bind;
+  final Duration connectTimeout;
+  final Duration idleTimeout;
+  final long pieceBytes;
+  final long budgetBytes;
+  final Duration budgetTimeout;
+
+  private final Config config;
+  private final Endpoint advertised;
+
+  ClusterSettings(Config config, Address self) {
+    this.config = config;
+    String arteryHost = self.getHost().orElseThrow();
+    advertised = Endpoint.of(host("hostname", arteryHost), port("port"));
+    String bindHost =
+        Stream.of(PREFIX + "hostname", "akka.remote.artery.bind.hostname")
+            .map(config::getString)
+            .filter(host -> !host.isEmpty() && !host.startsWith("<"))
+            .findFirst()
+            .orElse(arteryHost);
+    int bindPort = port("bind-port");
+    bind =
+        Endpoint.of(host("bind-hostname", bindHost), bindPort == 0 ? advertised.port() : bindPort);
+    connectTimeout = duration("connect-timeout");
+    idleTimeout = duration("idle-timeout");
+    pieceBytes = bytes("broadcast.piece-size", 4 << 10, 1 << 30);
+    budgetBytes = bytes("broadcast.budget", 1, Long.MAX_VALUE / 2);
+    budgetTimeout = duration("broadcast.budget-timeout");
+  }
+
+  static void checkProvider(Config config) {
+    if (!Set.of("cluster", "akka.cluster.ClusterActorRefProvider")
+        .contains(config.getString("akka.actor.provider"))) {
+      throw new IllegalArgumentException(
+          "TensorCluster needs Akka Cluster: set akka.actor.provider = cluster");
+    }
+  }
+
+  Endpoint advertised(Endpoint bound) {
+    return advertised.port() == 0 ? Endpoint.of(advertised.host(), bound.port()) : advertised;
+  }
+
+  private String host(String key, String otherwise) {
+    return read(
+        key,
+        path -> {
+          String host = config.getString(path).isEmpty() ? otherwise : config.getString(path);
+          // Akka keeps an IPv6 address in brackets.
+          return Endpoint.of(host.replaceAll("^\\[|]$", ""), 0).host();
+        });
+  }
+
+  private int port(String key) {
+    return read(key, path -> Endpoint.of("localhost", config.getInt(path)).port());
+  }
+
+  private Duration duration(String key) {
+    return read(key, path -> Node.checkDuration(config.getDuration(path)));
+  }
+
+  private long bytes(String key, long min, long max) {
+    return read(
+        key,
+        path -> {
+          long bytes = config.getBytes(path);
+          if (bytes < min || bytes > max) {
+            throw new IllegalArgumentException(
+                "it is " + bytes + ", but must be from " + min + " to " + max);
+          }
+          return bytes;
+        });
+  }
+
+  private static <T> T read(String key, Function<String, T> reader) {
+    try {
+      return reader.apply(PREFIX + key);
+    } catch (ConfigException | IllegalArgumentException e) {
+      throw new IllegalArgumentException("bad setting " + PREFIX + key + ": " + e.getMessage(), e);
+    }
+  }
+}

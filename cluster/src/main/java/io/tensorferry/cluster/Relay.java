@@ -1,0 +1,212 @@
+package io.tensorferry.cluster;
+
+import static java.util.Objects.requireNonNull;
+
+import akka.actor.Address;
+import akka.actor.Cancellable;
+import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.tensors.TensorMessage;
+import java.util.HashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A recipient's part in a broadcast: takes the pieces straight into place, has a {@link Feed} pass
+ * them on, and delivers the whole. In the broadcasts' actor.
+ *
+ * <p>It outlives its work, since a member further up that goes round a dead one may ask again. It
+ * then repeats the outcomes, and does not deliver twice.
+ */
+final class Relay {
+  private record Upstream(ActorRef<Channel.Command> channel, long rank) {}
+
+  /** The token of a piece's memory. */
+  record Slot(Relay relay, long offset, long bytes) {}
+
+  final Waybill waybill;
+
+  private final Broadcasts hub;
+
+  /** This member's, and those of the members after it. */
+  private final Map<Address, String> outcomes = new HashMap<>();
+
+  private @Nullable Upstream upstream;
+  private @Nullable Cargo cargo;
+  private @Nullable Feed feed;
+  private @Nullable Cancellable budgetTimer;
+  private @Nullable String endReason;
+
+  /** Whether {@link #upstream} has been told where to start. */
+  private boolean ready;
+
+  private long arrivedBytes;
+  private long acceptedBytes;
+  private int openSlots;
+
+  Relay(Broadcasts hub, Waybill waybill) {
+    this.hub = hub;
+    this.waybill = waybill;
+  }
+
+  /** A member offers to feed this one. The one further up wins: it has gone round the other. */
+  void onOpen(ActorRef<Channel.Command> channel, long rank) {
+    Upstream offering = new Upstream(channel, rank);
+    if (upstream != null && upstream.rank > rank) {
+      tell(offering, Step.SUPERSEDED, Map.of());
+      return;
+    }
+    if (upstream != null && upstream.rank < rank) {
+      tell(upstream, Step.SUPERSEDED, Map.of());
+    }
+    upstream = offering;
+    ready = false;
+    report(outcomes);
+    if (endReason != null) {
+      refuse(endReason);
+    } else if (cargo == null) {
+      admit();
+    } else {
+      proceed();
+    }
+  }
+
+  /** Finds the memory, if this still lacks it and the topic's budget allows. */
+  void admit() {
+    if (cargo != null || endReason != null) {
+      return;
+    }
+    Subscription subscription = hub.subscription(waybill.topic());
+    if (subscription == null) {
+      end(Subscription.missing(waybill.topic()));
+      return;
+    }
+    try {
+      cargo = subscription.tryAllocate(waybill.layout());
+    } catch (IllegalStateException e) {
+      end(String.valueOf(e.getMessage()));
+      return;
+    }
+    if (cargo != null) {
+      feed = new Feed(hub, waybill, cargo, this::onNews);
+      proceed();
+    } else if (budgetTimer == null) {
+      budgetTimer = hub.after(hub.node.settings.budgetTimeout, () -> giveUpOn(subscription));
+    }
+  }
+
+  void onOffer(Channel.Offer offer, Fields fields) {
+    if (endReason != null || cargo == null) {
+      offer.decline(endReason != null ? endReason : "it has not asked for pieces");
+    } else if (!ready || !new Upstream(offer.channel(), fields.number("rank")).equals(upstream)) {
+      offer.decline(Step.SUPERSEDED.name());
+    } else if (fields.number("offset") != acceptedBytes) {
+      offer.decline("a piece came out of order");
+    } else {
+      try (TensorMessage room = cargo.roomFor(acceptedBytes, offer.specs().values())) {
+        offer.accept(room, new Slot(this, acceptedBytes, offer.byteSize()));
+      }
+      acceptedBytes += offer.byteSize();
+      openSlots++;
+    }
+  }
+
+  /** A piece's memory is back from the channel. */
+  void onSlot(Slot slot, boolean filled) {
+    openSlots--;
+    if (filled && slot.offset == arrivedBytes) {
+      arrivedBytes += slot.bytes;
+    }
+    proceed();
+  }
+
+  void onClosed(ActorRef<Channel.Command> channel) {
+    if (upstream != null && upstream.channel.equals(channel)) {
+      upstream = null;
+      if (feed != null) {
+        feed.pause();
+      }
+    }
+  }
+
+  void end(String reason) {
+    if (endReason != null) {
+      return;
+    }
+    endReason = reason;
+    if (feed != null) {
+      feed.stop();
+      feed = null;
+      requireNonNull(cargo).release();
+      cargo = null;
+    }
+    hub.onEnded(this);
+    refuse(reason);
+  }
+
+  private void proceed() {
+    Feed running = feed;
+    Cargo held = cargo;
+    if (running == null || held == null) {
+      return;
+    }
+    // Not while an earlier upstream's pieces are open: two channels would write the same memory.
+    if (!ready && upstream != null && openSlots == 0) {
+      ready = true;
+      acceptedBytes = arrivedBytes;
+      tell(upstream, Step.READY, Map.of("offset", Long.toString(arrivedBytes)));
+      running.resume();
+    }
+    running.provide(arrivedBytes);
+    if (arrivedBytes == held.byteSize() && !outcomes.containsKey(hub.node.self)) {
+      onNews(Map.of(hub.node.self, deliver(held)));
+    }
+  }
+
+  private String deliver(Cargo whole) {
+    Subscription subscription = hub.subscription(waybill.topic());
+    if (subscription == null) {
+      return Subscription.missing(waybill.topic());
+    }
+    subscription.subscriber.tell(
+        new Broadcast.Received(waybill.topic(), waybill.source(), whole.whole()));
+    return Step.DELIVERED;
+  }
+
+  private void onNews(Map<Address, String> news) {
+    outcomes.putAll(news);
+    report(news);
+    if (isSettled()) {
+      end("it has finished");
+    }
+  }
+
+  private void giveUpOn(Subscription subscription) {
+    if (cargo == null) {
+      end(subscription.overBudget());
+    }
+  }
+
+  private boolean isSettled() {
+    return outcomes.size() > waybill.rank();
+  }
+
+  private void report(Map<Address, String> news) {
+    if (upstream != null && !news.isEmpty()) {
+      Map<String, String> fields = new HashMap<>();
+      news.forEach((member, outcome) -> fields.put(Step.OUTCOME_OF + member, outcome));
+      tell(upstream, Step.OUTCOMES, fields);
+    }
+  }
+
+  /** Has upstream go round this member, if there is anything left to do. */
+  private void refuse(String reason) {
+    if (upstream != null && !isSettled()) {
+      tell(upstream, Step.REFUSED, Map.of("reason", reason));
+    }
+  }
+
+  private void tell(Upstream to, Step step, Map<String, String> fields) {
+    to.channel.tell(Channel.send(step.message(waybill.id(), to.rank, fields).build()));
+  }
+}

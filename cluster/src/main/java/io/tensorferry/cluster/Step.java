@@ -1,0 +1,38 @@
+package io.tensorferry.cluster;
+
+import io.tensorferry.tensors.TensorMessage;
+import java.util.LinkedHashMap;
+import java.util.Map;
+
+/**
+ * The messages between two neighbours in a broadcast's chain, which docs/protocol.md describes.
+ * Each names its broadcast, and the <i>rank</i> of the upstream member: how many follow that one.
+ */
+enum Step {
+  OPEN,
+  PIECE,
+  READY,
+  OUTCOMES,
+  REFUSED,
+  SUPERSEDED;
+
+  /** The outcome of a member that has the message. Any other says why one has not. */
+  static final String DELIVERED = "";
+
+  /** Starts the key under which {@link #OUTCOMES} has a member's. */
+  static final String OUTCOME_OF = "outcome ";
+
+  Map<String, String> metadata(String id, long rank, Map<String, String> fields) {
+    Map<String, String> metadata = new LinkedHashMap<>(fields);
+    metadata.put("step", name());
+    metadata.put("id", id);
+    metadata.put("rank", Long.toString(rank));
+    return metadata;
+  }
+
+  TensorMessage.Builder message(String id, long rank, Map<String, String> fields) {
+    TensorMessage.Builder message = TensorMessage.builder();
+    metadata(id, rank, fields).forEach(message::metadata);
+    return message;
+  }
+}

@@ -1,0 +1,197 @@
+package io.tensorferry.cluster;
+
+import static io.tensorferry.cluster.Member.PATIENCE;
+import static io.tensorferry.cluster.Member.await;
+import static io.tensorferry.cluster.Member.pattern;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import akka.actor.Address;
+import akka.actor.testkit.typed.javadsl.TestProbe;
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.Props;
+import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletionStage;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+class BroadcastTest extends OnCluster {
+  private static final int BYTES = 5 << 20;
+  private static final String ONE_AT_A_TIME = "tensorferry.cluster.broadcast.budget = 1";
+
+  @Test
+  void everyKindOfTensorReachesEveryMemberAndTheSourceSendsItOnce() throws Exception {
+    var inboxes = List.of(subscribe(b, "kinds"), subscribe(c, "kinds"));
+    TensorMessage.Builder builder = TensorMessage.builder().metadata("step", "the user's own");
+    try (Tensor parent = a.tensor(1, DType.U8, 3, 100_000)) {
+      builder.add("blocks", parent.blocks(1, 2, 0));
+    }
+    builder.add("empty", a.tensor(2, DType.F32, 0, 4)).add("scalar", a.tensor(3, DType.F64));
+    builder.add("one long row", a.tensor(4, DType.BF16, 1, 1 << 20));
+    for (int i = 0; i < 3000; i++) {
+      builder.add("small " + i, a.tensor(i, DType.U8, i % 7));
+    }
+    try (TensorMessage sent = builder.build()) {
+      Broadcast.Report report = await(a.cluster().broadcast("kinds", sent, of(c, b, c), PATIENCE));
+      assertThat(report.delivered()).containsExactly(b.address, c.address);
+      assertThat(report.bytesSent()).isEqualTo(sent.byteSize());
+      for (var inbox : inboxes) {
+        try (Broadcast.Received received = inbox.receiveMessage()) {
+          assertThat(received.source()).isEqualTo(a.address);
+          assertSame(received.message(), sent);
+        }
+      }
+    }
+  }
+
+  @Test
+  void theSourceMayBeARecipientAndTheMessageOrTheListEmpty() throws Exception {
+    var inboxes = all.stream().map(member -> subscribe(member, "empty")).toList();
+    try (TensorMessage note = TensorMessage.builder().metadata("say", "hello").build()) {
+      assertThat(await(b.cluster().broadcast("empty", note, of(), PATIENCE)).succeeded()).isTrue();
+      assertThat(await(b.cluster().broadcast("empty", note, of(a, b, c), PATIENCE)).delivered())
+          .hasSize(3);
+    }
+    for (var inbox : inboxes) {
+      try (Broadcast.Received received = inbox.receiveMessage()) {
+        assertThat(received.message().metadata()).isEqualTo(Map.of("say", "hello"));
+      }
+    }
+  }
+
+  @Test
+  void theChainGoesRoundAMemberWithNoSubscriber() throws Exception {
+    var inboxes = List.of(subscribe(a, "gap"), subscribe(c, "gap"));
+    Broadcast.Report report = await(broadcast(c, "gap", 1, of(a, b, c), PATIENCE));
+    assertThat(report.failed()).containsOnlyKeys(b.address);
+    assertThat(report.failed().get(b.address)).contains("call TensorCluster.subscribe(\"gap\"");
+    inboxes.forEach(inbox -> take(inbox, 1).close());
+  }
+
+  @Test
+  void broadcastsFromAllMembersAtOnceDoNotBlockEachOther() throws Exception {
+    all.forEach(member -> member.cluster().subscribe("all", ignoring(member)));
+    var reports =
+        Stream.of(a, b, c, c, b, a)
+            .map(source -> broadcast(source, "all", 1, of(c, a, b), PATIENCE))
+            .toList();
+    for (var report : reports) {
+      assertThat(await(report).failed()).isEmpty();
+    }
+  }
+
+  @Test
+  void aSubscriberThatHoldsItsBudgetHoldsUpTheNextUntilItKeepsOrCloses() throws Exception {
+    var inbox = subscribe(b, "held");
+    await(broadcast(a, "held", 1, of(b), PATIENCE));
+    try (TensorMessage first = take(inbox, 1)) {
+      Broadcast.Report late = await(broadcast(a, "held", 2, of(b), Duration.ofMillis(300)));
+      assertThat(late.failed().get(b.address)).contains("allow longer");
+      assertThat(late.bytesSent()).isZero();
+      var waiting = broadcast(a, "held", 3, of(b), PATIENCE);
+      first.keep();
+      assertThat(await(waiting).succeeded()).isTrue();
+      take(inbox, 3).close();
+    }
+  }
+
+  @Test
+  void theChainGoesRoundAMemberWhoseBudgetStaysFull() throws Exception {
+    try (Guest guest =
+        guest(ONE_AT_A_TIME + ", tensorferry.cluster.broadcast.budget-timeout = 1ms")) {
+      var hoarder = subscribe(guest.member(), "full");
+      await(broadcast(a, "full", 1, of(guest.member()), PATIENCE));
+      var inbox = subscribe(c, "full");
+      Broadcast.Report report = await(broadcast(a, "full", 2, of(guest.member(), c), PATIENCE));
+      assertThat(report.failed().get(guest.member().address)).contains("close or keep() them");
+      take(inbox, 2).close();
+      take(hoarder, 1).close();
+    }
+  }
+
+  @Test
+  void membersLetGoOfABroadcastWhoseSourceIsDowned() throws Exception {
+    var tail = subscribe(c, "orphan");
+    var head = subscribe(b, "orphan");
+    await(broadcast(a, "orphan", 1, of(c), PATIENCE));
+    try (Guest source = guest("");
+        TensorMessage blocking = take(tail, 1)) {
+      broadcast(source.member(), "orphan", 2, of(b, c), Duration.ofHours(1));
+      take(head, 2).close();
+      assertThat(b.pool().bytesInUse()).as("what is held for the tail").isGreaterThanOrEqualTo(BYTES);
+      a.down(source.member());
+      b.awaitEmptyPool();
+      assertThat(blocking.isOpen()).isTrue();
+      tail.stop();
+    }
+  }
+
+  @Test
+  void aMemberThatStopsWithAllItHadToPassOnIsGoneRound() throws Exception {
+    // By name, so that it sorts after the others.
+    try (Guest last = guest("akka.remote.artery.canonical.hostname = localhost, " + ONE_AT_A_TIME);
+        Guest middle = guest("")) {
+      var tail = subscribe(last.member(), "repair");
+      var dying = subscribe(middle.member(), "repair");
+      await(broadcast(a, "repair", 1, of(last.member()), PATIENCE));
+      var report = broadcast(a, "repair", 2, of(middle.member(), last.member()), PATIENCE);
+      take(dying, 2).close();
+      middle.close();
+      take(tail, 1).close();
+      assertThat(await(report).delivered()).contains(last.member().address);
+      assertThat(await(report).bytesSent()).isEqualTo(2L * BYTES);
+      take(tail, 2).close();
+      last.member().awaitEmptyPool();
+      tail.expectNoMessage(Duration.ZERO);
+    }
+  }
+
+  private static ActorRef<Broadcast.Received> ignoring(Member member) {
+    // Unhandled, so that only the dead letters close them.
+    return member.system.systemActorOf(
+        Behaviors.receiveMessage(received -> Behaviors.unhandled()), "ignoring", Props.empty());
+  }
+
+  private static void assertSame(TensorMessage got, TensorMessage sent) {
+    assertThat(got.metadata()).isEqualTo(sent.metadata());
+    assertThat(List.copyOf(got.tensors().keySet())).isEqualTo(List.copyOf(sent.tensors().keySet()));
+    sent.tensors()
+        .forEach(
+            (name, tensor) -> {
+              assertThat(got.tensor(name).spec()).isEqualTo(tensor.spec());
+              // A view of a block list covers one block.
+              for (long from = 0; from < tensor.byteSize(); from += 100_000) {
+                int bytes = (int) Math.min(100_000, tensor.byteSize() - from);
+                assertThat(got.tensor(name).bytes(from, bytes)).isEqualTo(tensor.bytes(from, bytes));
+              }
+            });
+  }
+
+  private static CompletionStage<Broadcast.Report> broadcast(
+      Member source, String topic, long seed, List<Address> members, Duration timeout) {
+    try (TensorMessage message = source.message(seed, BYTES)) {
+      return source.cluster().broadcast(topic, message, members, timeout);
+    }
+  }
+
+  private static TensorMessage take(TestProbe<Broadcast.Received> inbox, long seed) {
+    TensorMessage message = inbox.receiveMessage().message();
+    assertThat(message.tensor("w").bytes()).isEqualTo(pattern(seed, BYTES));
+    return message;
+  }
+
+  private static TestProbe<Broadcast.Received> subscribe(Member member, String topic) {
+    TestProbe<Broadcast.Received> inbox = member.probe();
+    member.cluster().subscribe(topic, inbox.ref());
+    return inbox;
+  }
+
+  private static List<Address> of(Member... members) {
+    return Stream.of(members).map(member -> member.address).toList();
+  }
+}

@@ -1,0 +1,64 @@
+package io.tensorferry.cluster;
+
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.extension.ExtensionContext;
+import org.junit.jupiter.api.extension.BeforeAllCallback;
+
+/** Three members that all test classes share, in a chain's order. No test may leak on any. */
+@ExtendWith(OnCluster.Lifetime.class)
+abstract class OnCluster {
+  static List<Member> all;
+  static Member a;
+  static Member b;
+  static Member c;
+
+  static final class Lifetime implements BeforeAllCallback {
+    @Override
+    public void beforeAll(ExtensionContext context) {
+      context
+          .getRoot()
+          .getStore(ExtensionContext.Namespace.GLOBAL)
+          .getOrComputeIfAbsent(Lifetime.class, key -> start());
+    }
+  }
+
+  @AfterEach
+  void nothingLeaked() {
+    all.forEach(Member::awaitEmptyPool);
+  }
+
+  /** A further member, which is downed and stopped when it is closed. */
+  static Guest guest(String overrides) {
+    return new Guest(new Member(overrides).join(a));
+  }
+
+  record Guest(Member member) implements AutoCloseable {
+    Guest {
+      all.forEach(each -> each.awaitUp(member));
+    }
+
+    @Override
+    public void close() {
+      member.close();
+      a.down(member);
+    }
+  }
+
+  private static AutoCloseable start() {
+    all =
+        Stream.generate(() -> new Member("tensorferry.cluster.broadcast.budget = 8MiB"))
+            .limit(3)
+            .sorted(Comparator.comparing(member -> member.address.toString()))
+            .toList();
+    a = all.get(0);
+    b = all.get(1);
+    c = all.get(2);
+    all.forEach(member -> member.join(a));
+    all.forEach(member -> all.forEach(member::awaitUp));
+    return () -> all.forEach(Member::close);
+  }
+}
