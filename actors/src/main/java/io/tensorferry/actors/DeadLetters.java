@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import akka.actor.AllDeadLetters;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.internal.Perishable;
 import scala.Product;
 
 /** Answers commands to stopped channels, and frees what was on its way to a stopped handler. */
@@ -24,6 +25,8 @@ final class DeadLetters {
             received.message().close();
           } else if (message instanceof Channel.Returned returned) {
             returned.memory().close();
+          } else if (message instanceof Perishable event) {
+            event.close();
           } else if (message instanceof Channel.Offer offer) {
             offer.cancel();
           } else if (message instanceof ConnectionRequest request) {
