@@ -20,6 +20,10 @@
       <artifactId>tensorferry-actors</artifactId>
     </dependency>
     <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-cluster</artifactId>
+    </dependency>
+    <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
       <scope>runtime</scope>

@@ -16,6 +16,11 @@
       <scope>test</scope>
     </dependency>
     <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-cluster</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>io.micrometer</groupId>
       <artifactId>micrometer-core</artifactId>
       <scope>test</scope>

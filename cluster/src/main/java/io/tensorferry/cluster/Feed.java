@@ -16,7 +16,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The downstream half of one member's part in a broadcast: passes the bytes to the next member,
- * goes round one that fails, and collects the outcomes of all that follow. In the broadcasts' actor.
+ * goes round one that fails, and collects the outcomes of all that follow. In the broadcasts'
+ * actor.
  *
  * <p>It lasts until every later member has an outcome, even when the next one has all the bytes:
  * that one may die before it has passed them on.

@@ -75,7 +75,8 @@ final class Fetcher {
         result.completeExceptionally(failure);
       } else if (refusal.kind() == RequestFailedException.Kind.FAILED_BY_PEER) {
         onRefusal(refusal.reason());
-      } else if (reopenings > 0 && !refusal.closeReason().map(CloseReason::isFailure).orElse(false)) {
+      } else if (reopenings > 0
+          && !refusal.closeReason().map(CloseReason::isFailure).orElse(false)) {
         node.after(Node.REOPENING_DELAY, () -> attempt(reopenings - 1));
       } else {
         fail(Kind.UNREACHABLE, refusal.reason());

@@ -91,7 +91,9 @@ final class Link {
     traffic =
         info.messagesSent()
             + info.messagesReceived()
-            + info.pairs().stream().mapToLong(pair -> pair.bytesSent() + pair.bytesReceived()).sum();
+            + info.pairs().stream()
+                .mapToLong(pair -> pair.bytesSent() + pair.bytesReceived())
+                .sum();
     boolean heldUp = info.isWaitingForCredit() || info.isWaitingForMemory();
     if (channel != null && traffic == before && !heldUp) {
       switchboard.tell(new Idle(key, channel));

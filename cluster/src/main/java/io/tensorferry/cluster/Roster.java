@@ -20,7 +20,9 @@ final class Roster {
     members.add(self);
   }
 
-  /** Whether the member is on its way out: one that is only leaving may still hand its work over. */
+  /**
+   * Whether the member is on its way out: one that is only leaving may still hand its work over.
+   */
   static boolean isDeparture(ClusterEvent.MemberEvent event) {
     MemberStatus status = event.member().status();
     return status.equals(MemberStatus.exiting())

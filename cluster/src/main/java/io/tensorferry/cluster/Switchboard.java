@@ -127,7 +127,9 @@ final class Switchboard {
     }
   }
 
-  /** Signals the other member again, or gives up. Once one end dials, the handshake has deadlines. */
+  /**
+   * Signals the other member again, or gives up. Once one end dials, the handshake has deadlines.
+   */
   private void pursue(Line line) {
     if (line.channel != null || !line.equals(lines.get(line.key))) {
       return;

@@ -10,7 +10,6 @@ import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import java.nio.ByteBuffer;
 import java.time.Duration;
-
 import java.util.List;
 import java.util.Map;
 
@@ -59,10 +58,14 @@ record Waybill(
     String rest = route.stream().skip(place + 1L).map(Address::toString).collect(joining("\n"));
     Map<String, String> fields =
         Map.of(
-            "topic", topic,
-            "source", source.toString(),
-            "route", rest,
-            "timeoutMs", Fields.millis(remaining()));
+            "topic",
+            topic,
+            "source",
+            source.toString(),
+            "route",
+            rest,
+            "timeoutMs",
+            Fields.millis(remaining()));
     return Step.OPEN
         .message(id, rank(), fields)
         .add("layout", pool.copyOf(DescriptorCodec.encode(layout)))

@@ -123,7 +123,9 @@ class BroadcastTest extends OnCluster {
         TensorMessage blocking = take(tail, 1)) {
       broadcast(source.member(), "orphan", 2, of(b, c), Duration.ofHours(1));
       take(head, 2).close();
-      assertThat(b.pool().bytesInUse()).as("what is held for the tail").isGreaterThanOrEqualTo(BYTES);
+      assertThat(b.pool().bytesInUse())
+          .as("what is held for the tail")
+          .isGreaterThanOrEqualTo(BYTES);
       a.down(source.member());
       b.awaitEmptyPool();
       assertThat(blocking.isOpen()).isTrue();
@@ -167,7 +169,8 @@ class BroadcastTest extends OnCluster {
               // A view of a block list covers one block.
               for (long from = 0; from < tensor.byteSize(); from += 100_000) {
                 int bytes = (int) Math.min(100_000, tensor.byteSize() - from);
-                assertThat(got.tensor(name).bytes(from, bytes)).isEqualTo(tensor.bytes(from, bytes));
+                assertThat(got.tensor(name).bytes(from, bytes))
+                    .isEqualTo(tensor.bytes(from, bytes));
               }
             });
   }

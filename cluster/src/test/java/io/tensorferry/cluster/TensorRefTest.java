@@ -136,7 +136,8 @@ class TensorRefTest extends OnCluster {
   void manyFetchesInBothDirectionsEachGetTheirOwn() throws Exception {
     List<TensorLease> leases =
         IntStream.range(0, 100)
-            .mapToObj(i -> all.get(i % 2).cluster().lease(all.get(i % 2).message(i, i * 999), PATIENCE))
+            .mapToObj(
+                i -> all.get(i % 2).cluster().lease(all.get(i % 2).message(i, i * 999), PATIENCE))
             .toList();
     List<CompletableFuture<TensorMessage>> copies =
         IntStream.range(0, 100)
@@ -166,7 +167,8 @@ class TensorRefTest extends OnCluster {
   void aFetchThatCannotFitOrFinishSaysSo() throws Exception {
     try (Guest guest = guest("tensorferry.max-native-memory = 64MiB");
         TensorLease lease =
-            a.cluster().lease(TensorMessage.of("w", a.pool().allocate(DType.U8, 80 << 20)), PATIENCE)) {
+            a.cluster()
+                .lease(TensorMessage.of("w", a.pool().allocate(DType.U8, 80 << 20)), PATIENCE)) {
       TensorCluster small = guest.member().cluster();
       assertFails(small.fetch(lease.ref(), PATIENCE), Kind.NOT_DELIVERED, "out of memory");
       TensorRef nobodys = TensorRef.parse("tensorref:akka://test@127.0.0.1:1/" + lease.ref().id);

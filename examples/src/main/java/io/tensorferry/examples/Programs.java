@@ -6,6 +6,8 @@ import akka.actor.typed.ChildFailed;
 import akka.actor.typed.Props;
 import akka.actor.typed.Terminated;
 import akka.actor.typed.javadsl.Behaviors;
+import com.typesafe.config.Config;
+import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.Tensorferry;
@@ -25,6 +27,11 @@ public final class Programs {
 
   /** Like {@link #run(Behavior)}, on the dispatcher that {@code props} picks. */
   public static void run(Behavior<?> behavior, Function<Tensorferry, Props> props) {
+    run(behavior, props, ConfigFactory.load());
+  }
+
+  /** Like {@link #run(Behavior, Function)}, in an actor system with that configuration. */
+  public static void run(Behavior<?> behavior, Function<Tensorferry, Props> props, Config config) {
     CompletableFuture<TensorPool> finished = new CompletableFuture<>();
     Behavior<Void> guardian =
         Behaviors.setup(
@@ -42,7 +49,10 @@ public final class Programs {
                       })
                   .build();
             });
-    ActorSystem.create(guardian, "example").getWhenTerminated().toCompletableFuture().join();
+    ActorSystem.create(guardian, "example", config)
+        .getWhenTerminated()
+        .toCompletableFuture()
+        .join();
     check(finished.isDone(), "the main actor failed");
     checkNothingLeaked(finished.join());
   }

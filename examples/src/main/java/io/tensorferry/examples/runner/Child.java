@@ -12,6 +12,7 @@ final class Child {
   private static final String LISTENING = "listening on ";
 
   final CompletableFuture<String> address = new CompletableFuture<>();
+  final CompletableFuture<Void> result = new CompletableFuture<>();
   final CompletableFuture<Void> succeeded = new CompletableFuture<>();
 
   private final Example.Role role;
@@ -44,10 +45,11 @@ final class Child {
   private void follow() {
     String name = role.main().getSimpleName();
     try (BufferedReader output = process.inputReader()) {
-      boolean gaveResult = false;
       for (String line = output.readLine(); line != null; line = output.readLine()) {
         System.out.println("[" + name + "] " + line);
-        gaveResult |= line.matches(role.result());
+        if (line.matches(role.result())) {
+          result.complete(null);
+        }
         if (line.startsWith(LISTENING)) {
           address.complete(line.substring(LISTENING.length()));
         }
@@ -56,7 +58,7 @@ final class Child {
       if (status != 0) {
         throw new IOException(name + " exited with status " + status);
       }
-      if (!gaveResult) {
+      if (!result.isDone()) {
         throw new IOException(name + " printed no line like: " + role.result());
       }
       succeeded.complete(null);

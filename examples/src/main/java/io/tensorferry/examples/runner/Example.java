@@ -10,13 +10,18 @@ import io.tensorferry.examples.hello.Receiver;
 import io.tensorferry.examples.hello.Sender;
 import io.tensorferry.examples.kvcache.Decoder;
 import io.tensorferry.examples.kvcache.Prefill;
-import io.tensorferry.examples.weights.Publisher;
+import io.tensorferry.examples.lending.Follower;
+import io.tensorferry.examples.lending.Publisher;
 import io.tensorferry.examples.weights.Replica;
+import io.tensorferry.examples.weights.Trainer;
 import java.util.Collections;
 import java.util.List;
 
-/** An example's processes. The listeners start first, and the dialler gets their addresses. */
-record Example(String name, List<Role> listeners, Role dialler) {
+/**
+ * An example's processes. The listeners start first, and the others get their addresses. Latecomers
+ * start once the listeners have printed their results.
+ */
+record Example(String name, List<Role> listeners, List<Role> diallers, List<Role> latecomers) {
   /** A main class, and a pattern for the line that it prints when all has gone well. */
   record Role(Class<?> main, String result) {}
 
@@ -45,7 +50,17 @@ record Example(String name, List<Role> listeners, Role dialler) {
               List.of(new Role(PostingReceiver.class, "received 100 batches in order")),
               new Role(ResumingSender.class, "sent 100 batches and resumed [1-9]\\d* times")),
           new Example(
+              "lending",
+              Collections.nCopies(2, new Role(Follower.class, "serving version 3")),
+              new Role(Publisher.class, "version 3 is on 2 replicas")),
+          new Example(
               "weights",
-              Collections.nCopies(2, new Role(Replica.class, "serving version 3")),
-              new Role(Publisher.class, "version 3 is on 2 replicas")));
+              List.of(
+                  new Role(Trainer.class, "version 3 is on 3 replicas, for 4198400 bytes sent")),
+              Collections.nCopies(3, new Role(Replica.class, "received version 3")),
+              List.of(new Role(Replica.class, "fetched version 3"))));
+
+  Example(String name, List<Role> listeners, Role dialler) {
+    this(name, listeners, List.of(dialler), List.of());
+  }
 }

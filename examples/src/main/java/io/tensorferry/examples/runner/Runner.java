@@ -46,13 +46,24 @@ public final class Runner {
       for (Child listener : children) {
         addresses.add(await(listener.address));
       }
-      children.add(new Child(example.dialler(), addresses));
-      await(allOrFirstFailure(children.stream().map(child -> child.succeeded).toList()));
+      List<CompletableFuture<Void>> results = children.stream().map(child -> child.result).toList();
+      for (Example.Role dialler : example.diallers()) {
+        children.add(new Child(dialler, addresses));
+      }
+      await(CompletableFuture.anyOf(allOrFirstFailure(results), allSucceed(children)));
+      for (Example.Role latecomer : example.latecomers()) {
+        children.add(new Child(latecomer, addresses));
+      }
+      await(allSucceed(children));
     } finally {
       for (Child child : children) {
         child.kill();
       }
     }
+  }
+
+  private static CompletableFuture<?> allSucceed(List<Child> children) {
+    return allOrFirstFailure(children.stream().map(child -> child.succeeded).toList());
   }
 
   private static CompletableFuture<?> allOrFirstFailure(List<CompletableFuture<Void>> results) {

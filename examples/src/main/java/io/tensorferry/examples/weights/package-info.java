@@ -1,6 +1,6 @@
 /**
- * Lends each version of a model to two replicas at once, through stages. A replica serves one
- * version, which is larger than its budget, until the next has arrived.
+ * On Akka Cluster, a trainer broadcasts versions of a safetensors model to three replicas, which
+ * swap them in while they serve. A replica that joins late fetches the current version.
  */
 @NullMarked
 package io.tensorferry.examples.weights;

@@ -42,7 +42,7 @@ class DocsTest {
   private static List<List<String>> sourcesOfExamplesThatRun() throws IOException {
     List<List<String>> sources = new ArrayList<>();
     for (Example example : Example.ALL) {
-      String folder = example.dialler().main().getPackageName().replace('.', '/');
+      String folder = example.diallers().get(0).main().getPackageName().replace('.', '/');
       try (Stream<Path> files = Files.list(Path.of("src/main/java", folder))) {
         for (Path file : files.toList()) {
           sources.add(lines(Files.readString(file)));

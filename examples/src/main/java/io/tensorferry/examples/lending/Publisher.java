@@ -1,4 +1,4 @@
-package io.tensorferry.examples.weights;
+package io.tensorferry.examples.lending;
 
 import akka.actor.typed.ActorSystem;
 import akka.actor.typed.javadsl.Behaviors;

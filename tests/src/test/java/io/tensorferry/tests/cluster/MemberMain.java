@@ -1,0 +1,217 @@
+package io.tensorferry.tests.cluster;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.joining;
+
+import akka.actor.Address;
+import akka.actor.AddressFromURIString;
+import akka.actor.typed.ActorSystem;
+import akka.actor.typed.Behavior;
+import akka.actor.typed.Props;
+import akka.actor.typed.javadsl.Behaviors;
+import akka.cluster.typed.Cluster;
+import akka.cluster.typed.Down;
+import akka.cluster.typed.Join;
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.cluster.Broadcast;
+import io.tensorferry.cluster.TensorCluster;
+import io.tensorferry.cluster.TensorClusterException;
+import io.tensorferry.cluster.TensorLease;
+import io.tensorferry.cluster.TensorRef;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.LongBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+
+/** A cluster member that obeys the lines on its input, and ends with them. */
+final class MemberMain {
+  private static final Duration PATIENCE = Duration.ofMinutes(3);
+  private static final int MIB = 1 << 20;
+
+  // No timeout can pass, so that only a kill makes a failure.
+  private static final String SETTINGS =
+      """
+      akka {
+        loglevel = off
+        stdout-loglevel = off
+        logger-startup-timeout = 3m
+        actor.provider = cluster
+        remote.artery.canonical { hostname = "%s", port = 0 }
+        cluster {
+          roles = [test]
+          jmx.enabled = off
+          gossip-interval = 200ms
+          leader-actions-interval = 200ms
+          failure-detector.acceptable-heartbeat-pause = 3m
+        }
+      }
+      tensorferry {
+        pool-idle-time = 1h
+        channel { handshake-timeout = 3m, probe-timeout = 2m, peer-timeout = 3m }
+        cluster.connect-timeout = 3m
+      }
+      """;
+
+  private final ActorSystem<Void> system;
+  private final Tensorferry ferry;
+  private final TensorCluster cluster;
+  private final Semaphore resumed = new Semaphore(0);
+  private TensorLease lease;
+
+  private MemberMain(String host) {
+    system =
+        ActorSystem.create(
+            Behaviors.empty(),
+            "test",
+            ConfigFactory.load(ConfigFactory.parseString(SETTINGS.formatted(host))));
+    ferry = Tensorferry.get(system);
+    cluster = TensorCluster.get(system);
+    Behavior<Broadcast.Received> subscriber =
+        Behaviors.receiveMessage(
+            received -> {
+              say("received " + describe(received.message()));
+              return Behaviors.same();
+            });
+    cluster.subscribe("test", system.systemActorOf(subscriber, "subscriber", Props.empty()));
+  }
+
+  public static void main(String[] arguments) {
+    try {
+      MemberMain member = new MemberMain(arguments[0]);
+      say(member.system.address());
+      new BufferedReader(new InputStreamReader(System.in, UTF_8))
+          .lines()
+          .forEach(line -> member.obey(line.split(" ")));
+    } catch (RuntimeException e) {
+      e.printStackTrace();
+    }
+    Runtime.getRuntime().halt(0);
+  }
+
+  private void obey(String[] words) {
+    switch (words[0]) {
+      case "join" -> Cluster.get(system).manager().tell(Join.create(address(words[1])));
+      case "down" -> Cluster.get(system).manager().tell(new Down(address(words[1])));
+      case "await-members" -> {
+        await(() -> cluster.members("test").size() == Integer.parseInt(words[1]));
+        say("ok");
+      }
+      case "lease" -> {
+        lease = cluster.lease(message(Integer.parseInt(words[1])), PATIENCE);
+        say(lease.ref());
+      }
+      case "release" -> lease.close();
+      case "fetch" ->
+          cluster
+              .fetch(TensorRef.parse(words[1]), PATIENCE)
+              .handle(
+                  (copy, failure) ->
+                      failure == null ? describe(copy) : ((TensorClusterException) failure).kind())
+              .thenAccept(MemberMain::say);
+      case "broadcast" ->
+          broadcast(
+              Integer.parseInt(words[1]),
+              Arrays.stream(words).skip(2).map(MemberMain::address).toList());
+      case "halt-midway" -> haltMidway((long) Integer.parseInt(words[1]) * MIB);
+      case "resume" -> resumed.release();
+      case "bytes-in-use" -> {
+        await(() -> ferry.pool().bytesInUse() == 0);
+        say(ferry.pool().bytesInUse());
+      }
+      default -> throw new IllegalArgumentException(words[0]);
+    }
+  }
+
+  private void broadcast(int mebibytes, List<Address> members) {
+    try (TensorMessage message = message(mebibytes)) {
+      Broadcast.Report report =
+          cluster.broadcast("test", message, members, PATIENCE).toCompletableFuture().join();
+      say(report.failed().keySet().stream().map(Address::toString).collect(joining(" ")));
+      say(report.bytesSent());
+    }
+  }
+
+  /**
+   * Blocks the event loop once a third of an arriving message is resident. It looks on the loop, so
+   * the transfer cannot finish unseen.
+   */
+  private void haltMidway(long bytes) {
+    long pooled = ferry.pool().bytesInUse();
+    long resident = residentBytes();
+    Behavior<String> watching =
+        Behaviors.receive(
+            (context, look) -> {
+              if (ferry.pool().bytesInUse() - pooled < bytes
+                  || residentBytes() - resident < bytes / 3) {
+                context.getSelf().tell(look);
+                return Behaviors.same();
+              }
+              say("midway");
+              resumed.acquire();
+              return Behaviors.stopped();
+            });
+    system.systemActorOf(watching, "watch-" + bytes, ferry.loopProps()).tell("look");
+    say("ok");
+  }
+
+  private TensorMessage message(int mebibytes) {
+    Tensor tensor = ferry.allocate(DType.I64, (long) mebibytes * MIB / Long.BYTES);
+    for (LongBuffer values = tensor.longs(); values.hasRemaining(); ) {
+      values.put(valueAt(values.position(), mebibytes));
+    }
+    return TensorMessage.of("w", tensor);
+  }
+
+  /** Closes the message. */
+  private static String describe(TensorMessage message) {
+    try (message) {
+      int mebibytes = (int) (message.byteSize() / MIB);
+      for (LongBuffer values = message.tensor("w").longs(); values.hasRemaining(); ) {
+        if (valueAt(values.position(), mebibytes) != values.get()) {
+          return "a wrong value before " + values.position();
+        }
+      }
+      return mebibytes + " MiB intact";
+    }
+  }
+
+  private static long valueAt(int index, int seed) {
+    return 0x9e3779b97f4a7c15L * index + seed;
+  }
+
+  private static long residentBytes() {
+    try {
+      String status = Files.readString(Path.of("/proc/self/status"));
+      return 1024 * Long.parseLong(status.split("VmRSS:")[1].strip().split(" ")[0]);
+    } catch (IOException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+
+  private static void await(BooleanSupplier condition) {
+    long startNs = System.nanoTime();
+    while (!condition.getAsBoolean() && System.nanoTime() - startNs < PATIENCE.toNanos()) {
+      LockSupport.parkNanos(10_000_000);
+    }
+  }
+
+  private static Address address(String text) {
+    return AddressFromURIString.parse(text);
+  }
+
+  private static void say(Object line) {
+    System.out.println(line);
+  }
+}
