@@ -180,7 +180,10 @@ class ObservabilityTest {
                 .results()
                 .map(match -> match.group(1)))
         .containsExactlyInAnyOrderElementsOf(
-            registry.getMeters().stream().map(meter -> meter.getId().getName()).distinct().toList());
+            registry.getMeters().stream()
+                .map(meter -> meter.getId().getName())
+                .distinct()
+                .toList());
   }
 
   @Test

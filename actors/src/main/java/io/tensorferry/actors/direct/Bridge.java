@@ -49,7 +49,8 @@ final class Bridge {
   static <T> CompletableFuture<T> ask(
       ActorSystem<?> system, Class<T> type, Consumer<ActorRef<T>> question) {
     CompletableFuture<T> reply = new CompletableFuture<>();
-    Runnable onTerminated = () -> reply.completeExceptionally(new IllegalStateException(TERMINATED));
+    Runnable onTerminated =
+        () -> reply.completeExceptionally(new IllegalStateException(TERMINATED));
     try {
       ActorRef<Object> asker =
           spawn(system, message -> reply.complete(type.cast(message)), onTerminated);
