@@ -23,8 +23,14 @@ final class ChannelStatistics {
   private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
 
   enum Direction {
-    SEND,
-    RECEIVE
+    SEND(0),
+    RECEIVE(1);
+
+    final int index;
+
+    Direction(int index) {
+      this.index = index;
+    }
   }
 
   /** The measurement of one send. */
@@ -68,11 +74,11 @@ final class ChannelStatistics {
   }
 
   long messages(Direction direction) {
-    return messages.getOpaque(direction.ordinal());
+    return messages.getOpaque(direction.index);
   }
 
   long bytes(Direction direction) {
-    return bytes.getOpaque(direction.ordinal());
+    return bytes.getOpaque(direction.index);
   }
 
   boolean isWaiting(Direction direction) {
@@ -163,7 +169,7 @@ final class ChannelStatistics {
   }
 
   private void count(Direction direction, long size) {
-    int index = direction.ordinal();
+    int index = direction.index;
     messages.setOpaque(index, messages.getPlain(index) + 1);
     bytes.setOpaque(index, bytes.getPlain(index) + size);
   }

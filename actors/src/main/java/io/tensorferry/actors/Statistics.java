@@ -6,8 +6,8 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Predicate;
 
 /** The figures of all an actor system's channels, gathered when a meter asks. Thread-safe. */
@@ -24,8 +24,8 @@ final class Statistics {
   private record Flow(String provider, Direction direction) {}
 
   private final AtomicLong ordinals = new AtomicLong();
-  private final AtomicLongArray failedSends = new AtomicLongArray(Outcome.values().length);
-  private final AtomicLongArray endings = new AtomicLongArray(CloseReason.Kind.values().length);
+  private final Map<Outcome, Long> failedSends = new ConcurrentHashMap<>();
+  private final Map<CloseReason.Kind, Long> endings = new ConcurrentHashMap<>();
 
   // Invariant: a channel's counts are in `live` or in the retired totals, so no sum ever falls.
   private final Set<ChannelStatistics> live = new HashSet<>();
@@ -60,19 +60,19 @@ final class Statistics {
       retiredMessages.merge(flow, channel.messages(direction), Long::sum);
       retiredBytes.merge(flow, channel.bytes(direction), Long::sum);
     }
-    endings.incrementAndGet(reason.ordinal());
+    endings.merge(reason, 1L, Long::sum);
   }
 
   void onFailedSend(Outcome outcome) {
-    failedSends.incrementAndGet(outcome.ordinal());
+    failedSends.merge(outcome, 1L, Long::sum);
   }
 
   long failedSends(Outcome outcome) {
-    return failedSends.get(outcome.ordinal());
+    return failedSends.getOrDefault(outcome, 0L);
   }
 
   long endings(CloseReason.Kind reason) {
-    return endings.get(reason.ordinal());
+    return endings.getOrDefault(reason, 0L);
   }
 
   synchronized long channels(String provider, Predicate<ChannelStatistics> condition) {

@@ -160,7 +160,7 @@ public final class TensorferryMetrics implements MeterBinder {
     public void onWait(String provider, Direction direction, long ns) {
       ProviderTimers timers = byProvider.get(provider);
       if (timers != null) {
-        timers.waits[direction.ordinal()].record(ns, TimeUnit.NANOSECONDS);
+        timers.waits[direction.index].record(ns, TimeUnit.NANOSECONDS);
       }
     }
   }
@@ -179,7 +179,7 @@ public final class TensorferryMetrics implements MeterBinder {
               .tags(tags)
               .register(registry);
       for (Direction direction : Direction.values()) {
-        waits[direction.ordinal()] =
+        waits[direction.index] =
             Timer.builder(PREFIX + "waits")
                 .description("Finished waits for credit to send, or for memory to receive")
                 .tags(tags.and("direction", label(direction)))
