@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.Incoming.Stage;
+import io.tensorferry.actors.internal.Withdrawals;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.ProtocolException;
@@ -23,9 +24,9 @@ import org.jspecify.annotations.Nullable;
  * an earlier one needs, so waiting for memory cannot deadlock.
  */
 final class Inbound {
-  static final String CANCELLED_BY_RECEIVER = "the receiver cancelled it";
+  static final String CANCELLED_BY_RECEIVER = Withdrawals.BY_RECEIVER;
   static final String HANDLER_STOPPED = "the receiver's handler has stopped";
-  private static final String CANCELLED_BY_SENDER = "the sender cancelled it";
+  private static final String CANCELLED_BY_SENDER = Withdrawals.BY_SENDER;
 
   final Settlement settlement;
 

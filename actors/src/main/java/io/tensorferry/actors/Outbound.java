@@ -2,6 +2,7 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
+import io.tensorferry.actors.internal.Withdrawals;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
@@ -20,8 +21,8 @@ import org.jspecify.annotations.Nullable;
  * in time, so an announced send always waits for that verdict.
  */
 final class Outbound {
-  static final String CANCELLED = "the sender cancelled it";
-  static final String PAST_DEADLINE = "it passed its deadline";
+  static final String CANCELLED = Withdrawals.BY_SENDER;
+  static final String PAST_DEADLINE = Withdrawals.BY_DEADLINE;
 
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;

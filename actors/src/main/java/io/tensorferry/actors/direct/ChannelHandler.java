@@ -9,6 +9,7 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.OpenRequests;
+import io.tensorferry.actors.internal.Withdrawals;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -134,7 +135,9 @@ final class ChannelHandler {
   }
 
   private void onFailure(Failure failure) {
-    if (closing && end == null && failure.outcome != Outcome.DECLINED) {
+    // A close may wait for long, and does not explain what was declined or taken back meanwhile.
+    boolean explained = failure.outcome == Outcome.DECLINED || Withdrawals.includes(failure.reason);
+    if (closing && end == null && !explained) {
       unexplained.add(failure);
     } else {
       forget(failure.transfer);

@@ -313,6 +313,25 @@ class AsyncChannelTest {
     failure(client.inspect(), IllegalStateException.class);
   }
 
+  @Test
+  void aCancelOrDeadlineIsAnsweredWhileACloseStillWaits() throws Exception {
+    ChannelSettings posted = settings.withReceiveMode(ReceiveMode.POSTED);
+    open(posted, posted);
+    Transfer<Outcome> stuck = client.send(filled(pool, LARGE, 1));
+    Transfer<Outcome> cancelled = client.send(filled(pool, LARGE, 2));
+    Transfer<Outcome> late =
+        client.send(filled(pool, LARGE, 3), send -> send.within(Duration.ofMillis(200)));
+    Transfer<TensorMessage> post = client.post(filled(pool, 4, 0));
+    CompletionStage<Void> closed = client.close(Duration.ofMinutes(10));
+    cancelled.cancel();
+    post.cancel();
+    for (Transfer<?> transfer : List.of(cancelled, late, post)) {
+      assertThat(failed(transfer).closeReason()).isEmpty();
+    }
+    stuck.cancel();
+    get(closed);
+  }
+
   private void open(ChannelSettings ofClient, ChannelSettings ofServer) throws Exception {
     var pair = ChannelPair.openAsync(system, ofClient, ofServer);
     client = pair.client();
