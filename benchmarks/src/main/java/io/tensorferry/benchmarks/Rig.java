@@ -15,6 +15,21 @@ import java.util.stream.Stream;
 record Rig(Node node, Server server, Table table, double seconds) {
   private static final int ROUNDS = 3;
   private static final int WARM_UP_SAMPLES = 2;
+ private static final int MAX_WARM_UP_PASSES = 30;
+  private static final double SETTLED_JIT_SHARE = 0.05;
+
+  /** Repeats the work until the JIT compilers of both processes have all but finished with it. */
+  void warmUp(Runnable work) {
+    for (int pass = 0; pass < MAX_WARM_UP_PASSES; pass++) {
+      long jitMs = usedByBoth(Usage.JIT_MS);
+      long startNs = System.nanoTime();
+      work.run();
+      double elapsedMs = (System.nanoTime() - startNs) / 1e6;
+      if (usedByBoth(Usage.JIT_MS) - jitMs < SETTLED_JIT_SHARE * elapsedMs) {
+        return;
+      }
+    }
+  }
 
   Flow open(Load load) {
     return new Flow(node, server.endpoint, load);

@@ -1,5 +1,6 @@
 package io.tensorferry.benchmarks;
 
+import java.util.Arrays;
 import static io.tensorferry.benchmarks.Load.GIB;
 import static io.tensorferry.benchmarks.Load.KIB;
 import static io.tensorferry.benchmarks.Load.MIB;
@@ -61,7 +62,7 @@ final class SpeedScenarios {
     Flow small = rig.open(Load.SMALL);
     Flow large = rig.open(Load.of(GIB, 1, REUSED));
     small.runFor(2 * rig.seconds());
-    besideLarge(small, large, 2 * rig.seconds());
+    rig.warmUp(() -> besideLarge(small, large, 2 * rig.seconds()));
     Flow.Run run = besideLarge(small, large, 4 * rig.seconds());
     rig.table()
         .check("p99 round trip beside 1 GiB transfers", run.percentileUs(99), "us", atMost(1000));
@@ -79,12 +80,16 @@ final class SpeedScenarios {
 
   static void setUp(Rig rig) {
     double[] timesMs = new double[(int) Math.ceil(200 * rig.seconds())];
-    // Each pass overwrites the last, so all but one are the warm-up.
-    for (int i = 0; i < 5 * timesMs.length; i++) {
-      try (Flow flow = rig.open(Load.SMALL)) {
-        timesMs[i % timesMs.length] = flow.setUpNs() / 1e6;
-      }
-    }
+    // Each pass overwrites the one before.
+    rig.warmUp(
+        () ->
+            Arrays.setAll(
+                timesMs,
+                i -> {
+                  try (Flow flow = rig.open(Load.SMALL)) {
+                    return flow.setUpNs() / 1e6;
+                  }
+                }));
     rig.table().check("Warm channel set-up", Rig.median(timesMs), "ms", atMost(5));
   }
 

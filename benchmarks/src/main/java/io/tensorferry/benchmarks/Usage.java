@@ -14,6 +14,8 @@ import java.util.stream.Stream;
 /** What a process has used so far. */
 enum Usage {
   CPU_NS,
+  /** Time spent in the JIT compilers. */
+  JIT_MS,
   /** Heap bytes that the live threads have allocated. */
   ALLOCATED,
   /** Resident memory, shared pages included, with only the live part of the heap. */
@@ -25,7 +27,8 @@ enum Usage {
     return switch (this) {
       case CPU_NS ->
           ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
-      case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
+      case JIT_MS -> ManagementFactory.getCompilationMXBean().getTotalCompilationTime();
+ case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
       case MEMORY -> resident("VmRSS:");
       case PEAK_MEMORY -> resident("VmHWM:");
     };
