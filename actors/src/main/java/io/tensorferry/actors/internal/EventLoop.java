@@ -28,17 +28,8 @@ import org.slf4j.LoggerFactory;
 public final class EventLoop implements Loop {
   private static final Logger LOG = LoggerFactory.getLogger(EventLoop.class);
 
-  /** A lone message is polled after for this fraction of the longest spin. */
-  private static final int LONE_SPIN_DIVISOR = 10;
-
-  /** The gaps within a transfer last as long as the peer's copy of a chunk. */
-  private static final int TRANSFER_SPINS = 7;
-
-  /** After this long without work, a spin lets other threads have the processor. */
-  private static final long YIELD_AFTER_NS = 10_000;
-
   private static final int TASKS_PER_TURN = 64;
-  private static final int IDLE_TURNS_PER_CLOCK_READ = 16;
+  
   private static final long SELECT_INTERVAL_NS = 50_000;
   private static final long NS_PER_MS = 1_000_000;
 
@@ -48,7 +39,7 @@ public final class EventLoop implements Loop {
   private final Timers timers = new Timers();
   private final String name;
   private final String dispatcherId;
-  private final long spinNs;
+  private final SpinPolicy spin;
   private final Executor background;
   private final IoSelector selector;
   private final Thread thread;
@@ -60,12 +51,6 @@ public final class EventLoop implements Loop {
   /** Whether the turn under way has told a handler of a message. */
   private boolean delivered;
 
-  /** The last delivery started no task here, so its actor needs a processor: perhaps this one. */
-  private boolean handlerIsElsewhere;
-
-  private long lastWorkNs;
-  private long quietNs;
-
   /** Written by the loop alone, and only a hint to the watchdog, so a stale value is harmless. */
   private long clockReads;
 
@@ -76,7 +61,7 @@ public final class EventLoop implements Loop {
       throws IOException {
     this.name = name;
     this.dispatcherId = dispatcherId;
-    this.spinNs = Runtime.getRuntime().availableProcessors() > 1 ? spinNs : 0;
+    spin = new SpinPolicy(Runtime.getRuntime().availableProcessors() > 1 ? spinNs : 0);
     this.background = background;
     selector = new IoSelector(name, this);
     thread = new Thread(this::run, name);
@@ -196,21 +181,13 @@ public final class EventLoop implements Loop {
     }
   }
 
-  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
   private void work() throws IOException {
-    int idleTurns = sources.isEmpty() ? 1 : spinNs == 0 ? 2 : IDLE_TURNS_PER_CLOCK_READ;
-    // With one processor, the peer can answer during one yield, and that spares both a wake-up.
-    boolean yields = spinNs == 0 || handlerIsElsewhere || quietNs >= YIELD_AFTER_NS;
+    int idleTurns = sources.isEmpty() ? 1 : spin.idleTurns();
     while (turn() == 0 && --idleTurns > 0) {
-      if (yields) {
-        Thread.yield();
-      } else {
-        Thread.onSpinWait();
-      }
+      spin.pause();
     }
     long nowNs = nowNs();
-    lastWorkNs = idleTurns > 0 ? nowNs : lastWorkNs;
-    quietNs = nowNs - lastWorkNs;
+    spin.onClock(nowNs, idleTurns > 0);
     clockReads++;
     retireIdleSources(nowNs);
     if (sources.isEmpty() && !hasTasks()) {
@@ -237,7 +214,7 @@ public final class EventLoop implements Loop {
     int tasks = runTasks();
     if (delivered) {
       delivered = false;
-      handlerIsElsewhere = tasks == 0;
+      spin.onDelivery(tasks > 0);
     }
     work += tasks;
     for (int i = 0; i < sources.size(); i++) {
@@ -276,11 +253,8 @@ public final class EventLoop implements Loop {
       Source source = sources.get(i);
       if (source.worked) {
         source.worked = false;
-        if (nowNs - source.lastWorkNs > spinNs) {
-          source.busySinceNs = nowNs;
-        }
-        source.lastWorkNs = nowNs;
-      } else if (hasSpunEnough(source, nowNs - source.lastWorkNs)) {
+        spin.onWork(source, nowNs);
+      } else if (spin.hasSpunEnough(source, nowNs)) {
         source.arm();
         // What came before the arming raises no wake-up.
         noteWork(source, source.poll());
@@ -291,14 +265,6 @@ public final class EventLoop implements Loop {
         }
       }
     }
-  }
-
-  // A source is polled for as long as it has been busy. So a quick exchange soon outlasts the time
-  // it takes to wake a peer, and sparse requests waste little.
-  private boolean hasSpunEnough(Source source, long idleNs) {
-    long busyNs = source.lastWorkNs - source.busySinceNs;
-    return idleNs >= Math.min(spinNs, Math.max(busyNs, spinNs / LONE_SPIN_DIVISOR))
-        && (idleNs >= TRANSFER_SPINS * spinNs || !source.expectsWork());
   }
 
   private void sleep(long delayNs) throws IOException {
