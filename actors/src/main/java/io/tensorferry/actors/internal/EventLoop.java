@@ -29,8 +29,9 @@ public final class EventLoop implements Loop {
   private static final Logger LOG = LoggerFactory.getLogger(EventLoop.class);
 
   private static final int TASKS_PER_TURN = 64;
-  
+
   private static final long SELECT_INTERVAL_NS = 50_000;
+  private static final long SHARED_FOR_NS = 1_000_000_000;
   private static final long NS_PER_MS = 1_000_000;
 
   private final ArrayDeque<Runnable> ownTasks = new ArrayDeque<>();
@@ -47,6 +48,8 @@ public final class EventLoop implements Loop {
   private volatile boolean sleeping;
   private volatile boolean stopped;
   private long lastSelectNs;
+  private long lastSharedNs;
+  private boolean shared;
 
   /** Whether the turn under way has told a handler of a message. */
   private boolean delivered;
@@ -135,6 +138,11 @@ public final class EventLoop implements Loop {
   }
 
   @Override
+  public boolean isShared() {
+    return shared;
+  }
+
+  @Override
   public void onDelivery() {
     delivered = true;
   }
@@ -166,6 +174,7 @@ public final class EventLoop implements Loop {
 
   private void run() {
     lastSelectNs = nowNs();
+    lastSharedNs = lastSelectNs - SHARED_FOR_NS;
     while (!stopped || hasTasks()) {
       try {
         work();
@@ -189,6 +198,8 @@ public final class EventLoop implements Loop {
     long nowNs = nowNs();
     spin.onClock(nowNs, idleTurns > 0);
     clockReads++;
+    lastSharedNs = sources.size() > 1 ? nowNs : lastSharedNs;
+    shared = nowNs - lastSharedNs < SHARED_FOR_NS;
     retireIdleSources(nowNs);
     if (sources.isEmpty() && !hasTasks()) {
       sleep(timers.delayNs(nowNs));

@@ -21,6 +21,14 @@ public interface Poller extends Executor {
   /** Starts an unarmed watch on a native descriptor, which a selector cannot hold. Any thread. */
   Watch watch(int fd, Runnable onReadable);
 
+  /**
+   * Whether several channels have lately been busy at once, so that each should be brief. On the
+   * loop.
+   */
+  default boolean isShared() {
+    return false;
+  }
+
   /** A one-shot wait for a descriptor to be readable or hung up. */
   interface Watch extends AutoCloseable {
     /** Asks for one callback, at once if the descriptor is readable already. On the loop. */

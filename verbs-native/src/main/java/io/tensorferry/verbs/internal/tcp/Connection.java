@@ -150,7 +150,7 @@ abstract class Connection {
     boolean moved = false;
     boolean waiting = false;
     if ((greeted || dialler) && !outputBroken && writer.hasOutput(senders)) {
-      moved = write(senders, Framing.SLICE_BYTES);
+      moved = write(senders, sliceBytes());
       writes += moved ? 1 : 0;
       waiting = !outputBroken && writer.hasOutput(senders);
     }
@@ -212,6 +212,10 @@ abstract class Connection {
         pair.completions().scheduleWakeIfDue();
       }
     }
+  }
+
+  final int sliceBytes() {
+    return poller.isShared() ? Framing.SHARED_SLICE_BYTES : Framing.SLICE_BYTES;
   }
 
   final boolean hasEnded() {

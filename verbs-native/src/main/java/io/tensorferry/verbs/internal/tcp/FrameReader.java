@@ -97,7 +97,7 @@ final class FrameReader {
     }
     drained = false;
     long total = 0;
-    while (!held && !drained && total < Framing.SLICE_BYTES) {
+    while (!held && !drained && total < connection.sliceBytes()) {
       TcpQueuePair pair = target;
       long bytes =
           pair != null && remaining >= MIN_DIRECT_BYTES
@@ -122,7 +122,7 @@ final class FrameReader {
   }
 
   private long readDirect(ScatteringByteChannel socket, WorkQueue receives) throws IOException {
-    int wanted = Math.min(remaining, Framing.SLICE_BYTES);
+    int wanted = Math.min(remaining, connection.sliceBytes());
     int count = aimViews(receives, wanted);
     if (wanted == remaining) {
       RawMemory.aim(view(count++), bufferAddress, LOOK_AHEAD_BYTES);

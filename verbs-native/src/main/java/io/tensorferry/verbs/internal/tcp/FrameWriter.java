@@ -66,7 +66,8 @@ final class FrameWriter {
    * Writes until the socket is full, or about {@code maxBytes} have gone. New batches come from
    * {@code pairs}. Returns whether anything went.
    */
-  boolean write(GatheringByteChannel socket, TcpQueuePair[] pairs, long maxBytes) throws IOException {
+  boolean write(GatheringByteChannel socket, TcpQueuePair[] pairs, long maxBytes)
+      throws IOException {
     SendBatch sends = batch;
     if (sends != null) {
       sends.completeWritten();
@@ -75,7 +76,7 @@ final class FrameWriter {
     for (boolean room = true; room && total < maxBytes; ) {
       if (sends != null && (!sends.isEmpty() || (queued.isEmpty() && sends.fill(pairs)))) {
         int before = sends.writtenBytes();
-        room = sends.write(socket);
+        room = sends.write(socket, Math.min(maxBytes, Framing.SLICE_BYTES));
         total += sends.writtenBytes() - before;
       } else if (!queued.isEmpty()) {
         ByteBuffer next = queued.getFirst();

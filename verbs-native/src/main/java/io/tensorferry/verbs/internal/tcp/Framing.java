@@ -33,6 +33,9 @@ final class Framing {
   /** About how much one poll moves in each direction of one connection. */
   static final int SLICE_BYTES = 1 << 20;
 
+  /** The same while other channels wait their turn. More calls cost some throughput. */
+  static final int SHARED_SLICE_BYTES = 128 << 10;
+
   private Framing() {}
 
   static byte[] preamble(byte role) {

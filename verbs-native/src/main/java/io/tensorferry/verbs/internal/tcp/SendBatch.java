@@ -24,7 +24,7 @@ final class SendBatch {
   private static final int FULL_BYTES = 512 << 10;
 
   /** Ranges are cut to this size so that one write can stop near a slice. */
-  private static final int MAX_SEGMENT_BYTES = 256 << 10;
+  private static final int MAX_SEGMENT_BYTES = Framing.SHARED_SLICE_BYTES;
 
   private final ByteBuffer staging;
   private final long stagingAddress;
@@ -72,10 +72,10 @@ final class SendBatch {
   }
 
   /** Makes one write and completes the sends that it finishes. Returns false if it fell short. */
-  boolean write(GatheringByteChannel socket) throws IOException {
+  boolean write(GatheringByteChannel socket, long maxBytes) throws IOException {
     int end = nextSegment;
     int offered = 0;
-    while (end < segmentCount && offered < Framing.SLICE_BYTES) {
+    while (end < segmentCount && offered < maxBytes) {
       offered += segments[end++].remaining();
     }
     int count = end - nextSegment;
