@@ -35,14 +35,16 @@ final class CostScenarios {
   }
 
   static void idle(Rig rig) {
-    rig.table().report("Idle CPU with no channel", idlePercent(rig), "%"); rig.openMany(256, Load.SMALL);
+    rig.table().report("Idle CPU with no channel", idlePercent(rig), "%");
+    rig.openMany(256, Load.SMALL);
     rig.table().check("Idle CPU with 256 channels", idlePercent(rig), "%", atMost(1));
   }
 
   static void manyClients(Rig rig) {
     List<Flow> clients = rig.openMany(200, Load.of(64, 1, POOL));
     clients.get(0).runFor(3 * rig.seconds());
-    rig.warmUp(() -> request(clients, 2 * rig.seconds())); long cpuNs = rig.server().used(Usage.CPU_NS);
+    rig.warmUp(() -> request(clients, 2 * rig.seconds()));
+    long cpuNs = rig.server().used(Usage.CPU_NS);
     long startNs = System.nanoTime();
     long requests = request(clients, 4 * rig.seconds());
     double elapsedNs = (double) (System.nanoTime() - startNs);

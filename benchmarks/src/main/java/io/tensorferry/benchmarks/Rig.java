@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 record Rig(Node node, Server server, Table table, double seconds) {
   private static final int ROUNDS = 3;
   private static final int WARM_UP_SAMPLES = 2;
- private static final int MAX_WARM_UP_PASSES = 30;
+  private static final int MAX_WARM_UP_PASSES = 30;
   private static final double SETTLED_JIT_SHARE = 0.05;
 
   /** Repeats the work until the JIT compilers of both processes have all but finished with it. */

@@ -1,6 +1,5 @@
 package io.tensorferry.benchmarks;
 
-import java.util.Arrays;
 import static io.tensorferry.benchmarks.Load.GIB;
 import static io.tensorferry.benchmarks.Load.KIB;
 import static io.tensorferry.benchmarks.Load.MIB;
@@ -9,6 +8,7 @@ import static io.tensorferry.benchmarks.Load.Storage.RECEIVED_INTO_POOL;
 import static io.tensorferry.benchmarks.Load.Storage.REUSED;
 import static io.tensorferry.benchmarks.Table.Target.atMost;
 
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 

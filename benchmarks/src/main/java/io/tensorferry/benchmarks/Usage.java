@@ -28,7 +28,7 @@ enum Usage {
       case CPU_NS ->
           ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
       case JIT_MS -> ManagementFactory.getCompilationMXBean().getTotalCompilationTime();
- case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
+      case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
       case MEMORY -> resident("VmRSS:");
       case PEAK_MEMORY -> resident("VmHWM:");
     };
