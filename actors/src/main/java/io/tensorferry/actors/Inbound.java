@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.actors.Incoming.Stage;
 import io.tensorferry.actors.internal.Withdrawals;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
@@ -45,6 +46,9 @@ final class Inbound {
 
   /** What the newest descriptor takes of the heap, until a message takes that over. */
   private long nextHeapBytes;
+
+  /** The last small message, if it was delivered at once, so that nothing else refers to it. */
+  private @Nullable Incoming spare;
 
   private long progress;
   private @Nullable String refusal;
@@ -100,10 +104,17 @@ final class Inbound {
 
   /** The bytes at {@code address} are valid only during this call. */
   void onInline(Descriptor descriptor, long windowCost, long address, boolean confirm) {
-    Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, confirm);
+    Incoming message =
+        spare == null
+            ? new Incoming(unsettled.end(), descriptor, windowCost, confirm)
+            : spare.reuse(unsettled.end(), descriptor, windowCost, confirm);
+    spare = null;
     message.inlineAddress = address;
     arrive(message);
-    if (message.inlineAddress != 0 && !message.isOver()) {
+    if (message.stage == Stage.DELIVERED
+        && descriptor.encodedBytes() <= Frames.MAX_REUSED_DESCRIPTOR_BYTES) {
+      spare = message;
+    } else if (message.inlineAddress != 0 && !message.isOver()) {
       message.parked = allocator.allocate(descriptor.payloadBytes());
       message.inlineAddress = message.parked.address();
       RawMemory.copy(address, message.inlineAddress, descriptor.payloadBytes());
@@ -403,6 +414,10 @@ final class Inbound {
     message.stage = Stage.DELIVERED;
     context.statistics.onOver(message);
     message.target = null;
+    message.supply = null;
+    if (supply != null) {
+      supply.postedTo = null;
+    }
     context.audience.received(payload, supply == null ? null : supply.token);
   }
 

@@ -21,10 +21,10 @@ final class Incoming {
     DROPPED
   }
 
-  final long number;
-  final Descriptor descriptor;
-  final long windowCost;
-  final boolean confirm;
+  long number;
+  Descriptor descriptor;
+  long windowCost;
+  boolean confirm;
 
   Stage stage = Stage.UNDECIDED;
   Loop.Timer timer = Loop.Timer.NONE;
@@ -61,6 +61,17 @@ final class Incoming {
     this.descriptor = descriptor;
     this.windowCost = windowCost;
     this.confirm = confirm;
+  }
+
+  /** Makes a small message that was delivered as it arrived stand for the next small one. */
+  Incoming reuse(long number, Descriptor descriptor, long windowCost, boolean confirm) {
+    this.number = number;
+    this.descriptor = descriptor;
+    this.windowCost = windowCost;
+    this.confirm = confirm;
+    stage = Stage.UNDECIDED;
+    span = null;
+    return this;
   }
 
   boolean isOver() {
