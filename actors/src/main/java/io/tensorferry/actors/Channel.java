@@ -145,8 +145,10 @@ public final class Channel {
       return new Stalled(as, e.sending, e.heldBytes);
     } else if (event instanceof Established e) {
       return new Established(as, e.info(), e.loopProps);
+    } else if (event instanceof StateChanged e) {
+      return new StateChanged(as, e.info);
     }
-    return new StateChanged(as, ((StateChanged) event).info);
+    return event;
   }
 
   private abstract static class ChannelEvent implements Event {

@@ -148,7 +148,7 @@ public final class AsyncChannel {
           cancel.set(Channel.cancel(send));
           try {
             options.accept(send);
-          } catch (RuntimeException | Error e) {
+          } catch (Throwable e) { // Scala and Kotlin throw checked exceptions too.
             // Only the channel can release what the command holds, so it goes there cancelled.
             channel.tell(Channel.cancel(send));
             channel.tell(send.answerTo(handler.self, "abandoned"));

@@ -77,7 +77,7 @@ final class ChannelHandler {
     try {
       start.run();
       return true;
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       forget(transfer);
       throw e;
     }

@@ -19,7 +19,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,7 +32,11 @@ public final class OpenRequests {
   /** Akka's scheduler refuses 2^31 ticks, which is 24 days at its shortest tick. */
   private static final Duration MAX_TIMEOUT = Duration.ofDays(24);
 
-  private record Open(ActorRef<Channel.Command> channel, CompletableFuture<TensorMessage> reply) {
+  /** {@code left} says that a connection has had the request, so that only it can reply. */
+  private record Open(
+      ActorRef<Channel.Command> channel,
+      CompletableFuture<TensorMessage> reply,
+      AtomicBoolean left) {
     void fail(Kind kind, String reason, @Nullable CloseReason closeReason) {
       reply.completeExceptionally(new RequestFailedException(kind, reason, closeReason));
     }
@@ -69,7 +75,7 @@ public final class OpenRequests {
               Metadata.unmark(metadata);
               metadata.put(Metadata.REQUEST, id);
             });
-    Open request = new Open(channel, new CompletableFuture<>());
+    Open request = new Open(channel, new CompletableFuture<>(), new AtomicBoolean());
     // Registered first: either end() finds it, or this thread finds the end.
     open.put(id, request);
     var unused = request.reply.whenComplete((reply, failure) -> open.remove(id));
@@ -90,18 +96,18 @@ public final class OpenRequests {
       return consumeReply(received);
     }
     if (event instanceof Channel.Answer answer && answer.token() instanceof Open request) {
-      // UNKNOWN waits for the Closed that follows it and has the reason.
+      request.left.set(true);
+      // UNKNOWN waits for the Closed or Disconnected that follows it and has the reason.
       if (!answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
         request.fail(Kind.NOT_SENT, answer.reason(), null);
       }
       return true;
     }
     if (event instanceof Channel.Closed closed) {
-      for (Open request : open.values()) {
-        if (request.channel.equals(closed.channel())) {
-          request.fail(Kind.CHANNEL_CLOSED, closed.reason().message(), closed.reason());
-        }
-      }
+      failAll(request -> request.channel.equals(closed.channel()), closed.reason());
+    } else if (event instanceof Channel.Disconnected lost) {
+      failAll(
+          request -> request.channel.equals(lost.channel()) && request.left.get(), lost.reason());
     }
     return false;
   }
@@ -110,6 +116,12 @@ public final class OpenRequests {
   public void end(String reason) {
     endReason = reason;
     open.values().forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason, null));
+  }
+
+  private void failAll(Predicate<Open> cutOff, CloseReason reason) {
+    open.values().stream()
+        .filter(cutOff)
+        .forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason.message(), reason));
   }
 
   private void send(

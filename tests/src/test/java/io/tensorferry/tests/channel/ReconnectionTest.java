@@ -8,7 +8,9 @@ import static io.tensorferry.tests.channel.Rig.LARGE;
 import static io.tensorferry.tests.channel.Rig.PATIENCE;
 import static io.tensorferry.tests.channel.Rig.SMALL;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Channel.Closed;
 import io.tensorferry.actors.Channel.Disconnected;
@@ -20,6 +22,7 @@ import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Send;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.TensorMessage;
@@ -202,6 +205,24 @@ class ReconnectionTest extends SharedRig {
     client.take(Disconnected.class);
     client.tell(Channel.close());
     assertThat(client.expectClosed(Kind.CLOSED).succeeded()).isTrue();
+  }
+
+  @Test
+  void aRequestFailsWithItsConnectionAndALaterOneWaitsForTheNext() throws IOException {
+    client = rig.end();
+    Asker asker = Asker.create(rig.system, client.ref());
+    var channel = rig.ferry.keepConnected(relay.endpoint(), asker.handler(), rig.settings(""));
+    var cutOff = asker.ask(channel, rig.message(0, SMALL), PATIENCE.multipliedBy(2));
+    accept("").receive(0, SMALL);
+    relay.cut();
+    assertThatThrownBy(() -> Rig.await(cutOff)).hasCauseInstanceOf(RequestFailedException.class);
+
+    client.take(Disconnected.class);
+    client.tell(Channel.resume());
+    var waiting = asker.ask(channel, rig.message(1, SMALL), PATIENCE);
+    gatekeeper.take(ConnectionRequest.class).reject("not yet");
+    accept("").receive(1, SMALL);
+    assertThat(waiting.cancel(false)).isTrue();
   }
 
   @Test

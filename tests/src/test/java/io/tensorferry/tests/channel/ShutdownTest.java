@@ -24,6 +24,7 @@ import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.Send;
 import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.tensors.TensorMessage;
+import java.io.IOException;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
@@ -138,22 +139,18 @@ class ShutdownTest extends SharedRig {
   }
 
   @ParameterizedTest
-  @ValueSource(booleans = {true, false})
-  void callbacksThatThrowLeaveTheirChannelWorking(boolean error) {
-    Runnable fail =
-        () -> {
-          if (error) {
-            throw new AssertionError("the test's own");
-          }
-          throw new IllegalStateException("the test's own");
-        };
+  @ValueSource(classes = {IllegalStateException.class, AssertionError.class, IOException.class})
+  void callbacksThatThrowLeaveTheirChannelWorking(Class<? extends Throwable> type)
+      throws ReflectiveOperationException {
+    Throwable own = type.getConstructor().newInstance();
+    Runnable fail = () -> throwUnchecked(own);
     End server = rig.end();
     AsyncChannel channel =
         Rig.await(
             AsyncChannel.connect(rig.system, rig.listen(server.ref(), ""), rig.settings("")));
     try (TensorMessage kept = rig.message(0, LARGE)) {
       Consumer<Send> options = send -> fail.run();
-      assertThatThrownBy(() -> channel.send(kept, options)).hasMessage("the test's own");
+      assertThatThrownBy(() -> channel.send(kept, options)).isSameAs(own);
       assertThat(kept.isOpen()).isTrue();
     }
     var afterSend = channel.send(rig.message(1, LARGE)).result().thenRun(fail);
@@ -168,12 +165,17 @@ class ShutdownTest extends SharedRig {
     server.receive(1, LARGE);
     server.send(2, LARGE);
     server.send(3, LARGE);
-    assertThatThrownBy(() -> Rig.await(afterSend)).hasRootCauseMessage("the test's own");
-    assertThatThrownBy(() -> Rig.await(afterReceive)).hasRootCauseMessage("the test's own");
+    assertThatThrownBy(() -> Rig.await(afterSend)).hasCause(own);
+    assertThatThrownBy(() -> Rig.await(afterReceive)).hasCause(own);
     try (TensorMessage next = Rig.await(channel.receive()).orElseThrow()) {
       Patterns.check(next, 3);
     }
     Rig.await(channel.close());
+  }
+
+  @SuppressWarnings("unchecked")
+  private static <T extends Throwable> void throwUnchecked(Throwable thrown) throws T {
+    throw (T) thrown;
   }
 
   private static Rig leaver(String finishing, String stopping) {

@@ -84,7 +84,8 @@ final class RingReader {
   }
 
   private boolean take(int offset, long header) {
-    long message = RawMemory.getLong(ring + offset + Layout.CELL_MESSAGE);
+    // Volatile, so that the compiler may not read it again after the checks.
+    long message = RawMemory.getLongVolatile(ring + offset + Layout.CELL_MESSAGE);
     int remaining = (int) (message >>> 32);
     int length = Layout.lengthOf(header);
     boolean reference = Layout.kindOf(header) == Layout.KIND_REFERENCE;
