@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.verbs.internal.tcp.Tls;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.UnknownHostException;
@@ -26,7 +27,9 @@ final class Acceptor {
 
   final Engine engine;
   final ChannelSettings settings;
+  final RefusalLog refusals = new RefusalLog();
 
+  private final @Nullable Tls tls;
   private final Loop loop;
   private final ServerSocketChannel server;
   private final Consumer<ConnectionRequest> onRequest;
@@ -48,14 +51,20 @@ final class Acceptor {
     this.server = server;
     this.settings = settings;
     this.onRequest = onRequest;
+    tls = settings.credentials.tlsForListening(engine.handshakes);
   }
 
   /** Binds a socket, or fails with a message that names the cause and the remedy. Off the loop. */
-  static ServerSocketChannel bind(Endpoint endpoint, int backlog) throws IOException {
+  static ServerSocketChannel bind(Endpoint endpoint, ChannelSettings settings, int backlog) throws IOException {
     InetSocketAddress address = new InetSocketAddress(endpoint.host(), endpoint.port());
     if (address.isUnresolved()) {
       throw new UnknownHostException(
           "cannot listen on " + endpoint + ": the host is unknown: check its name");
+    }
+    try {
+      settings.credentials.checkListener(address.getAddress(), settings.providers);
+    } catch (IOException e) {
+      throw new IOException("cannot listen on " + endpoint + ": " + e.getMessage(), e);
     }
     // By family, or an IPv4 wildcard would also listen on IPv6 and report itself as [::].
     ServerSocketChannel server =
@@ -124,13 +133,18 @@ final class Acceptor {
             this, home, Endpoint.of((InetSocketAddress) socket.socket().getRemoteSocketAddress()));
     synchronized (pending) {
       pending.add(connection);
-      home.execute(() -> connection.start(engine.tcp.accepted(home, socket)));
+      home.execute(() -> connection.start(engine.tcp.accepted(home, socket, tls)));
       // The oldest goes, so that silent connections cannot keep a real client out.
       if (pending.size() > engine.maxPendingConnections) {
-        PendingConnection oldest = pending.iterator().next();
-        pending.remove(oldest);
-        oldest.reject("too many connections are waiting (tensorferry.max-pending-connections)");
+        dropOldest(1, "too many connections are waiting (tensorferry.max-pending-connections)");
       }
+    }
+  }
+
+  private void dropOldest(int count, String reason) {
+    for (PendingConnection oldest : pending.stream().limit(count).toList()) {
+      pending.remove(oldest);
+      oldest.reject(reason);
     }
   }
 
@@ -140,6 +154,10 @@ final class Acceptor {
       LOG.warn("Cannot accept connections ({}): check `ulimit -n`", cause.getMessage());
     }
     failing = true;
+    // Silent connections may hold them all, if `ulimit -n` is below the limit of pending ones.
+    synchronized (pending) {
+      dropOldest(pending.size() / 2, "the listener is out of descriptors (`ulimit -n`)");
+    }
     SelectionKey paused = requireNonNull(key);
     paused.interestOps(0);
     loop.schedule(

@@ -1,16 +1,21 @@
 package io.tensorferry.actors;
 
 import com.typesafe.config.Config;
+import com.typesafe.config.ConfigFactory;
 import com.typesafe.config.ConfigValueFactory;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.ProviderKind;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import javax.net.ssl.SSLContext;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The settings of one channel, or of every channel that a listener accepts. Start from {@link
@@ -41,13 +46,23 @@ public final class ChannelSettings {
   final int chunkBytes;
   final boolean checksums;
   final Map<String, String> metadata;
+  final Credentials credentials;
 
   private final Config config;
 
   ChannelSettings(Config config, Map<String, String> metadata) {
+    this(config, metadata, Credentials.Supplied.NOTHING, null);
+  }
+
+  private ChannelSettings(
+      Config config,
+      Map<String, String> metadata,
+      Credentials.Supplied supplied,
+      @Nullable Credentials earlier) {
     this.config = config;
     this.metadata = metadata;
     SettingsReader read = new SettingsReader(config, "tensorferry.channel.");
+    credentials = new Credentials(read, supplied, earlier);
     providers = read.choices("providers", PROVIDERS);
     receiveMode = read.choice("receive-mode", ReceiveMode.class);
     budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
@@ -112,12 +127,47 @@ public final class ChannelSettings {
               + Limits.MAX_HELLO_METADATA_BYTES
               + " bytes: send it in a message");
     }
-    return new ChannelSettings(config, copy);
+    return new ChannelSettings(config, copy, credentials.supplied, credentials);
   }
 
   /** What {@link #withMetadata} has set. */
   public Map<String, String> metadata() {
     return metadata;
+  }
+
+  /**
+   * Has both ends prove that they hold this secret, less any white space around it. That keeps
+   * strangers out, but only TLS protects later bytes from someone on the path.
+   */
+  public ChannelSettings withSecret(String secret) {
+    return replaceSecrets("", List.of(Secret.of(secret)));
+  }
+
+  /** Like {@link #withSecret}, for a rotation: a listener accepts both, a dialler uses the first. */
+  public ChannelSettings withSecrets(String first, String second) {
+    return replaceSecrets("", List.of(Secret.of(first), Secret.of(second)));
+  }
+
+  /** Like {@link #withSecret}, with what the file holds at each handshake. */
+  public ChannelSettings withSecretFile(Path file) {
+    return replaceSecrets(nameOf(file), List.of());
+  }
+
+  /**
+   * Uses mutual TLS 1.3, with what these PEM files hold at each handshake. The setting {@code
+   * tls-peer-names} says which name the peer's certificate must have.
+   *
+   * @param chain this end's certificate, and then any that lead to its authority
+   * @param key its private key, unencrypted
+   * @param authorities the certificates that this end trusts
+   */
+  public ChannelSettings withTls(Path chain, Path key, Path authorities) {
+    return replaceTls(nameOf(chain), nameOf(key), nameOf(authorities), null);
+  }
+
+  /** Like {@link #withTls(Path, Path, Path)}, with the key and the trust of {@code context}. */
+  public ChannelSettings withTls(SSLContext context) {
+    return replaceTls("", "", "", Objects.requireNonNull(context, "context"));
   }
 
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
@@ -130,11 +180,36 @@ public final class ChannelSettings {
                 + config.root().keySet().stream().sorted().toList());
       }
     }
-    return new ChannelSettings(overrides.withFallback(config).resolve(), metadata);
+    return with(overrides, credentials.supplied);
   }
 
   private ChannelSettings with(String key, Object value) {
+    return with(ConfigValueFactory.fromAnyRef(value).atPath(key), credentials.supplied);
+  }
+
+  private ChannelSettings replaceSecrets(String file, List<Secret> secrets) {
+    return with(
+        ConfigFactory.parseMap(Map.of(Credentials.SECRET_FILE, file)),
+        new Credentials.Supplied(secrets, credentials.supplied.context()));
+  }
+
+  private ChannelSettings replaceTls(String chain, String key, String ca, @Nullable SSLContext context) {
+    return with(
+        ConfigFactory.parseMap(
+            Map.of(Credentials.TLS_CERT, chain, Credentials.TLS_KEY, key, Credentials.TLS_CA, ca)),
+        new Credentials.Supplied(credentials.supplied.secrets(), context));
+  }
+
+  private ChannelSettings with(Config overrides, Credentials.Supplied supplied) {
     return new ChannelSettings(
-        config.withValue(key, ConfigValueFactory.fromAnyRef(value)), metadata);
+        overrides.withFallback(config).resolve(), metadata, supplied, credentials);
+  }
+
+  /** An empty name would turn the check off. */
+  private static String nameOf(Path file) {
+    if (file.toString().isEmpty()) {
+      throw new IllegalArgumentException("the path of a secret or PEM file is empty");
+    }
+    return file.toString();
   }
 }

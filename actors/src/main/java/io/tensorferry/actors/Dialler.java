@@ -21,15 +21,19 @@ final class Dialler {
   private final PeerLink link;
   private final TcpProvider tcp;
   private final Executor lookUps;
+  private final Executor handshakes;
+  private final Credentials credentials;
   private final ArrayDeque<InetAddress> untried = new ArrayDeque<>();
   private @Nullable SocketChannel socket;
   private Loop.Timer timer = Loop.Timer.NONE;
 
-  Dialler(ChannelContext context, PeerLink link, TcpProvider tcp, Executor lookUps) {
-    this.lookUps = lookUps;
+  Dialler(ChannelContext context, PeerLink link, Engine engine) {
     this.context = context;
     this.link = link;
-    this.tcp = tcp;
+    tcp = engine.tcp;
+    lookUps = engine.lookUps;
+    handshakes = engine.handshakes;
+    credentials = context.settings.credentials;
   }
 
   void start() {
@@ -37,6 +41,13 @@ final class Dialler {
     // Not one of the channel's jobs: a look-up holds no resource, so a close need not wait for it.
     lookUps.execute(
         () -> {
+          try {
+            credentials.check();
+          } catch (IOException e) {
+            String problem = Text.reason(String.valueOf(e.getMessage()));
+            context.loop.execute(() -> link.end(Kind.LOCAL_FAILURE, problem));
+            return;
+          }
           List<InetAddress> found = lookUp(link.peer.host());
           context.loop.execute(
               context.guarded(
@@ -94,7 +105,10 @@ final class Dialler {
       if (connecting.finishConnect()) {
         socket = null;
         timer.cancel();
-        link.attach(tcp.dialled(context.loop, connecting));
+        link.attach(
+            tcp.dialled(
+                context.loop, connecting, credentials.tlsForDialling(link.peer.host(), handshakes)),
+            credentials.secretExchange(link, context.loop, handshakes));
       }
     } catch (IOException e) {
       onFailure(e);

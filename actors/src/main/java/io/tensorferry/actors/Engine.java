@@ -43,6 +43,7 @@ final class Engine {
   final TcpProvider tcp;
   final int maxPendingConnections;
   final Executor lookUps;
+  final Executor handshakes;
 
   private final ActorSystem<?> system;
   private final Threads threads;
@@ -60,6 +61,7 @@ final class Engine {
     poolIdleTime = settings.duration("pool-idle-time");
     threads = new Threads(system);
     lookUps = threads.lookUps;
+    handshakes = threads.handshakes;
     Providers providers = Providers.from(settings, threads.background);
     tcp = providers.tcp();
     Allocator allocator =
@@ -158,7 +160,7 @@ final class Engine {
           try {
             bound.complete(
                 startListener(
-                    Acceptor.bind(endpoint, maxPendingConnections), settings, owner, onRequest));
+                    Acceptor.bind(endpoint, settings, maxPendingConnections), settings, owner, onRequest));
           } catch (IOException | RuntimeException e) {
             // Logged too, since a caller that needs no port number is apt to ignore the result.
             LOG.error("{}", e.getMessage());

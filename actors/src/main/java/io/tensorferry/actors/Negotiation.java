@@ -22,19 +22,35 @@ import org.jspecify.annotations.Nullable;
  * What the two ends agree on before any queue pair is built, and which providers are left to try.
  */
 final class Negotiation {
+  private static final String UNENCRYPTED =
+      "it cannot encrypt, so under TLS it needs tensorferry.channel.tls-allow-ibverbs at both ends";
+
   private final ChannelContext context;
+  private final PeerLink link;
+
+  /** The settings' providers, less one that would undo TLS. */
+  private final List<String> allowed;
+
   private final ArrayDeque<String> untried = new ArrayDeque<>();
   private final Map<String, String> failed = new LinkedHashMap<>();
   private List<String> agreed = List.of();
   private @Nullable Terms peer;
   private String provider = "";
 
-  Negotiation(ChannelContext context) {
+  Negotiation(ChannelContext context, PeerLink link) {
     this.context = context;
+    this.link = link;
+    // An accepted channel may have other settings than the listener that secured its connection.
+    Credentials credentials = context.settings.credentials;
+    boolean encrypted = link.dialler ? credentials.usesTls() : link.isEncrypted();
+    allowed =
+        context.settings.providers.stream()
+            .filter(name -> !encrypted || credentials.allowsUnderTls(name))
+            .toList();
   }
 
   Hello hello() {
-    return new Hello(Limits.MIN_VERSION, Limits.MAX_VERSION, terms(context.settings.providers));
+    return new Hello(Limits.MIN_VERSION, Limits.MAX_VERSION, terms(allowed));
   }
 
   /** The listener's answer, or null if it has ended the channel instead. */
@@ -62,8 +78,9 @@ final class Negotiation {
           "the dialler allows the providers "
               + Text.reason(hello.terms().providers().toString())
               + " and the listener "
-              + context.settings.providers
-              + ": allow one at both ends");
+              + allowed
+              + ": allow one at both ends"
+              + (link.isEncrypted() ? " (as for ibverbs, " + UNENCRYPTED + ")" : ""));
       return null;
     }
     return new Welcome(version, terms(agreed));
@@ -83,10 +100,8 @@ final class Negotiation {
     return requireNonNull(peer);
   }
 
-  Peer peer(Endpoint endpoint) {
-    return peer == null
-        ? new Peer(endpoint, "", Map.of())
-        : new Peer(endpoint, peer.name(), peer.metadata());
+  Peer peer() {
+    return link.describe(peer);
   }
 
   /** The provider in use or being tried, or empty. */
@@ -118,22 +133,26 @@ final class Negotiation {
       if (provider.isEmpty() || name.equals(provider)) {
         break;
       }
-      String whose = context.settings.providers.contains(name) ? "the peer's" : "this end's";
-      skipped.put(
-          name,
-          agreed.contains(name)
-              ? "the dialler's settings put it later"
-              : whose + " settings do not allow it");
+      skipped.put(name, whySkipped(name));
     }
     skipped.putAll(failed);
     return skipped;
   }
 
+  private String whySkipped(String name) {
+    if (agreed.contains(name)) {
+      return "the dialler's settings put it later";
+    }
+    if (!context.settings.providers.contains(name)) {
+      return "this end's settings do not allow it";
+    }
+    return allowed.contains(name) ? "the peer's settings do not allow it" : UNENCRYPTED;
+  }
+
   private void agree(Terms terms) {
     peer = terms;
     Checksums.checkPeer(context, terms);
-    agreed =
-        terms.providers().stream().filter(context.settings.providers::contains).distinct().toList();
+    agreed = terms.providers().stream().filter(allowed::contains).distinct().toList();
     untried.addAll(agreed);
   }
 

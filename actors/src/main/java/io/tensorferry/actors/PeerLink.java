@@ -10,7 +10,9 @@ import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.Bootstrap;
+import java.security.cert.X509Certificate;
 import java.util.ArrayDeque;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -38,6 +40,11 @@ final class PeerLink implements Bootstrap.Receiver {
   private @Nullable Bootstrap bootstrap;
   private @Nullable BootstrapMessage unsent;
   private @Nullable Listener listener;
+
+  /** Until it is over, it gets every message and only an abort is sent besides its own. */
+  private @Nullable SecretExchange exchange;
+
+  private boolean knowsSecret;
   private ChannelContext.@Nullable Ending ending;
   private Runnable onClose = () -> {};
   private boolean spoke;
@@ -53,11 +60,45 @@ final class PeerLink implements Bootstrap.Receiver {
   }
 
   void attach(Bootstrap connection) {
+    attach(connection, null);
+  }
+
+  /** With {@code first}, nothing is sent or handed over before the peer has proved the secret. */
+  void attach(Bootstrap connection, @Nullable SecretExchange first) {
     bootstrap = connection;
-    if (unsent != null) {
+    exchange = first;
+    if (first != null) {
+      first.start();
+    } else if (unsent != null) {
       send(unsent);
     }
     connection.receiveWith(this);
+  }
+
+  void onSecretProved() {
+    exchange = null;
+    knowsSecret = true;
+    if (unsent != null) {
+      send(unsent);
+    }
+  }
+
+  boolean isEncrypted() {
+    return certificate() != null;
+  }
+
+  /** The peer, with what it has proved and what it claims in {@code terms}. */
+  Peer describe(BootstrapMessage.@Nullable Terms terms) {
+    return new Peer(
+        peer,
+        terms == null ? "" : terms.name(),
+        terms == null ? Map.of() : terms.metadata(),
+        certificate(),
+        knowsSecret);
+  }
+
+  boolean isOver() {
+    return closed || ending != null;
   }
 
   void limit(ChannelLimits limits) {
@@ -97,10 +138,16 @@ final class PeerLink implements Bootstrap.Receiver {
     early.addFirst(message);
   }
 
-  /** Before the connection is up, only the hello can be sent. */
+  /** Before the connection is up and the secret is proved, only the hello can be sent. */
   void send(BootstrapMessage message) {
     spoke = true;
-    unsent = bootstrap == null ? message : null;
+    unsent = bootstrap == null || exchange != null ? message : null;
+    if (unsent == null) {
+      sendAtOnce(message);
+    }
+  }
+
+  void sendAtOnce(BootstrapMessage message) {
     if (bootstrap != null) {
       bootstrap.send(BootstrapCodec.encode(message));
     }
@@ -109,7 +156,7 @@ final class PeerLink implements Bootstrap.Receiver {
   /** Tells the peer why, if it can still hear, and closes. */
   void abort(String code, String reason) {
     if (!closed) {
-      send(new Abort(code, Text.reason(reason)));
+      sendAtOnce(new Abort(code, Text.reason(reason)));
     }
     close();
   }
@@ -141,7 +188,7 @@ final class PeerLink implements Bootstrap.Receiver {
 
   @Override
   public int maxMessageBytes() {
-    if (dialler || spoke) {
+    if (exchange == null && (dialler || spoke)) {
       return maxBytes;
     }
     return heard == 0
@@ -161,9 +208,13 @@ final class PeerLink implements Bootstrap.Receiver {
       onEnd(String.valueOf(e.getMessage()), true);
       return;
     }
-    heard++;
+    if (exchange == null) {
+      heard++;
+    }
     if (message instanceof Abort abort) {
       onAbort(abort);
+    } else if (exchange != null && isStep(message)) {
+      exchange.onMessage(message);
     } else if (early.size() >= (spoke ? maxEarly(message) : 1) && isStep(message)) {
       onEnd("it sent too many handshake messages out of turn", true);
     } else if (isStep(message)) {
@@ -181,6 +232,15 @@ final class PeerLink implements Bootstrap.Receiver {
     }
   }
 
+  @Override
+  public void onRefusal(String cause) {
+    end(Kind.UNAUTHENTICATED, Text.reason(cause));
+  }
+
+  private @Nullable X509Certificate certificate() {
+    return bootstrap == null ? null : bootstrap.peerCertificate();
+  }
+
   private static int maxEarly(BootstrapMessage message) {
     return message instanceof BootstrapMessage.PairNews ? MAX_EARLY_PAIR_NEWS : MAX_EARLY_MESSAGES;
   }
@@ -193,6 +253,8 @@ final class PeerLink implements Bootstrap.Receiver {
   private void onAbort(Abort abort) {
     switch (abort.code()) {
       case Abort.REJECTED -> end(Kind.REJECTED, "the peer rejected it: " + abort.reason());
+      case Abort.UNAUTHENTICATED ->
+          end(Kind.UNAUTHENTICATED, "the peer reports that " + abort.reason());
       case Abort.INCOMPATIBLE -> end(Kind.INCOMPATIBLE, "the peer reports that " + abort.reason());
       default -> end(Kind.PEER_LOST, "the peer gave up: " + abort.reason());
     }

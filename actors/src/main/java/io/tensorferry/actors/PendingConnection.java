@@ -1,10 +1,14 @@
 package io.tensorferry.actors;
 
+import static java.util.function.Predicate.not;
+
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.verbs.internal.Bootstrap;
+import java.security.cert.X509Certificate;
+import java.util.Optional;
 import java.util.concurrent.RejectedExecutionException;
 
 /**
@@ -34,7 +38,9 @@ final class PendingConnection implements PeerLink.Listener {
     link.limit(acceptor.settings.limits);
     link.listen(this);
     link.next();
-    link.attach(connection);
+    link.attach(
+        connection,
+        acceptor.settings.credentials.secretExchange(link, loop, acceptor.engine.handshakes));
   }
 
   /** Any thread. */
@@ -56,9 +62,11 @@ final class PendingConnection implements PeerLink.Listener {
   @Override
   public void onMessage(BootstrapMessage message) {
     if (message instanceof BootstrapMessage.Hello hello) {
-      link.putBack(hello);
-      Peer peer = new Peer(link.peer, hello.terms().name(), hello.terms().metadata());
-      acceptor.offer(new ConnectionRequest(peer, this, acceptor.settings));
+      onHello(hello);
+    } else if (message instanceof BootstrapMessage.Challenge) {
+      link.end(
+          Kind.UNAUTHENTICATED,
+          "the dialler has a shared secret and the listener has none: give both the same");
     } else {
       link.end(Kind.PROTOCOL_ERROR, "the peer did not start with a hello");
     }
@@ -69,8 +77,30 @@ final class PendingConnection implements PeerLink.Listener {
     leave();
     if (kind == Kind.REJECTED) {
       link.abort(BootstrapMessage.Abort.REJECTED, cause);
+    } else if (kind == Kind.UNAUTHENTICATED) {
+      acceptor.refusals.report(link.peer, cause);
+      link.abort(BootstrapMessage.Abort.UNAUTHENTICATED, cause);
+    } else if (kind == Kind.LOCAL_FAILURE) {
+      acceptor.refusals.report(link.peer, cause);
+      // The cause names our files, which are none of a stranger's business.
+      link.abort(BootstrapMessage.Abort.FAILED, "the listener cannot read its secret: see its log");
     }
     link.close();
+  }
+
+  private void onHello(BootstrapMessage.Hello hello) {
+    Peer peer = link.describe(hello.terms());
+    // Here and not in the TLS handshake, whose alerts cannot carry a reason.
+    Optional<X509Certificate> stranger =
+        peer.certificate().filter(not(acceptor.settings.credentials::acceptsNameOf));
+    if (stranger.isPresent()) {
+      link.end(
+          Kind.UNAUTHENTICATED,
+          "the dialler's certificate " + Credentials.lacksName(stranger.get()));
+      return;
+    }
+    link.putBack(hello);
+    acceptor.offer(new ConnectionRequest(peer, this, acceptor.settings));
   }
 
   private void refuse(String reason) {

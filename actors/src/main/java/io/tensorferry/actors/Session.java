@@ -39,7 +39,7 @@ final class Session {
     this.context = context;
     this.link = link;
     link.limit(context.settings.limits);
-    negotiation = new Negotiation(context);
+    negotiation = new Negotiation(context, link);
     outbound = new Outbound(context);
     inbound = new Inbound(context);
   }
@@ -49,7 +49,7 @@ final class Session {
   }
 
   Peer peer() {
-    return negotiation.peer(link.peer);
+    return negotiation.peer();
   }
 
   Handshake handshake() {

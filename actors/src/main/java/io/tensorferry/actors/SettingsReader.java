@@ -50,6 +50,10 @@ final class SettingsReader {
     return value;
   }
 
+  String text(String key) {
+    return get(key, config::getString);
+  }
+
   List<String> texts(String key) {
     return List.copyOf(get(key, config::getStringList));
   }

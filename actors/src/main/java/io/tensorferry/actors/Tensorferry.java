@@ -135,7 +135,7 @@ public final class Tensorferry implements Extension {
         requireNonNull(channelSettings, "settings"),
         link,
         requireNonNull(handler, "handler"),
-        context -> new Dialler(context, link, engine.tcp, engine.lookUps).start());
+        context -> new Dialler(context, link, engine).start());
   }
 
   /**
@@ -147,8 +147,9 @@ public final class Tensorferry implements Extension {
 
   /**
    * Accepts every peer, and has each channel report to {@code handler}. The result fails with an
-   * {@link java.io.IOException} if the address cannot be bound. It completes on a background
-   * thread, which its callbacks should not block.
+   * {@link java.io.IOException} if the address cannot be bound, if a secret or PEM file is bad, or
+   * if the address is not loopback and the settings have no secret, no TLS and no {@code insecure}.
+   * It completes on a background thread, which its callbacks should not block.
    */
   public CompletionStage<Listener> listen(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {

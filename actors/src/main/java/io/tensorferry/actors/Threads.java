@@ -30,6 +30,9 @@ final class Threads {
   /** Apart from the other background work, which a hung name server must not hold up. */
   final ThreadPoolExecutor lookUps;
 
+  /** Apart too, since any stranger can cause this work. */
+  final ThreadPoolExecutor handshakes;
+
   private final ActorSystem<?> system;
   private final Set<Thread> backgroundThreads =
       Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
@@ -42,6 +45,7 @@ final class Threads {
     this.system = system;
     background = newExecutor();
     lookUps = newExecutor();
+    handshakes = newExecutor();
   }
 
   void createLoops(int loopCount, Duration spin) {
@@ -73,6 +77,7 @@ final class Threads {
     }
     background.shutdown();
     lookUps.shutdown();
+    handshakes.shutdown();
     for (Thread thread : backgroundThreads.toArray(new Thread[0])) {
       thread.join(patience.toMillis());
     }

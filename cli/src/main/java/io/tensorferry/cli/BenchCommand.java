@@ -7,6 +7,7 @@ import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.ReceiveMode;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
@@ -28,6 +29,8 @@ final class BenchCommand implements Callable<Integer> {
   @Spec @Nullable CommandSpec spec;
 
   @Mixin ProviderOption provider = new ProviderOption();
+
+  @Mixin SecurityOptions security = new SecurityOptions();
 
   @Option(
       names = "--sizes",
@@ -80,6 +83,7 @@ final class BenchCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException, InterruptedException {
+    security.checkUsage();
     List<BenchCell> cells = cells();
     if (listen != null) {
       serve(listen);
@@ -149,26 +153,29 @@ final class BenchCommand implements Callable<Integer> {
   // So that no line's compiled code or memory affects another's.
   private void measureInFreshProcesses(BenchCell cell) throws IOException, InterruptedException {
     try (SecondProcess server =
-            SecondProcess.start(
-                List.of("bench", "--provider=" + provider.name(), "--listen=127.0.0.1:0"));
+            startBench("--listen=127.0.0.1:0");
         SecondProcess client =
-            SecondProcess.start(
-                List.of(
-                    "bench",
-                    "--provider=" + provider.name(),
+            startBench(
                     "--to=" + server.awaitListening(),
                     "--sizes=" + cell.bytes(),
                     "--tests=" + cell.test(),
                     "--dispatchers=" + cell.dispatcher(),
                     "--seconds=" + seconds,
                     "--warmup=" + warmupSeconds,
-                    "--json=" + json))) {
+                    "--json=" + json)) {
       Terminal.result(client.awaitLine(""));
     }
   }
 
+  private SecondProcess startBench(String... options) throws IOException {
+    List<String> arguments = new ArrayList<>(List.of("bench", "--provider=" + provider.name()));
+    arguments.addAll(security.arguments());
+    arguments.addAll(List.of(options));
+    return SecondProcess.start(arguments);
+  }
+
   private ChannelSettings settings(Node node) {
-    return provider.applyTo(node.ferry().settings()).withReceiveMode(ReceiveMode.POSTED);
+    return security.applyTo(provider.applyTo(node.ferry().settings())).withReceiveMode(ReceiveMode.POSTED);
   }
 
   private ParameterException wrongUsage(String message) {

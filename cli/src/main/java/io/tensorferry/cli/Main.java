@@ -79,7 +79,7 @@ public final class Main {
   }
 
   private int onFailure(Throwable failure) {
-    Terminal.error(Failure.describe(failure));
+    Terminal.error(SecurityOptions.withOptionNames(Failure.describe(failure)));
     if (verbose) {
       failure.printStackTrace();
     }

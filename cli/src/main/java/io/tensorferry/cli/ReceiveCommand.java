@@ -39,8 +39,11 @@ final class ReceiveCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private SecurityOptions security;
+
   @Override
   public Integer call() throws InterruptedException {
+    security.checkUsage();
     Inbox inbox = Inbox.open(out, overwrite);
     try (Node node = Node.start("receive", Reception.DEFAULTS)) {
       ChannelSettings settings = provider.applyTo(node.ferry().settings());
@@ -48,7 +51,7 @@ final class ReceiveCommand implements Callable<Integer> {
         checkProvider(node, settings);
       }
       Reception reception = new Reception(node, inbox, once);
-      Terminal.result("listening on " + reception.listen(listen, settings));
+      Terminal.result("listening on " + reception.listen(listen, security.applyTo(settings)));
       return reception.awaitEnd() ? ExitCode.OK : ExitCode.SOFTWARE;
     }
   }

@@ -32,11 +32,14 @@ final class SendCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private SecurityOptions security;
+
   @Override
   public Integer call() throws IOException, InterruptedException {
+    security.checkUsage();
     Collection<Path> checked = checkFiles();
     try (Node node = Node.start("send");
-        Sender sender = Sender.connect(node, to, provider, state -> {})) {
+        Sender sender = Sender.connect(node, to, security.applyTo(provider.applyTo(node.ferry().settings())), state -> {})) {
       for (Path path : checked) {
         try (SourceFile file = SourceFile.open(path)) {
           boolean existed = sender.send(file);

@@ -3,6 +3,7 @@ package io.tensorferry.protocol.internal;
 import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
 import io.tensorferry.protocol.internal.BootstrapMessage.Address;
 import io.tensorferry.protocol.internal.BootstrapMessage.Cell;
+import io.tensorferry.protocol.internal.BootstrapMessage.Challenge;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeConnected;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeNumNics;
@@ -12,6 +13,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage.Heartbeat;
 import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairSetup;
+import io.tensorferry.protocol.internal.BootstrapMessage.Proof;
 import io.tensorferry.protocol.internal.BootstrapMessage.Sizes;
 import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
 import io.tensorferry.protocol.internal.BootstrapMessage.Unknown;
@@ -48,6 +50,8 @@ public final class BootstrapCodec {
     Fields in = new Fields(Cbor.read(bytes, maxNesting));
     String type = in.label("type");
     return switch (type) {
+      case "challenge" -> new Challenge(in.requiredBytes("nonce", Challenge.BYTES));
+      case "proof" -> new Proof(in.requiredBytes("mac", Proof.BYTES));
       case "hello" ->
           new Hello(
               in.integer("minVersion", 0, MAX),
@@ -85,6 +89,10 @@ public final class BootstrapCodec {
           m.maxVersion(),
           "terms",
           toMap(m.terms()));
+    } else if (message instanceof Challenge m) {
+      return map("type", "challenge", "nonce", m.nonce());
+    } else if (message instanceof Proof m) {
+      return map("type", "proof", "mac", m.mac());
     } else if (message instanceof Welcome m) {
       return map("type", "welcome", "version", m.version(), "terms", toMap(m.terms()));
     } else if (message instanceof HandshakeNumNics m) {

@@ -28,7 +28,19 @@ public sealed interface BootstrapMessage {
       boolean declines,
       MessageLimits limits) {}
 
-  /** The dialler's first message. */
+  /** A fresh random number, which the other end's proof of the shared secret must cover. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Challenge(byte[] nonce) implements BootstrapMessage {
+    public static final int BYTES = 32;
+  }
+
+  /** An HMAC of both challenges under the shared secret. */
+  @SuppressWarnings("ArrayRecordComponent")
+  record Proof(byte[] mac) implements BootstrapMessage {
+    public static final int BYTES = 32;
+  }
+
+  /** The dialler's first message, after any proofs. */
   record Hello(int minVersion, int maxVersion, Terms terms) implements BootstrapMessage {}
 
   /** The listener's acceptance. */
@@ -86,6 +98,7 @@ public sealed interface BootstrapMessage {
   record Abort(String code, String reason) implements BootstrapMessage {
     public static final String REJECTED = "rejected";
     public static final String INCOMPATIBLE = "incompatible";
+    public static final String UNAUTHENTICATED = "unauthenticated";
     public static final String FAILED = "failed";
   }
 

@@ -57,7 +57,12 @@ final class Fields {
 
   byte[] bytes(String name, int length) {
     byte[] value = as(byte[].class, optional(name, new byte[0]), name);
-    if (value.length != length && value.length != 0) {
+    return value.length == 0 ? value : requiredBytes(name, length);
+  }
+
+  byte[] requiredBytes(String name, int length) {
+    byte[] value = as(byte[].class, map.get(name), name);
+    if (value.length != length) {
       throw new ProtocolException(
           "the handshake field \"" + name + "\" is not " + length + " bytes long");
     }

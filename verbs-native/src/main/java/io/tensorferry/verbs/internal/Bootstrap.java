@@ -1,5 +1,8 @@
 package io.tensorferry.verbs.internal;
 
+import java.security.cert.X509Certificate;
+import org.jspecify.annotations.Nullable;
+
 /** The connection over which two channels shake hands: whole messages, in order. On the loop. */
 public interface Bootstrap {
   /** Whether this end dialled. Any thread. */
@@ -7,6 +10,11 @@ public interface Bootstrap {
 
   /** The peer's {@code host:port}. Any thread. */
   String peer();
+
+  /** What the peer proved to own, once a TLS handshake is over. Any thread. */
+  default @Nullable X509Certificate peerCertificate() {
+    return null;
+  }
 
   /** Starts reading, or hands what follows to another receiver. */
   void receiveWith(Receiver receiver);
@@ -38,5 +46,10 @@ public interface Bootstrap {
      * @param malformed whether the peer broke the framing, rather than left
      */
     void onEnd(String cause, boolean malformed);
+
+    /** In place of {@link #onEnd}, if the two ends could not secure the connection. */
+    default void onRefusal(String cause) {
+      onEnd(cause, false);
+    }
   }
 }

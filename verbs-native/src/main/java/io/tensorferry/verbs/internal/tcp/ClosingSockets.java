@@ -1,7 +1,11 @@
 package io.tensorferry.verbs.internal.tcp;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.verbs.internal.Poller;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.CancelledKeyException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
 import java.util.ArrayDeque;
@@ -19,15 +23,17 @@ final class ClosingSockets {
   private final ArrayDeque<Closing> sockets = new ArrayDeque<>();
   private boolean closed;
 
-  /** Returns false if the caller must close the socket itself. On the poller's loop. */
-  synchronized boolean adopt(Poller poller, SocketChannel socket) {
+  /**
+   * Writes {@code unsent} before it ends the output. Returns false if the caller must close the
+   * socket itself. On the poller's loop.
+   */
+  synchronized boolean adopt(Poller poller, SocketChannel socket, ByteBuffer unsent) {
     if (closed) {
       return false;
     }
-    Closing closing = new Closing(socket);
+    Closing closing = new Closing(socket, unsent);
     try {
-      socket.shutdownOutput();
-      closing.key = poller.register(socket, SelectionKey.OP_READ, closing);
+      closing.key = poller.register(socket, closing.write(), closing);
     } catch (IOException e) {
       return false;
     }
@@ -53,14 +59,34 @@ final class ClosingSockets {
   private final class Closing implements Runnable {
     final SocketChannel socket;
     @Nullable SelectionKey key;
+    private final ByteBuffer unsent;
     private long discardedBytes;
 
-    Closing(SocketChannel socket) {
+    Closing(SocketChannel socket, ByteBuffer unsent) {
       this.socket = socket;
+      this.unsent = unsent;
+    }
+
+    /** Returns what to wait for next. */
+    int write() throws IOException {
+      socket.write(unsent);
+      if (unsent.hasRemaining()) {
+        return SelectionKey.OP_READ | SelectionKey.OP_WRITE;
+      }
+      socket.shutdownOutput();
+      return SelectionKey.OP_READ;
     }
 
     @Override
     public void run() {
+      try {
+        if (unsent.hasRemaining()) {
+          requireNonNull(key).interestOps(write());
+        }
+      } catch (IOException | CancelledKeyException e) {
+        finish(this);
+        return;
+      }
       int bytes = Sockets.discardInput(socket);
       discardedBytes += bytes;
       if (bytes < 0 || discardedBytes > MAX_DISCARDED_BYTES) {

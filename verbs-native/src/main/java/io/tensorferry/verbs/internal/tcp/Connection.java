@@ -14,6 +14,7 @@ import java.nio.ByteBuffer;
 import java.nio.channels.CancelledKeyException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
+import java.security.cert.X509Certificate;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -38,6 +39,9 @@ abstract class Connection {
   /** Null once the peer's preamble has been read. */
   @Nullable PreambleReader preamble;
 
+  /** What the bytes go through, once a TLS handshake is over. */
+  @Nullable TlsStream tlsStream;
+
   private final FrameReader reader = new FrameReader(this);
   private final boolean dialler;
 
@@ -49,6 +53,10 @@ abstract class Connection {
   private int interest;
   private long writes;
   private boolean outputBroken;
+  private boolean resuming;
+
+  /** During a TLS handshake, which has the socket to itself. */
+  private boolean securing;
 
   /** Null until the connection ends; then what its pairs fail with. */
   private @Nullable WorkStatus endStatus;
@@ -73,7 +81,13 @@ abstract class Connection {
 
   void onMessage(byte[] message) {}
 
+  /** The TLS handshake is over, and nothing has been sent inside it yet. */
+  abstract void onSecured(X509Certificate peer) throws IOException;
+
   void onEnd(String cause, boolean malformed) {}
+
+  /** Comes just before {@link #onEnd}, if the cause is a {@link Refusal}. */
+  void onRefusal() {}
 
   /** Passes on what {@link #onMessage} and {@link #onEnd} kept. On the loop, without the lock. */
   void deliver() {}
@@ -155,18 +169,21 @@ abstract class Connection {
       waiting = !outputBroken && writer.hasOutput(senders);
     }
     int reading = !greeted || (isReceiving() && !reader.awaitsReceive()) ? SelectionKey.OP_READ : 0;
+    if (tlsStream != null) {
+      waiting |= driveTls(tlsStream, reading != 0);
+    }
     setInterest(reading | (waiting ? SelectionKey.OP_WRITE : 0));
     return moved;
   }
 
   final boolean write(TcpQueuePair[] senders, long maxBytes) {
     try {
-      return !outputBroken && writer.write(requireNonNull(socket), senders, maxBytes);
+      return !outputBroken
+          && !securing
+          && writer.write(
+              tlsStream == null ? requireNonNull(socket) : tlsStream, senders, maxBytes);
     } catch (IOException e) {
-      // The peer's last words may still be readable. The read that follows them ends us.
-      outputBroken = true;
-      writer.discardQueued();
-      shutDownOutput();
+      breakOutput();
       return false;
     }
   }
@@ -188,9 +205,17 @@ abstract class Connection {
     interest = initialInterest;
   }
 
+  /** Holds all frames back until the registered socket has had a TLS handshake. On the loop. */
+  final void secure(Tls tls) throws IOException {
+    securing = true;
+    new TlsHandshake(
+            poller, requireNonNull(socket), tls, dialler, this::onHandshake, this::onFailedHandshake)
+        .start();
+  }
+
   /** Whether the socket is registered and can be read and written. */
   boolean isConnected() {
-    return key != null;
+    return key != null && !securing;
   }
 
   void onReady() {
@@ -227,7 +252,10 @@ abstract class Connection {
   }
 
   final void end(IOException failure) {
-    if (failure instanceof FramingException) {
+    if (failure instanceof Refusal && !hasEnded()) {
+      onRefusal();
+      end(Sockets.describe(failure), false);
+    } else if (failure instanceof FramingException) {
       end(Sockets.describe(failure), true);
     } else if (failure instanceof EOFException) {
       end("the peer closed the connection", false);
@@ -247,41 +275,92 @@ abstract class Connection {
   final void stop(WorkStatus status) {
     endStatus = status;
     if (socket != null) {
+      if (tlsStream != null) {
+        tlsStream.finish();
+      }
       Sockets.close(socket, key);
     }
     socket = null;
+    tlsStream = null;
     key = null;
     writer.discardQueued();
     failReadyPairs(status);
   }
 
+  private void onHandshake(TlsStream stream) {
+    synchronized (this) {
+      try {
+        if (!hasEnded()) {
+          onSecured(stream.peer());
+          register(SelectionKey.OP_READ);
+          tlsStream = stream;
+          securing = false;
+        }
+      } catch (IOException e) {
+        end(e);
+      }
+    }
+    onReady();
+  }
+
+  private void onFailedHandshake(IOException failure) {
+    synchronized (this) {
+      end(Refusal.explain(failure, dialler));
+    }
+    onReady();
+  }
+
+  /** Sees to the bytes that the stream holds. Returns whether some wait for room in the socket. */
+  private boolean driveTls(TlsStream stream, boolean reading) {
+    if (reading && stream.hasInput()) {
+      resumeReading();
+    }
+    try {
+      return !outputBroken && !stream.flush();
+    } catch (IOException e) {
+      breakOutput();
+      return false;
+    }
+  }
+
   // What is buffered makes no socket ready, and nobody may poll a pair that has failed.
   private void resumeReading() {
     try {
-      poller.execute(this::onReady);
+      if (!resuming) {
+        resuming = true;
+        poller.execute(this::resume);
+      }
     } catch (RejectedExecutionException stopped) {
       // The loop has closed the socket.
     }
   }
 
+  private void resume() {
+    synchronized (this) {
+      resuming = false;
+    }
+    onReady();
+  }
+
   private boolean read() {
-    SocketChannel source = socket;
-    if (source == null || !isConnected()) {
+    SocketChannel raw = socket;
+    if (raw == null || !isConnected()) {
       return false;
     }
+    TlsStream stream = tlsStream;
     try {
       PreambleReader peer = preamble;
       if (peer == null) {
-        return isReceiving() && reader.read(source);
+        return isReceiving() && reader.read(stream == null ? raw : stream);
       }
-      if (!peer.read(source)) {
+      if (!peer.read(stream == null ? raw : stream)) {
         return false;
       }
       preamble = null;
       relaxCongestion();
       onPreamble(peer);
     } catch (IOException e) {
-      end(e);
+      end(stream != null && preamble != null ? Refusal.explain(e, dialler) : e);
     }
     return true;
   }
@@ -314,7 +393,10 @@ abstract class Connection {
     }
   }
 
-  private void shutDownOutput() {
+  // The peer's last words may still be readable. The read that follows them ends us.
+  private void breakOutput() {
+    outputBroken = true;
+    writer.discardQueued();
     try {
       requireNonNull(socket).shutdownOutput();
     } catch (IOException expected) {

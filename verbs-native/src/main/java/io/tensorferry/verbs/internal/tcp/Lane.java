@@ -8,7 +8,10 @@ import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
+import java.security.cert.X509Certificate;
+import java.util.Objects;
 import java.util.concurrent.RejectedExecutionException;
+import org.jspecify.annotations.Nullable;
 
 /** The extra connection of one matrix cell. It holds the cell's sends until its socket arrives. */
 final class Lane extends Connection {
@@ -53,8 +56,13 @@ final class Lane extends Connection {
     onLoop(this::connect);
   }
 
+  /** Whether the channel's peer has this certificate, or has none either. Any thread. */
+  boolean belongsTo(@Nullable X509Certificate peer) {
+    return Objects.equals(peer, bootstrap.peerCertificate());
+  }
+
   /** Takes over an accepted socket that showed our token. On the loop that accepted it. */
-  synchronized void adopt(SocketChannel accepted, SelectionKey acceptorKey) {
+  synchronized void adopt(SocketChannel accepted, @Nullable TlsStream stream, SelectionKey acceptorKey) {
     // Not cancelled yet: if both loops share a selector, it could not be registered again.
     acceptorKey.interestOps(0);
     if (hasEnded() || !onLoop(() -> takeOver(acceptorKey))) {
@@ -62,6 +70,7 @@ final class Lane extends Connection {
       return;
     }
     socket = accepted;
+    tlsStream = stream;
     queue(ByteBuffer.wrap(Framing.preamble(Framing.ROLE_LANE)));
   }
 
@@ -75,6 +84,13 @@ final class Lane extends Connection {
   void onPreamble(PreambleReader peer) throws IOException {
     if (peer.role() != Framing.ROLE_LANE) {
       throw new FramingException("the peer answered a lane as if it were a bootstrap connection");
+    }
+  }
+
+  @Override
+  void onSecured(X509Certificate peer) throws IOException {
+    if (!belongsTo(peer)) {
+      throw new Refusal("the lane reached another peer than the channel's");
     }
   }
 
@@ -107,8 +123,8 @@ final class Lane extends Connection {
         SocketChannel opened = SocketChannel.open();
         socket = opened;
         Sockets.configure(opened);
-        connecting = !opened.connect(remote);
-        register(connecting ? SelectionKey.OP_CONNECT : SelectionKey.OP_READ);
+        connecting = true;
+        register(opened.connect(remote) ? SelectionKey.OP_READ : SelectionKey.OP_CONNECT);
       } catch (IOException e) {
         end(e);
       }
@@ -120,6 +136,10 @@ final class Lane extends Connection {
     if (connecting && socket != null) {
       try {
         connecting = !socket.finishConnect();
+        Tls tls = bootstrap.tls();
+        if (!connecting && tls != null) {
+          secure(tls);
+        }
       } catch (IOException e) {
         end(e);
       }

@@ -3,7 +3,7 @@ package io.tensorferry.verbs.internal.tcp;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
+import java.nio.channels.ByteChannel;
 import java.util.Arrays;
 
 /** Checks a stream's first bytes as they come, and reads none beyond them. */
@@ -21,9 +21,13 @@ final class PreambleReader {
   }
 
   /** Returns whether the preamble is now whole. */
-  boolean read(SocketChannel socket) throws IOException {
+  boolean read(ByteChannel socket) throws IOException {
     if (socket.read(bytes) < 0) {
       throw new EOFException();
+    }
+    if (accepted && bytes.get(0) == TlsHandshake.RECORD_TYPE) {
+      // So that the dialler can name the cause.
+      socket.write(ByteBuffer.wrap(EXPECTED));
     }
     int magic = Math.min(bytes.position(), Framing.VERSION_OFFSET);
     if (!Arrays.equals(bytes.array(), 0, magic, EXPECTED, 0, magic)) {
@@ -33,6 +37,9 @@ final class PreambleReader {
       return false;
     }
     checkVersion(socket);
+    if (!accepted && role() == Framing.ROLE_NEEDS_TLS) {
+      throw new Refusal("the listener requires TLS: give this end a certificate and a key");
+    }
     if (role() != Framing.ROLE_BOOTSTRAP && role() != Framing.ROLE_LANE) {
       throw new FramingException("the peer's preamble has the unknown role " + (role() & 0xff));
     }
@@ -51,7 +58,7 @@ final class PreambleReader {
     return Arrays.copyOfRange(bytes.array(), Framing.PREAMBLE_BYTES, bytes.capacity());
   }
 
-  private void checkVersion(SocketChannel socket) throws IOException {
+  private void checkVersion(ByteChannel socket) throws IOException {
     int version = bytes.get(Framing.VERSION_OFFSET) & 0xff;
     if (version != Framing.VERSION) {
       if (accepted) {

@@ -12,6 +12,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
+import java.security.cert.X509Certificate;
 import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
@@ -22,21 +23,26 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   private final LaneTokens tokens;
   private final ClosingSockets closing;
   private final @Nullable InetSocketAddress remote;
+  private final @Nullable Tls tls;
+  private volatile @Nullable X509Certificate peerCertificate;
 
   // Only the loop touches these.
   private final ArrayDeque<byte[]> inbox = new ArrayDeque<>(4);
   private @Nullable Receiver receiver;
   private @Nullable String undeliveredEnd;
   private boolean malformed;
+  private boolean refused;
   private boolean delivering;
 
   TcpBootstrap(
       Poller poller,
       SocketChannel connected,
       boolean dialler,
+      @Nullable Tls tls,
       LaneTokens tokens,
       ClosingSockets closing) {
     super(poller, dialler);
+    this.tls = tls;
     this.tokens = tokens;
     this.closing = closing;
     this.remote = (InetSocketAddress) connected.socket().getRemoteSocketAddress();
@@ -51,6 +57,9 @@ final class TcpBootstrap extends Connection implements Bootstrap {
       }
       Sockets.configure(requireNonNull(socket));
       register(SelectionKey.OP_READ);
+      if (tls != null) {
+        secure(tls);
+      }
       queue(ByteBuffer.wrap(Framing.preamble(Framing.ROLE_BOOTSTRAP)));
       flush();
     } catch (IOException e) {
@@ -65,6 +74,15 @@ final class TcpBootstrap extends Connection implements Bootstrap {
 
   @Nullable InetSocketAddress remote() {
     return remote;
+  }
+
+  @Nullable Tls tls() {
+    return tls;
+  }
+
+  @Override
+  public @Nullable X509Certificate peerCertificate() {
+    return peerCertificate;
   }
 
   @Override
@@ -126,8 +144,12 @@ final class TcpBootstrap extends Connection implements Bootstrap {
     }
     write(NO_PAIRS, Long.MAX_VALUE);
     // Without queue pairs so little was written that it has left already.
-    if (hasCarriedPairs() && closing.adopt(poller, requireNonNull(socket))) {
-      socket = null;
+    if (hasCarriedPairs()) {
+      ByteBuffer unsent = tlsStream == null ? ByteBuffer.allocate(0) : tlsStream.finish();
+      tlsStream = null;
+      if (closing.adopt(poller, requireNonNull(socket), unsent)) {
+        socket = null;
+      }
     }
     stop(WorkStatus.FLUSHED);
     scheduleWakes(null);
@@ -142,14 +164,25 @@ final class TcpBootstrap extends Connection implements Bootstrap {
       throw new FramingException("the peer answered a bootstrap connection as if it were a lane");
     }
     Lane lane = tokens.redeem(peer.token());
-    if (lane == null) {
+    // Tokens are shared by a process's listeners, of which another may have no TLS.
+    if (lane == null || !lane.belongsTo(peerCertificate)) {
       end("a lane showed an unknown token", false);
       return;
     }
     SocketChannel moved = requireNonNull(socket);
     socket = null;
-    lane.adopt(moved, requireNonNull(key));
+    lane.adopt(moved, tlsStream, requireNonNull(key));
     end("lane", false);
+  }
+
+  @Override
+  void onSecured(X509Certificate peer) {
+    peerCertificate = peer;
+  }
+
+  @Override
+  void onRefusal() {
+    refused = true;
   }
 
   @Override
@@ -191,7 +224,11 @@ final class TcpBootstrap extends Connection implements Bootstrap {
       String cause = undeliveredEnd;
       if (cause != null) {
         undeliveredEnd = null;
-        receiver.onEnd(cause, malformed);
+        if (refused) {
+          receiver.onRefusal(cause);
+        } else {
+          receiver.onEnd(cause, malformed);
+        }
       }
     } finally {
       delivering = false;

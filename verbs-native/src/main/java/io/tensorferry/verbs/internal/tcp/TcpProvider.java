@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.VerbsException;
 import java.nio.channels.SocketChannel;
+import org.jspecify.annotations.Nullable;
 
 /** Queue pairs over plain sockets, and the bootstrap connection that every channel starts with. */
 public final class TcpProvider implements Provider {
@@ -25,7 +26,12 @@ public final class TcpProvider implements Provider {
 
   /** Takes over a socket that this end dialled. A failure goes to the receiver. On the loop. */
   public Bootstrap dialled(Poller poller, SocketChannel connected) {
-    return new TcpBootstrap(poller, connected, true, tokens, closing).start();
+    return dialled(poller, connected, null);
+  }
+
+  /** With {@code tls}, the connection and its lanes are encrypted. */
+  public Bootstrap dialled(Poller poller, SocketChannel connected, @Nullable Tls tls) {
+    return new TcpBootstrap(poller, connected, true, tls, tokens, closing).start();
   }
 
   /**
@@ -34,7 +40,12 @@ public final class TcpProvider implements Provider {
    * false)}. On the loop.
    */
   public Bootstrap accepted(Poller poller, SocketChannel socket) {
-    return new TcpBootstrap(poller, socket, false, tokens, closing).start();
+    return accepted(poller, socket, null);
+  }
+
+  /** With {@code tls}, the connection must start with a TLS handshake. */
+  public Bootstrap accepted(Poller poller, SocketChannel socket, @Nullable Tls tls) {
+    return new TcpBootstrap(poller, socket, false, tls, tokens, closing).start();
   }
 
   @Override

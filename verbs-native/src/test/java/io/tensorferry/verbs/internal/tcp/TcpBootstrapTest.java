@@ -42,7 +42,7 @@ class TcpBootstrapTest extends TcpFixture {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"GET / HTTP/1.1\r\n\r\n", "\026\003\001", "x", "TFX", "TFERRY\001\002"})
+  @ValueSource(strings = {"GET / HTTP/1.1\r\n\r\n", "x", "TFX", "TFERRY\001\002"})
   void refusesAStrangerOnItsFirstBytesAndTellsItNothing(String garbage) throws IOException {
     SocketChannel peer = dial();
     Party party = accept();
@@ -51,6 +51,19 @@ class TcpBootstrapTest extends TcpFixture {
     write(peer, garbage.getBytes(StandardCharsets.ISO_8859_1));
 
     assertThat(awaitEnd(party).malformed()).isTrue();
+    assertEndOfStream(peer);
+  }
+
+  @Test
+  void answersTlsWithItsPreambleSoThatTheDiallerCanNameTheCause() throws IOException {
+    SocketChannel peer = dial();
+    Party party = accept();
+    party.bootstrap.send(random(10));
+
+    write(peer, new byte[] {0x16, 3, 1});
+
+    assertThat(awaitEnd(party).malformed()).isTrue();
+    assertThat(read(peer, 8)).isEqualTo(PREAMBLE);
     assertEndOfStream(peer);
   }
 

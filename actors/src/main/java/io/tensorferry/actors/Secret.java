@@ -1,0 +1,59 @@
+package io.tensorferry.actors;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.IOException;
+import java.security.GeneralSecurityException;
+import java.util.Optional;
+import javax.crypto.Mac;
+import javax.crypto.spec.SecretKeySpec;
+
+/** A shared secret, which nothing can print or read back. Immutable. */
+final class Secret {
+  private static final String HMAC = "HmacSHA256";
+
+  private final byte[] key;
+
+  private Secret(byte[] key) {
+    this.key = key;
+  }
+
+  static Secret of(String text) {
+    byte[] key = keyOf(text);
+    if (key.length == 0) {
+      throw new IllegalArgumentException(
+          "the shared secret is empty: make one with `openssl rand -hex 32`");
+    }
+    return new Secret(key);
+  }
+
+  static Secret read(CredentialFile file) throws IOException {
+    return parse(file.read())
+        .orElseThrow(() -> file.problem("is empty: fill it with `openssl rand -hex 32`"));
+  }
+
+  /** What a file's bytes hold, unless that is nothing. */
+  static Optional<Secret> parse(byte[] bytes) {
+    byte[] key = CredentialFile.text(bytes).map(Secret::keyOf).orElse(bytes);
+    return key.length == 0 ? Optional.empty() : Optional.of(new Secret(key));
+  }
+
+  /** The role is part of a proof, so that one end's cannot be sent back as the other's. */
+  byte[] proof(boolean ofDialler, byte[] diallerNonce, byte[] listenerNonce) {
+    try {
+      Mac mac = Mac.getInstance(HMAC);
+      mac.init(new SecretKeySpec(key, HMAC));
+      mac.update((ofDialler ? "tensorferry dialler" : "tensorferry listener").getBytes(US_ASCII));
+      mac.update(diallerNonce);
+      return mac.doFinal(listenerNonce);
+    } catch (GeneralSecurityException e) {
+      throw new IllegalStateException("this JVM cannot compute " + HMAC, e);
+    }
+  }
+
+  /** Editors and shells add and convert line ends, which must not make two secrets differ. */
+  private static byte[] keyOf(String text) {
+    return text.replace("\r\n", "\n").trim().getBytes(UTF_8);
+  }
+}

@@ -1,0 +1,106 @@
+package io.tensorferry.tests.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.tensorferry.tests.channel.Authority;
+import io.tensorferry.tests.channel.Authority.Identity;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The command's options for a secret and TLS. */
+class AuthenticationTest {
+  private static final String VARIABLE = "TENSORFERRY_SECRET";
+  private static final String SECRET = "open-sesame";
+
+  @TempDir Path in;
+  @TempDir Path out;
+
+  @Test
+  void aSecretComesFromTheEnvironmentOrAPipeAndIsNeverShown() throws Exception {
+    Path model = Fixtures.model(in.resolve("model.safetensors"));
+    ProcessBuilder receive =
+        Command.through(
+            "exec \"$@\" --secret-file <(echo " + SECRET + ")",
+            Command.builder("receive", "--listen", ":0", "--out", out, "--once", "--verbose"));
+    try (Command receiver = startWithSecret("the file counts, not this", receive)) {
+      ProcessBuilder send = Command.builder("send", model, "--to", receiver.awaitListening());
+      try (Command wrong = startWithSecret(SECRET + "!", send)) {
+        wrong.failsWith(1, "secret is wrong");
+        assertThat(wrong.errors()).doesNotContain(SECRET);
+      }
+      try (Command right = startWithSecret(SECRET, send)) {
+        right.succeeds();
+      }
+      assertThat(receiver.succeeds() + receiver.errors())
+          .contains("Refused 127.0.0.1")
+          .doesNotContain(SECRET);
+    }
+    assertThat(out.resolve("model.safetensors")).hasSameBinaryContentAs(model);
+  }
+
+  @Test
+  void aFileCrossesTlsWhileItsKeysAreRenewed() throws Exception {
+    Path model = Fixtures.model(in.resolve("model.safetensors"));
+    Authority authority = Authority.create(in, "root");
+    ProcessBuilder receive =
+        Command.builder(
+            "receive", "--listen", ":0", "--out", out, "--once", "--tls-peer-names", "a,sender");
+    try (Command receiver = startWithTls(authority.issue("in", Authority.LOOPBACK), receive);
+        Command sender =
+            startWithTls(
+                authority.issue("out", "DNS:sender"),
+                Command.builder(
+                    "send", model, "--to", receiver.awaitListening(), "--provider", "tcp"))) {
+      sender.succeeds();
+      receiver.succeeds();
+    }
+    assertThat(out.resolve("model.safetensors")).hasSameBinaryContentAs(model);
+  }
+
+  @Test
+  void anOpenListenerBeyondLoopbackMustBeAskedFor() throws Exception {
+    try (Command refused = Command.start("receive", "--listen", "0.0.0.0:0", "--out", out);
+        Command told = Command.start("bench", "--listen", "0.0.0.0:0", "--insecure")) {
+      refused.failsWith(1, VARIABLE, "--secret-file", "--tls-cert", "--insecure");
+      assertThat(told.awaitListening()).startsWith("0.0.0.0:");
+    }
+  }
+
+  @Test
+  void halfASetUpIsWrongUsage() throws Exception {
+    try (Command argument = Command.start("bench", "--secret=" + SECRET);
+        Command unnamed = Command.start("bench", "--secret-file", "");
+        Command noKey = Command.start("bench", "--tls-cert", "a", "--tls-ca", "b");
+        Command empty = startWithSecret("", Command.builder("bench"))) {
+      argument.failsWith(2, VARIABLE);
+      assertThat(argument.errors()).doesNotContain(SECRET);
+      unnamed.failsWith(2, "--secret-file is empty");
+      noKey.failsWith(2, "--tls-key");
+      empty.failsWith(2, VARIABLE + " is empty");
+    }
+  }
+
+  private static Command startWithSecret(String secret, ProcessBuilder builder) throws IOException {
+    builder.environment().put(VARIABLE, secret);
+    return Command.start(builder);
+  }
+
+  /** The JDK renews a key after 128 GiB, and here after 32 KiB. */
+  private Command startWithTls(Identity identity, ProcessBuilder builder) throws IOException {
+    Path limits = Files.createTempFile(in, "limits", "");
+    Files.writeString(limits, "jdk.tls.keyLimits=AES/GCM/NoPadding KeyUpdate 2^15");
+    builder.command().add(1, "-Djava.security.properties=" + limits);
+    builder
+        .command()
+        .addAll(
+            List.of(
+                "--tls-cert=" + identity.certificate(),
+                "--tls-key=" + identity.key(),
+                "--tls-ca=" + identity.trusted()));
+    return Command.start(builder);
+  }
+}
