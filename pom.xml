@@ -19,6 +19,7 @@
     <module>verbs-native</module>
     <module>tensors</module>
     <module>actors</module>
+    <module>streams</module>
     <module>cluster</module>
     <module>cli</module>
     <module>examples</module>
@@ -55,6 +56,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-actors</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-streams</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -17,6 +17,11 @@
     </dependency>
     <dependency>
       <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-streams</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-cluster</artifactId>
       <scope>test</scope>
     </dependency>

@@ -1,0 +1,54 @@
+package io.tensorferry.streams;
+
+import io.tensorferry.actors.Peer;
+import io.tensorferry.actors.internal.Metadata;
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.TensorMessage;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The message that ends one direction of a stream, as docs/protocol.md has it. A channel closes
+ * both ways at once, and its close does not tell a stream's completion from its failure.
+ */
+final class EndMark {
+  private static final String STREAM = "tensorferry.stream";
+  static final String END = "tensorferry.end";
+
+  private EndMark() {}
+
+  /** Adds to hello metadata that this end sends and understands marks. */
+  static Map<String, String> announcedIn(Map<String, String> hello) {
+    Map<String, String> entries = new LinkedHashMap<>(hello);
+    entries.put(STREAM, "1");
+    return entries;
+  }
+
+  static boolean isKnownTo(Peer peer) {
+    return peer.metadata().containsKey(STREAM);
+  }
+
+  static TensorMessage completed() {
+    return TensorMessage.builder().metadata(END, "").build();
+  }
+
+  static TensorMessage failed(Throwable cause) {
+    String reason = cause.getMessage() == null ? cause.toString() : cause.getMessage();
+    return TensorMessage.builder()
+        .metadata(END, "")
+        .metadata(Metadata.ERROR, Text.reason(reason))
+        .build();
+  }
+
+  static boolean isOne(TensorMessage message) {
+    return message.metadata().containsKey(END);
+  }
+
+  static @Nullable StreamFailedException failureIn(TensorMessage mark) {
+    String reason = mark.metadata().get(Metadata.ERROR);
+    return reason == null
+        ? null
+        : new StreamFailedException("the peer's stream failed: " + Text.reason(reason));
+  }
+}
