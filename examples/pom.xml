@@ -21,6 +21,20 @@
     </dependency>
     <dependency>
       <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-streams</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>com.microsoft.onnxruntime</groupId>
+      <artifactId>onnxruntime</artifactId>
+      <version>1.22.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <version>${jackson.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-cluster</artifactId>
     </dependency>
     <dependency>

@@ -18,7 +18,7 @@ final class Child {
   private final Example.Role role;
   private final Process process;
 
-  Child(Example.Role role, List<String> arguments) throws IOException {
+  Child(Example.Role role, List<String> jvmOptions, List<String> arguments) throws IOException {
     this.role = role;
     List<String> command =
         new ArrayList<>(
@@ -33,6 +33,7 @@ final class Child {
                 System.getProperty("java.class.path"),
                 Tethered.class.getName(),
                 role.main().getName()));
+    command.addAll(1, jvmOptions);
     command.addAll(arguments);
     process = new ProcessBuilder(command).redirectErrorStream(true).start();
     new Thread(this::follow, role.main().getSimpleName()).start();

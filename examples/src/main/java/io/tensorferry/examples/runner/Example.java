@@ -8,14 +8,19 @@ import io.tensorferry.examples.embeddings.Clients;
 import io.tensorferry.examples.embeddings.Server;
 import io.tensorferry.examples.hello.Receiver;
 import io.tensorferry.examples.hello.Sender;
+import io.tensorferry.examples.inference.Client;
+import io.tensorferry.examples.inference.Worker;
 import io.tensorferry.examples.kvcache.Decoder;
 import io.tensorferry.examples.kvcache.Prefill;
+import io.tensorferry.examples.streams.Batches;
+import io.tensorferry.examples.streams.Scaler;
 import io.tensorferry.examples.lending.Follower;
 import io.tensorferry.examples.lending.Publisher;
 import io.tensorferry.examples.weights.Replica;
 import io.tensorferry.examples.weights.Trainer;
 import java.util.Collections;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * An example's processes. The listeners start first, and the others get their addresses. Latecomers
@@ -42,6 +47,14 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               List.of(new Role(Server.class, "served 50 clients and rejected 1")),
               new Role(Clients.class, "50 clients checked 1000 look-ups")),
           new Example(
+              "inference",
+              Collections.nCopies(2, new Role(Worker.class, "took 256 requests")),
+              new Role(Client.class, "512 results equal a local run's, \\d+ with speech")),
+          new Example(
+              "streams",
+              List.of(new Role(Scaler.class, "served one stream to its end")),
+              new Role(Batches.class, "checked 100 batches")),
+          new Example(
               "kv-cache",
               List.of(new Role(Decoder.class, "checked every byte of \\d+ requests.*")),
               new Role(Prefill.class, "of 60 requests, 6 were cancelled, [1-6] of them in time")),
@@ -62,5 +75,9 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
 
   Example(String name, List<Role> listeners, Role dialler) {
     this(name, listeners, List.of(dialler), List.of());
+  }
+
+  static Optional<Example> named(String name) {
+    return ALL.stream().filter(each -> each.name.equals(name)).findAny();
   }
 }

@@ -19,28 +19,33 @@ public final class Runner {
   private Runner() {}
 
   public static void main(String[] args) throws IOException, InterruptedException {
+    boolean withModel = args.length == 2 && args[0].equals("inference");
     Optional<Example> example =
-        Example.ALL.stream().filter(each -> List.of(args).equals(List.of(each.name()))).findAny();
+        args.length == 1 || withModel ? Example.named(args[0]) : Optional.empty();
     if (example.isEmpty()) {
       System.err.println(
           "usage: examples/run "
-              + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | ")));
+              + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | ")) + "\n       examples/run inference MODEL");
       System.exit(2);
     }
     try {
-      run(example.get());
+      run(example.get(), withModel ? modelOption(args[1]) : List.of());
     } catch (ExecutionException e) {
       System.err.println(args[0] + " failed: " + requireNonNull(e.getCause()).getMessage());
       System.exit(1);
     }
   }
 
+  static List<String> modelOption(String model) {
+    return List.of("-Dexample.model=" + model);
+  }
+
   /** Returns if every process gave its result. Either way, none is left running. */
-  static void run(Example example) throws IOException, InterruptedException, ExecutionException {
+  static void run(Example example, List<String> options) throws IOException, InterruptedException, ExecutionException {
     List<Child> children = new ArrayList<>();
     try {
       for (Example.Role listener : example.listeners()) {
-        children.add(new Child(listener, List.of("127.0.0.1:0")));
+        children.add(new Child(listener, options, List.of("127.0.0.1:0")));
       }
       List<String> addresses = new ArrayList<>();
       for (Child listener : children) {
@@ -48,11 +53,11 @@ public final class Runner {
       }
       List<CompletableFuture<Void>> results = children.stream().map(child -> child.result).toList();
       for (Example.Role dialler : example.diallers()) {
-        children.add(new Child(dialler, addresses));
+        children.add(new Child(dialler, options, addresses));
       }
       await(CompletableFuture.anyOf(allOrFirstFailure(results), allSucceed(children)));
       for (Example.Role latecomer : example.latecomers()) {
-        children.add(new Child(latecomer, addresses));
+        children.add(new Child(latecomer, options, addresses));
       }
       await(allSucceed(children));
     } finally {

@@ -36,7 +36,17 @@ class ExamplesTest {
   @ParameterizedTest
   @MethodSource("examples")
   void givesTheRightResults(Example example) {
-    assertThatCode(() -> Runner.run(example)).doesNotThrowAnyException();
+    assertThatCode(() -> Runner.run(example, List.of())).doesNotThrowAnyException();
+  }
+
+  @Test
+  void inferenceRunsTheModelThatItIsGiven() {
+    Example inference = Example.named("inference").orElseThrow();
+
+    assertThatCode(() -> Runner.run(inference, Runner.modelOption("built-in")))
+        .doesNotThrowAnyException();
+    assertThatThrownBy(() -> Runner.run(inference, Runner.modelOption("missing.onnx")))
+        .hasMessageContaining("Worker exited with status 1");
   }
 
   @Test
@@ -61,7 +71,7 @@ class ExamplesTest {
   }
 
   private static void runBesideAnIdleListener(Role role) throws Exception {
-    Runner.run(new Example("test", List.of(new Role(Idle.class, "")), role));
+    Runner.run(new Example("test", List.of(new Role(Idle.class, "")), role), List.of());
   }
 
   public static final class Idle {
