@@ -55,7 +55,8 @@ final class Acceptor {
   }
 
   /** Binds a socket, or fails with a message that names the cause and the remedy. Off the loop. */
-  static ServerSocketChannel bind(Endpoint endpoint, ChannelSettings settings, int backlog) throws IOException {
+  static ServerSocketChannel bind(Endpoint endpoint, ChannelSettings settings, int backlog)
+      throws IOException {
     InetSocketAddress address = new InetSocketAddress(endpoint.host(), endpoint.port());
     if (address.isUnresolved()) {
       throw new UnknownHostException(

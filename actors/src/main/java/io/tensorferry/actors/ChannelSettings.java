@@ -143,7 +143,9 @@ public final class ChannelSettings {
     return replaceSecrets("", List.of(Secret.of(secret)));
   }
 
-  /** Like {@link #withSecret}, for a rotation: a listener accepts both, a dialler uses the first. */
+  /**
+   * Like {@link #withSecret}, for a rotation: a listener accepts both, a dialler uses the first.
+   */
   public ChannelSettings withSecrets(String first, String second) {
     return replaceSecrets("", List.of(Secret.of(first), Secret.of(second)));
   }
@@ -193,7 +195,8 @@ public final class ChannelSettings {
         new Credentials.Supplied(secrets, credentials.supplied.context()));
   }
 
-  private ChannelSettings replaceTls(String chain, String key, String ca, @Nullable SSLContext context) {
+  private ChannelSettings replaceTls(
+      String chain, String key, String ca, @Nullable SSLContext context) {
     return with(
         ConfigFactory.parseMap(
             Map.of(Credentials.TLS_CERT, chain, Credentials.TLS_KEY, key, Credentials.TLS_CA, ca)),

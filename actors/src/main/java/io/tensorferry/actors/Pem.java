@@ -36,8 +36,7 @@ final class Pem {
   Pem(CredentialFile file, byte[] bytes) {
     this.file = file;
     String text =
-        CredentialFile.text(bytes)
-            .orElseGet(() -> new String(bytes, StandardCharsets.ISO_8859_1));
+        CredentialFile.text(bytes).orElseGet(() -> new String(bytes, StandardCharsets.ISO_8859_1));
     blocks = BLOCK.matcher(text).results().toList();
   }
 

@@ -152,17 +152,16 @@ final class BenchCommand implements Callable<Integer> {
 
   // So that no line's compiled code or memory affects another's.
   private void measureInFreshProcesses(BenchCell cell) throws IOException, InterruptedException {
-    try (SecondProcess server =
-            startBench("--listen=127.0.0.1:0");
+    try (SecondProcess server = startBench("--listen=127.0.0.1:0");
         SecondProcess client =
             startBench(
-                    "--to=" + server.awaitListening(),
-                    "--sizes=" + cell.bytes(),
-                    "--tests=" + cell.test(),
-                    "--dispatchers=" + cell.dispatcher(),
-                    "--seconds=" + seconds,
-                    "--warmup=" + warmupSeconds,
-                    "--json=" + json)) {
+                "--to=" + server.awaitListening(),
+                "--sizes=" + cell.bytes(),
+                "--tests=" + cell.test(),
+                "--dispatchers=" + cell.dispatcher(),
+                "--seconds=" + seconds,
+                "--warmup=" + warmupSeconds,
+                "--json=" + json)) {
       Terminal.result(client.awaitLine(""));
     }
   }
@@ -175,7 +174,9 @@ final class BenchCommand implements Callable<Integer> {
   }
 
   private ChannelSettings settings(Node node) {
-    return security.applyTo(provider.applyTo(node.ferry().settings())).withReceiveMode(ReceiveMode.POSTED);
+    return security
+        .applyTo(provider.applyTo(node.ferry().settings()))
+        .withReceiveMode(ReceiveMode.POSTED);
   }
 
   private ParameterException wrongUsage(String message) {

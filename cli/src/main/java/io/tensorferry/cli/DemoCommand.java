@@ -64,7 +64,9 @@ final class DemoCommand implements Callable<Integer> {
       throws IOException, InterruptedException {
     Terminal.result("Handshake:");
     try (SourceFile source = SourceFile.open(model);
-        Sender sender = Sender.connect(node, endpoint, provider.applyTo(node.ferry().settings()), DemoCommand::show)) {
+        Sender sender =
+            Sender.connect(
+                node, endpoint, provider.applyTo(node.ferry().settings()), DemoCommand::show)) {
       long startNs = System.nanoTime();
       sender.send(source);
       double seconds = (System.nanoTime() - startNs) / 1e9;

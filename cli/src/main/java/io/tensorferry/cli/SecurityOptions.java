@@ -46,7 +46,9 @@ final class SecurityOptions {
   @Option(names = "--secret", hidden = true, arity = "0..1")
   void secret(String unused) {
     throw wrongUsage(
-        "other users can read arguments: put the secret in " + SECRET_VARIABLE + " or a --secret-file");
+        "other users can read arguments: put the secret in "
+            + SECRET_VARIABLE
+            + " or a --secret-file");
   }
 
   @Option(

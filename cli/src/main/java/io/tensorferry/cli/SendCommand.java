@@ -39,7 +39,12 @@ final class SendCommand implements Callable<Integer> {
     security.checkUsage();
     Collection<Path> checked = checkFiles();
     try (Node node = Node.start("send");
-        Sender sender = Sender.connect(node, to, security.applyTo(provider.applyTo(node.ferry().settings())), state -> {})) {
+        Sender sender =
+            Sender.connect(
+                node,
+                to,
+                security.applyTo(provider.applyTo(node.ferry().settings())),
+                state -> {})) {
       for (Path path : checked) {
         try (SourceFile file = SourceFile.open(path)) {
           boolean existed = sender.send(file);

@@ -20,12 +20,10 @@ final class Sender implements AutoCloseable {
   }
 
   /** Returns once a receiver has answered. {@code onState} sees each state of the handshake. */
-  static Sender connect(
-      Node node, Endpoint to, ChannelSettings base, Consumer<ChannelInfo> onState)
+  static Sender connect(Node node, Endpoint to, ChannelSettings base, Consumer<ChannelInfo> onState)
       throws InterruptedException {
     ChannelSettings settings =
-        base
-            .withMetadata(Map.of(FileProtocol.VERSIONS, FileProtocol.VERSION));
+        base.withMetadata(Map.of(FileProtocol.VERSIONS, FileProtocol.VERSION));
     Conversation receiver =
         new Conversation(node, "receiver", handler -> node.ferry().connect(to, handler, settings));
     try {

@@ -122,7 +122,8 @@ class FileProtocolTest {
                 "impatient",
                 ConfigFactory.parseString("tensorferry.channel.handshake-timeout = 5s"))) {
       assertThatThrownBy(
-              () -> Sender.connect(impatient, other.endpoint(), node.ferry().settings(), state -> {}))
+              () ->
+                  Sender.connect(impatient, other.endpoint(), node.ferry().settings(), state -> {}))
           .hasMessageContaining("does not take files");
     }
   }

@@ -209,7 +209,12 @@ abstract class Connection {
   final void secure(Tls tls) throws IOException {
     securing = true;
     new TlsHandshake(
-            poller, requireNonNull(socket), tls, dialler, this::onHandshake, this::onFailedHandshake)
+            poller,
+            requireNonNull(socket),
+            tls,
+            dialler,
+            this::onHandshake,
+            this::onFailedHandshake)
         .start();
   }
 

@@ -62,7 +62,8 @@ final class Lane extends Connection {
   }
 
   /** Takes over an accepted socket that showed our token. On the loop that accepted it. */
-  synchronized void adopt(SocketChannel accepted, @Nullable TlsStream stream, SelectionKey acceptorKey) {
+  synchronized void adopt(
+      SocketChannel accepted, @Nullable TlsStream stream, SelectionKey acceptorKey) {
     // Not cancelled yet: if both loops share a selector, it could not be registered again.
     acceptorKey.interestOps(0);
     if (hasEnded() || !onLoop(() -> takeOver(acceptorKey))) {
