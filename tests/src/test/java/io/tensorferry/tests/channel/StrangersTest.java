@@ -47,7 +47,11 @@ class StrangersTest extends AdmissionSuite {
         random.nextBytes(noise);
         held.add(send(endpoint, openings.get(i % 5) + new String(noise, ISO_8859_1)));
       }
-      new Link(rig.dial(endpoint, settings), server).expectAlive();
+      long startNs = System.nanoTime();
+      End client = rig.dial(endpoint, settings);
+      client.first(Established.class);
+      System.out.printf("%s: established in %d ms%n", guard, (System.nanoTime() - startNs) / 1_000_000);
+      new Link(client, server).expectAlive();
       assertThat(rig.log.text()).doesNotContain("Refused");
     } finally {
       for (Socket socket : held) {

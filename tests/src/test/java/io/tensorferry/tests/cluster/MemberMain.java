@@ -60,6 +60,7 @@ final class MemberMain {
       tensorferry {
         pool-idle-time = 1h
         channel { handshake-timeout = 3m, probe-timeout = 2m, peer-timeout = 3m }
+        channel.insecure = on
         cluster.connect-timeout = 3m
       }
       """;
