@@ -11,6 +11,7 @@ import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import org.slf4j.LoggerFactory;
 
 /**
  * Tensor channels for a program with no actors. It owns an actor system, and with it the threads
@@ -62,6 +63,8 @@ public final class BlockingTensorferry implements AutoCloseable {
             .withFallback(ConfigFactory.load(loader).withOnlyPath("tensorferry"))
             .withFallback(ConfigFactory.parseResources(loader, "reference.conf"))
             .resolve();
+    // SLF4J complains on standard error if two threads race to start it.
+    LoggerFactory.getILoggerFactory();
     ActorSystem<Void> system = ActorSystem.create(Behaviors.empty(), "tensorferry", config);
     try {
       return new BlockingTensorferry(system, Tensorferry.get(system));
