@@ -81,7 +81,7 @@ public final class Main {
   private int onFailure(Throwable failure) {
     Terminal.error(SecurityOptions.withOptionNames(Failure.describe(failure)));
     if (verbose) {
-      failure.printStackTrace();
+      PrintableTrace.of(failure).printStackTrace();
     }
     return ExitCode.SOFTWARE;
   }

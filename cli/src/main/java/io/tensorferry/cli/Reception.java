@@ -100,7 +100,7 @@ final class Reception {
       succeeded = true;
     } catch (RuntimeException | InterruptedException | OutOfMemoryError e) {
       Terminal.error(Failure.describe(e));
-      LoggerFactory.getLogger(Reception.class).info("A sender failed", e);
+      LoggerFactory.getLogger(Reception.class).info("A sender failed", PrintableTrace.of(e));
       peer.reportError(Failure.describe(e));
     } finally {
       peer.close();

@@ -101,6 +101,24 @@ class BadInputTest {
     }
   }
 
+  @Test
+  void verboseStackTracesEscapeAFilesNameAtBothEnds() throws Exception {
+    String name = "a\033[2J\nforged";
+    Path out = Files.createDirectories(directory.resolve("out").resolve(name)).getParent();
+    Path file = Files.write(directory.resolve(name), new byte[] {2, 0, 0, 0, 0, 0, 0, 0, '{', '}'});
+    try (Command receive =
+            Command.start("receive", "--listen", ":0", "--out", out, "--once", "--verbose");
+        Command send = Command.start("send", file, "--to", receive.awaitListening(), "--verbose");
+        Command missing = Command.start("demo", out.resolve(name + "2"), "--verbose")) {
+      for (Command command : new Command[] {receive, send, missing}) {
+        assertThat(command.awaitExit()).isOne();
+        assertThat(command.errors())
+            .contains("\tat io.tensorferry.cli.", "a\\u001b[2J\\u000aforged")
+            .doesNotContain("\033", "\nforged");
+      }
+    }
+  }
+
   private static void assertFails(int status, String cause, Object... arguments) throws Exception {
     try (Command command = Command.start(arguments)) {
       command.failsWith(status, cause);
