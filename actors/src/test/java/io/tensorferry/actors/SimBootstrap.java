@@ -41,11 +41,6 @@ final class SimBootstrap implements Bootstrap {
   }
 
   @Override
-  public String peer() {
-    return "simulated:1";
-  }
-
-  @Override
   public void receiveWith(Receiver next) {
     receiver = next;
   }

@@ -5,11 +5,6 @@ import io.tensorferry.verbs.internal.Bootstrap;
 /** A connection that carries nothing, for providers that do not use it. */
 public record InertBootstrap(boolean isDialler) implements Bootstrap {
   @Override
-  public String peer() {
-    return "127.0.0.1:1";
-  }
-
-  @Override
   public void receiveWith(Receiver receiver) {}
 
   @Override

@@ -8,9 +8,6 @@ public interface Bootstrap {
   /** Whether this end dialled. Any thread. */
   boolean isDialler();
 
-  /** The peer's {@code host:port}. Any thread. */
-  String peer();
-
   /** What the peer proved to own, once a TLS handshake is over. Any thread. */
   default @Nullable X509Certificate peerCertificate() {
     return null;

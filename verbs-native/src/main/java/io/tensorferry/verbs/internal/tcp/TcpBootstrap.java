@@ -86,15 +86,6 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   }
 
   @Override
-  public String peer() {
-    if (remote == null) {
-      return "unknown:0";
-    }
-    String host = remote.getHostString();
-    return (host.contains(":") ? "[" + host + "]" : host) + ":" + remote.getPort();
-  }
-
-  @Override
   public void receiveWith(Receiver next) {
     synchronized (this) {
       receiver = next;

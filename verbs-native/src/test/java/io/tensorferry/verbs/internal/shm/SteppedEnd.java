@@ -126,11 +126,6 @@ final class SteppedEnd implements Poller, AutoCloseable {
     }
 
     @Override
-    public String peer() {
-      return "nobody";
-    }
-
-    @Override
     public void receiveWith(Receiver receiver) {}
 
     @Override

@@ -38,7 +38,6 @@ class TcpBootstrapTest extends TcpFixture {
     assertThat(dialler.endings).isEmpty();
     assertThat(dialler.bootstrap.isDialler()).isTrue();
     assertThat(acceptor.bootstrap.isDialler()).isFalse();
-    assertThat(dialler.bootstrap.peer()).endsWith(":" + listener.socket().getLocalPort());
   }
 
   @ParameterizedTest
