@@ -160,7 +160,10 @@ final class Engine {
           try {
             bound.complete(
                 startListener(
-                    Acceptor.bind(endpoint, settings, maxPendingConnections), settings, owner, onRequest));
+                    Acceptor.bind(endpoint, settings, maxPendingConnections),
+                    settings,
+                    owner,
+                    onRequest));
           } catch (IOException | RuntimeException e) {
             // Logged too, since a caller that needs no port number is apt to ignore the result.
             LOG.error("{}", e.getMessage());

@@ -17,7 +17,10 @@ final class QueueSizing {
 
   static Sizes wanted(ChannelSettings settings) {
     return new Sizes(
-        settings.controlDepth, settings.limits.frameBytes(), settings.chunkDepth, settings.chunkBytes);
+        settings.controlDepth,
+        settings.limits.frameBytes(),
+        settings.chunkDepth,
+        settings.chunkBytes);
   }
 
   static Sizes fit(Sizes wanted, DeviceLimits limits, int remoteNics, int channels) {

@@ -146,8 +146,7 @@ class ShutdownTest extends SharedRig {
     Runnable fail = () -> throwUnchecked(own);
     End server = rig.end();
     AsyncChannel channel =
-        Rig.await(
-            AsyncChannel.connect(rig.system, rig.listen(server.ref(), ""), rig.settings("")));
+        Rig.await(AsyncChannel.connect(rig.system, rig.listen(server.ref(), ""), rig.settings("")));
     try (TensorMessage kept = rig.message(0, LARGE)) {
       Consumer<Send> options = send -> fail.run();
       assertThatThrownBy(() -> channel.send(kept, options)).isSameAs(own);

@@ -52,8 +52,7 @@ final class IbverbsQueuePair implements QueuePair {
     maxMessageBytes = device.port.maxMessageBytes();
     MemoryCap cap = completions.cap;
     sends = new WorkQueue(cap, spec.sendDepth(), maxScatter, Abi.SendWr.SIZE, 2L * index);
-    receives =
-        new WorkQueue(cap, spec.receiveDepth(), maxScatter, Abi.RecvWr.SIZE, 2L * index + 1);
+    receives = new WorkQueue(cap, spec.receiveDepth(), maxScatter, Abi.RecvWr.SIZE, 2L * index + 1);
     handle = new PairHandle(device.adapter, completions.pointer(), spec);
   }
 
