@@ -12,10 +12,12 @@ import io.tensorferry.examples.inference.Client;
 import io.tensorferry.examples.inference.Worker;
 import io.tensorferry.examples.kvcache.Decoder;
 import io.tensorferry.examples.kvcache.Prefill;
-import io.tensorferry.examples.streams.Batches;
-import io.tensorferry.examples.streams.Scaler;
 import io.tensorferry.examples.lending.Follower;
 import io.tensorferry.examples.lending.Publisher;
+import io.tensorferry.examples.reconnect.FickleReceiver;
+import io.tensorferry.examples.reconnect.PersistentSender;
+import io.tensorferry.examples.streams.Batches;
+import io.tensorferry.examples.streams.Scaler;
 import io.tensorferry.examples.weights.Replica;
 import io.tensorferry.examples.weights.Trainer;
 import java.util.Collections;
@@ -66,6 +68,10 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               "lending",
               Collections.nCopies(2, new Role(Follower.class, "serving version 3")),
               new Role(Publisher.class, "version 3 is on 2 replicas")),
+          new Example(
+              "reconnect",
+              List.of(new Role(FickleReceiver.class, "received 30 batches in order")),
+              new Role(PersistentSender.class, "delivered 30 batches, reconnecting [1-9] times")),
           new Example(
               "weights",
               List.of(
