@@ -1,5 +1,6 @@
 package io.tensorferry.tests.faults;
 
+import com.sun.jna.NativeLibrary;
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.io.File;
 import java.io.IOException;
@@ -33,6 +34,7 @@ enum Footprint {
   /** Collects first, since only the collector unmaps memory that a view could reach. */
   static Map<Footprint, Long> measure() throws IOException {
     System.gc();
+    NativeLibrary.getProcess().getFunction("malloc_trim").invokeInt(new Object[] {0L});
     Map<Footprint, Long> now = new EnumMap<>(Footprint.class);
     now.put(HEAP_BYTES, ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed());
     now.put(DESCRIPTORS, (long) new File("/proc/self/fd").list().length);

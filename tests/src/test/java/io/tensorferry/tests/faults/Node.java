@@ -15,6 +15,7 @@ import io.tensorferry.tests.channel.Rig;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.Map;
@@ -35,6 +36,7 @@ final class Node implements AutoCloseable {
       tensorferry.channel {
         handshake-timeout = 20m, probe-timeout = 50s, peer-timeout = 20m
         close-timeout = 20m, stall-warning = 20m
+        insecure = on # Off loopback, it listens only in a test's own network namespace.
       }
       """;
 
@@ -44,6 +46,7 @@ final class Node implements AutoCloseable {
       ActorSystem.create(Behaviors.empty(), "node", ConfigFactory.parseString(CONFIG).resolve());
   private final Tensorferry ferry = Tensorferry.get(system);
   private final Map<String, Handler> handlers = new HashMap<>();
+  private final DescriptorHog hog = new DescriptorHog();
 
   /** Answers each line of the input with one line, and ends with the input. */
   public static void main(String[] arguments) throws IOException {
@@ -86,8 +89,25 @@ final class Node implements AutoCloseable {
         yield "";
       }
       case "pool" -> ferry.pool().bytesInUse();
+      case "pid" -> ProcessHandle.current().pid();
+      case "deny" -> Seccomp.valueOf(name).deny();
+      case "leave" -> leaveDescriptors(Integer.parseInt(name));
+      case "loop-cpu" -> loopCpuNs();
       default -> throw new IllegalArgumentException("unknown command " + words[0]);
     };
+  }
+
+  private int leaveDescriptors(int free) throws IOException {
+    loopCpuNs(); // Loads its native library while it can.
+    return hog.leave(free);
+  }
+
+  private static long loopCpuNs() {
+    return Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().contains("-tensorferry-loop-"))
+        .mapToLong(thread -> ManagementFactory.getThreadMXBean().getThreadCpuTime(thread.getId()))
+        .reduce(Long::sum)
+        .orElseThrow();
   }
 
   private Endpoint listen(String host, ActorRef<Channel.Event> handler, String overrides) {

@@ -1,5 +1,6 @@
 package io.tensorferry.tests.faults;
 
+import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.tests.channel.PeerProcess;
 import io.tensorferry.tests.channel.Rig;
@@ -39,6 +40,11 @@ final class Party implements AutoCloseable {
             List.of(wrapper), Node.class, "-Xmx128m", "-XX:+UseSerialGC", "-XX:-UsePerfData"));
   }
 
+  /** Joins channel settings, of which some may be empty. */
+  static String settings(String... parts) {
+    return Arrays.stream(parts).filter(part -> !part.isEmpty()).collect(Collectors.joining(", "));
+  }
+
   /** Echoes on any number of channels. */
   Endpoint serve(String host, String settings) {
     return Endpoint.parse(ask("serve", newName(), host, settings));
@@ -62,6 +68,10 @@ final class Party implements AutoCloseable {
     String name = newName();
     ask("dial", name, endpoint, settings, script, seed);
     return new Side(name, endpoint);
+  }
+
+  Status exchangeWith(Party echo, String settings) {
+    return dial(echo.listen(Script.ECHO, "").endpoint, Script.EXCHANGE, settings).awaitEnd();
   }
 
   void awaitEmptyPool() {
@@ -113,6 +123,10 @@ final class Party implements AutoCloseable {
 
     void await(Predicate<Status> condition) {
       Rig.awaitTrue(() -> "the channel is stuck at " + status(), () -> condition.test(status()));
+    }
+
+    void awaitState(ChannelState state) {
+      await(status -> status.state().equals(state.name()));
     }
 
     /** Waits until the channel has ended and answered every send. Call it once. */
