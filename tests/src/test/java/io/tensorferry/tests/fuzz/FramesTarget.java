@@ -1,0 +1,110 @@
+package io.tensorferry.tests.fuzz;
+
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.DescriptorCodec;
+import io.tensorferry.protocol.internal.FrameReader;
+import io.tensorferry.protocol.internal.FrameWriter;
+import io.tensorferry.protocol.internal.Frames;
+import io.tensorferry.protocol.internal.ProtocolException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.List;
+
+/** Control frames, each after its 16-bit length. A read past a frame's end throws. */
+final class FramesTarget implements Target, FrameReader.Handler {
+  private ByteBuffer buffer;
+  private int frameStart;
+
+  @Override
+  public List<byte[]> seeds() {
+    byte[] descriptor = DescriptorCodec.encode(DescriptorTarget.SAMPLE);
+    ByteBuffer out = ByteBuffer.allocate(1024).order(ByteOrder.LITTLE_ENDIAN);
+    FrameWriter writer = new FrameWriter(out);
+    writer.begin(Short.BYTES, 64);
+    int firstPart = writer.descriptorPart(descriptor, 0);
+    int first = writer.finish(0, 0, 0);
+    out.putShort(0, (short) first);
+    int second = first + 2 * Short.BYTES;
+    writer.begin(second, 512);
+    writer.descriptorPart(descriptor, firstPart);
+    writer.inline((int) DescriptorTarget.SAMPLE.payloadBytes(), true);
+    writer.announce(1 << 20);
+    writer.push();
+    writer.ready(1, 2, 3, 4, 5, 6);
+    writer.declined(1, true, "why");
+    writer.cancel(2);
+    writer.confirmAll();
+    writer.goodbye();
+    int length = writer.finish(1, 2, 3);
+    out.putShort(second - Short.BYTES, (short) length);
+    return List.of(Arrays.copyOf(out.array(), second + length));
+  }
+
+  @Override
+  public boolean accepts(byte[] input) {
+    buffer = ByteBuffer.wrap(input).order(ByteOrder.LITTLE_ENDIAN);
+    FrameReader reader = new FrameReader(buffer);
+    try {
+      for (int at = 0; at + Short.BYTES <= input.length; at = buffer.limit()) {
+        frameStart = at + Short.BYTES;
+        int length = Math.min(buffer.clear().getChar(at), input.length - frameStart);
+        buffer.limit(frameStart + length);
+        reader.read(frameStart, length, this);
+      }
+      return true;
+    } catch (ProtocolException e) {
+      return Fuzzing.refused(e);
+    }
+  }
+
+  @Override
+  public void onDescriptor(long heapBytes) {
+    Fuzzing.require(heapBytes >= 0, "a descriptor's heap is not negative");
+  }
+
+  @Override
+  public void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm) {
+    Fuzzing.require(
+        payloadOffset >= frameStart + Frames.HEADER_BYTES
+            && payloadOffset + descriptor.payloadBytes() <= buffer.limit(),
+        "an inline payload lies in its frame");
+    onPush(descriptor, windowCost);
+  }
+
+  @Override
+  public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
+    Fuzzing.require(maxChunkBytes >= 0, "a chunk size is not negative");
+    Fuzzing.require(windowCost > descriptor.encodedBytes(), "a descriptor counts in the window");
+  }
+
+  @Override
+  public void onPush(Descriptor descriptor, long windowCost) {
+    Fuzzing.require(
+        windowCost > descriptor.encodedBytes() + descriptor.payloadBytes(),
+        "an ungranted payload counts in the window");
+  }
+
+  @Override
+  public void onDeclined(long message, boolean cancelledBySender, String reason) {
+    Fuzzing.require(reason.chars().noneMatch(Character::isISOControl), "a reason is printable");
+  }
+
+  // The channel checks the numbers of these, not the decoder.
+
+  @Override
+  public void onReady(
+      long message, long offset, int bytes, int chunk, int senderNic, int receiverNic) {}
+
+  @Override
+  public void onCancel(long message) {}
+
+  @Override
+  public void onConfirmAll() {}
+
+  @Override
+  public void onGoodbye() {}
+
+  @Override
+  public void onSettled(long messages) {}
+}

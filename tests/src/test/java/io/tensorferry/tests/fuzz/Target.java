@@ -1,0 +1,16 @@
+package io.tensorferry.tests.fuzz;
+
+import java.io.IOException;
+import java.util.List;
+
+/** A decoder, and the checks of what it makes of an input. For one thread. */
+public interface Target extends AutoCloseable {
+  /** Valid inputs, for mutations to start from. */
+  List<byte[]> seeds();
+
+  /** False for a proper refusal. Throws on any other failure, and on a wrong result. */
+  boolean accepts(byte[] input) throws IOException;
+
+  @Override
+  default void close() throws IOException {}
+}
