@@ -31,6 +31,8 @@ final class BootstrapTarget implements Target {
     Address address = new Address(1, new byte[16], 2, 3, 4096, 1 << 30, new byte[16]);
     Cell cell = new Cell(1, 2);
     return Stream.of(
+            new BootstrapMessage.Challenge(new byte[BootstrapMessage.Challenge.BYTES]),
+            new BootstrapMessage.Proof(new byte[BootstrapMessage.Proof.BYTES]),
             new BootstrapMessage.Hello(1, 1, terms),
             new BootstrapMessage.Welcome(1, terms),
             new BootstrapMessage.HandshakeNumNics("shm", 2, ""),
