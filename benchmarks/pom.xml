@@ -21,6 +21,10 @@
       <artifactId>tensorferry-actors</artifactId>
     </dependency>
     <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-cluster</artifactId>
+    </dependency>
+    <dependency>
       <groupId>info.picocli</groupId>
       <artifactId>picocli</artifactId>
       <version>4.7.7</version>

@@ -40,6 +40,7 @@ final class Main implements Callable<Integer> {
     SCENARIOS.put(ONE_CORE, SpeedScenarios::oneCore);
     SCENARIOS.put("set-up", SpeedScenarios::setUp);
     SCENARIOS.put("memory", CostScenarios::memory);
+    SCENARIOS.put("channel-costs", ChannelCosts::measure);
     SCENARIOS.put("linear-bytes", CostScenarios::linearBytes);
     SCENARIOS.put("linear-tensors", CostScenarios::linearTensors);
   }

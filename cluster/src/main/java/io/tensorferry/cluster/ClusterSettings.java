@@ -4,6 +4,8 @@ import akka.actor.Address;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigException;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.protocol.internal.MessageLimits;
+import io.tensorferry.protocol.internal.MessageLimits.Kind;
 import java.time.Duration;
 import java.util.Set;
 import java.util.function.Function;
@@ -49,6 +51,18 @@ final class ClusterSettings {
       throw new IllegalArgumentException(
           "TensorCluster needs Akka Cluster: set akka.actor.provider = cluster");
     }
+  }
+
+  /** What channels take, which they cannot hold a broadcast to since they see only its pieces. */
+  MessageLimits messageLimits() {
+    Config channel = config.getConfig("tensorferry.channel");
+    return new MessageLimits(
+        channel.getBytes(Kind.PAYLOAD.setting()),
+        channel.getBytes(Kind.DESCRIPTOR.setting()).intValue(),
+        channel.getInt(Kind.TENSORS.setting()),
+        channel.getInt(Kind.METADATA.setting()),
+        channel.getBytes(Kind.NAME.setting()).intValue(),
+        channel.getInt(Kind.RANK.setting()));
   }
 
   Endpoint advertised(Endpoint bound) {

@@ -2,6 +2,7 @@ package io.tensorferry.cluster;
 
 import akka.actor.typed.ActorRef;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.internal.Account;
 import java.util.concurrent.atomic.AtomicLong;
@@ -15,11 +16,13 @@ final class Subscription implements Account {
   final ActorRef<Broadcast.Received> subscriber;
 
   private final Broadcasts hub;
+  private final MessageLimits limits;
   private final AtomicLong heldBytes = new AtomicLong();
 
   Subscription(Broadcasts hub, ActorRef<Broadcast.Received> subscriber) {
     this.hub = hub;
     this.subscriber = subscriber;
+    limits = hub.node.settings.messageLimits();
   }
 
   static String missing(String topic) {
@@ -28,8 +31,16 @@ final class Subscription implements Account {
         + ", subscriber) there";
   }
 
-  /** Null if the budget is too full. Throws as the pool does if that is. */
+  /**
+   * Null if the budget is too full.
+   *
+   * @throws IllegalStateException if the message is past a limit, or the pool has no room
+   */
   @Nullable Cargo tryAllocate(Descriptor layout) {
+    String refusal = limits.refusal(layout);
+    if (refusal != null) {
+      throw new IllegalStateException(refusal);
+    }
     long charge =
         layout.payloadBytes() + layout.encodedBytes() + OBJECT_CHARGE * (1 + layout.count());
     long held = heldBytes.get();

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletionStage;
 import java.util.stream.Stream;
+import org.assertj.core.api.Condition;
 import org.junit.jupiter.api.Test;
 
 class BroadcastTest extends OnCluster {
@@ -101,10 +102,14 @@ class BroadcastTest extends OnCluster {
   }
 
   @Test
-  void theChainGoesRoundAMemberWhoseBudgetStaysFull() throws Exception {
-    try (Guest guest =
-        guest(ONE_AT_A_TIME + ", tensorferry.cluster.broadcast.budget-timeout = 1ms")) {
+  void aMemberRefusesWhatIsPastItsLimitsOrItsBudget() throws Exception {
+    String limits =
+        "tensorferry { cluster.broadcast.budget-timeout = 1ms, channel.max-message-size = 6MiB }";
+    try (Guest guest = guest(ONE_AT_A_TIME + ", " + limits);
+        TensorMessage large = a.message(1, 7 << 20)) {
       var hoarder = subscribe(guest.member(), "full");
+      assertThat(await(a.cluster().broadcast("full", large, of(guest.member()), PATIENCE)).failed())
+          .hasValueSatisfying(new Condition<>(why -> why.contains("max-message-size"), "the limit"));
       await(broadcast(a, "full", 1, of(guest.member()), PATIENCE));
       var inbox = subscribe(c, "full");
       Broadcast.Report report = await(broadcast(a, "full", 2, of(guest.member(), c), PATIENCE));
