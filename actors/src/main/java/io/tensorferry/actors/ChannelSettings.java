@@ -45,6 +45,7 @@ public final class ChannelSettings {
   final int chunkDepth;
   final int chunkBytes;
   final boolean checksums;
+  final boolean sameRailOnly;
   final Map<String, String> metadata;
   final Credentials credentials;
 
@@ -81,6 +82,7 @@ public final class ChannelSettings {
     controlDepth = read.count("control-depth", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH);
     chunkDepth = read.count("chunk-depth", 1, Limits.MAX_QUEUE_DEPTH);
     checksums = read.flag("checksums");
+    sameRailOnly = read.flag("same-rail-only");
     chunkBytes = (int) read.bytes("chunk-size", Limits.MIN_FRAME_BYTES, 1 << 30);
   }
 

@@ -104,11 +104,16 @@ final class Matrix extends Source implements CompletionHandler {
         devices.stream()
             .map(device -> device.createCompletionQueue(QueueSizing.completions(sizes, remoteNics)))
             .toArray(CompletionQueue[]::new);
+    int rails = Math.min(devices.size(), remoteNics);
     for (int index = 0; index < devices.size() * remoteNics; index++) {
       int localNic = index / remoteNics;
       Pair pair = new Pair(index, localNic, index % remoteNics, devices.get(localNic));
       pairs.add(pair);
-      attempt(pair, () -> pair.create(queues[localNic], sizes, maxScatter));
+      if (context.settings.sameRailOnly && localNic % rails != pair.remoteNic % rails) {
+        pair.leaveOut("it crosses rails, and tensorferry.channel.same-rail-only is on");
+      } else {
+        attempt(pair, () -> pair.create(queues[localNic], sizes, maxScatter));
+      }
     }
   }
 

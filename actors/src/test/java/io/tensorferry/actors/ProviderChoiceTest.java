@@ -48,6 +48,19 @@ class ProviderChoiceTest {
   }
 
   @Test
+  void onTheSameRailTheEndWithFewerNicsUsesItsOwnInTurn() {
+    pair.dialler.provider().nics = 2;
+    pair.listener.provider().nics = 5;
+    pair.listener.configure("same-rail-only = on");
+    pair.establish();
+    assertThat(pair.dialler.info().pairs())
+        .filteredOn(cell -> cell.problem().isEmpty())
+        .extracting(cell -> cell.localNic() + "-" + cell.remoteNic())
+        .containsExactly("0-0", "0-2", "0-4", "1-1", "1-3");
+    pair.close();
+  }
+
+  @Test
   void pairsThatCannotReachEachOtherAreLeftOutAtBothEnds() {
     pair.dialler.provider().nics = 2;
     pair.listener.provider().nics = 3;

@@ -102,7 +102,7 @@ class TensorRefTest extends OnCluster {
 
   @Test
   void aFetchUnderWayOutlivesItsLease() throws Exception {
-    int bytes = 96 << 20;
+    int bytes = 16 << 20;
     TensorLease lease = a.cluster().lease(a.message(5, bytes), PATIENCE);
     CountDownLatch begun = new CountDownLatch(1);
     // On the loop, which so cannot finish the transfer first.

@@ -35,6 +35,7 @@ final class MemberProcess implements AutoCloseable {
             "-XX:TieredStopAtLevel=1",
             "--enable-native-access=ALL-UNNAMED",
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+            "-Dtensorferry.channel.secret-file=" + (NAMESPACES ? "/run/secret" : ""),
             "-cp",
             System.getProperty("java.class.path"),
             MemberMain.class.getName(),
