@@ -63,7 +63,8 @@ final class ArteryMover {
 
   /** Each run of the result fills {@link #BUFFER} from the owner's. */
   Runnable fetcherFrom(String ownerPath) {
-    ActorRef owner = system.actorSelection(ownerPath).resolveOne(PATIENCE).toCompletableFuture().join();
+    ActorRef owner =
+        system.actorSelection(ownerPath).resolveOne(PATIENCE).toCompletableFuture().join();
     ActorRef fetcher = system.actorOf(Props.create(End.class, () -> new End(arrived)), "fetcher");
     return () -> {
       owner.tell(fetcher, ActorRef.noSender());

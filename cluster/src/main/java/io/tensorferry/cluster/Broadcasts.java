@@ -39,7 +39,7 @@ import org.slf4j.LoggerFactory;
  * {@link Relay} or {@link Feed}. As an executor, it runs tasks in that actor.
  */
 final class Broadcasts implements Executor {
-  static final String CHANNEL = "tensorferry:broadcast";
+  private static final String CHANNEL = "tensorferry:broadcast";
 
   private static final Logger LOG = LoggerFactory.getLogger(TensorCluster.class);
 
@@ -68,7 +68,7 @@ final class Broadcasts implements Executor {
 
   Broadcasts(Node node) {
     this.node = node;
-    self = node.spawn(Behaviors.setup(this::running), "broadcasts");
+    self = node.spawn(Behaviors.setup(this::running), "tensorferry-broadcasts");
     node.serve(CHANNEL, self.narrow(), node.ferry.settings().withReceiveMode(ReceiveMode.OFFERS));
   }
 

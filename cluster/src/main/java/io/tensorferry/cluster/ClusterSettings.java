@@ -29,6 +29,14 @@ final class ClusterSettings {
     this.config = config;
     String arteryHost = self.getHost().orElseThrow();
     advertised = Endpoint.of(host("hostname", arteryHost), port("port"));
+    if (advertised.host().matches("[0.:]+")) {
+      throw new IllegalArgumentException(
+          "bad setting "
+              + PREFIX
+              + "hostname: other members cannot dial "
+              + advertised.host()
+              + ", so give this host's address, and put that one in bind-hostname");
+    }
     String bindHost =
         Stream.of(PREFIX + "hostname", "akka.remote.artery.bind.hostname")
             .map(config::getString)

@@ -23,7 +23,7 @@ final class Fetcher {
 
   Fetcher(Node node, Leases leases) {
     this.node = node;
-    asker = Asker.create(node.system, node.spawn(leases.answering(), "leases"));
+    asker = Asker.create(node.system, node.spawn(leases.answering(), "tensorferry-leases"));
     node.serve(CHANNEL, asker.handler(), node.ferry.settings().withReceiveMode(ReceiveMode.POOL));
   }
 

@@ -8,6 +8,8 @@ import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.Props;
+import akka.actor.typed.SupervisorStrategy;
+import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.typed.Cluster;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
@@ -57,7 +59,7 @@ final class Node {
     self = system.address();
     settings = new ClusterSettings(system.settings().config(), self);
     ferry = Tensorferry.get(system);
-    switchboard = system.systemActorOf(Switchboard.create(this), Switchboard.NAME, Props.empty());
+    switchboard = spawn(Switchboard.create(this), Switchboard.NAME);
     var unused =
         ferry
             .listenForRequests(settings.bind, switchboard.narrow())
@@ -142,8 +144,10 @@ final class Node {
     }
   }
 
+  /** The actor logs a failure and goes on, since all of this member's other work depends on it. */
   <T> ActorRef<T> spawn(Behavior<T> behavior, String name) {
-    return system.systemActorOf(behavior, Switchboard.NAME + "-" + name, Props.empty());
+    return system.systemActorOf(
+        Behaviors.supervise(behavior).onFailure(SupervisorStrategy.resume()), name, Props.empty());
   }
 
   void onTermination(Runnable task) {

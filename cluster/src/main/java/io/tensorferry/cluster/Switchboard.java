@@ -12,6 +12,7 @@ import akka.actor.typed.javadsl.ActorContext;
 import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
+import akka.japi.function.Function;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.ConnectionRequest;
@@ -87,7 +88,7 @@ final class Switchboard {
         .build();
   }
 
-  private static <T> akka.japi.function.Function<T, Behavior<Object>> same(Consumer<T> action) {
+  private static <T> Function<T, Behavior<Object>> same(Consumer<T> action) {
     return message -> {
       action.accept(message);
       return Behaviors.same();

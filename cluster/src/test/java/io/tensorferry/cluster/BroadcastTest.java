@@ -109,7 +109,8 @@ class BroadcastTest extends OnCluster {
         TensorMessage large = a.message(1, 7 << 20)) {
       var hoarder = subscribe(guest.member(), "full");
       assertThat(await(a.cluster().broadcast("full", large, of(guest.member()), PATIENCE)).failed())
-          .hasValueSatisfying(new Condition<>(why -> why.contains("max-message-size"), "the limit"));
+          .hasValueSatisfying(
+              new Condition<>(why -> why.contains("max-message-size"), "the limit"));
       await(broadcast(a, "full", 1, of(guest.member()), PATIENCE));
       var inbox = subscribe(c, "full");
       Broadcast.Report report = await(broadcast(a, "full", 2, of(guest.member(), c), PATIENCE));

@@ -41,6 +41,7 @@ class SetUpTest {
     "port, 70000",
     "bind-port, -1",
     "hostname, a b",
+    "hostname, 0.0.0.0",
     "idle-timeout, 0s",
     "connect-timeout, soon",
     "broadcast.piece-size, 1"
