@@ -117,9 +117,9 @@ final class Acceptor {
       for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         SocketChannel socket = server.accept();
         if (socket == null) {
+          failing = false;
           return;
         }
-        failing = false;
         admit(socket);
       }
     } catch (IOException e) {
