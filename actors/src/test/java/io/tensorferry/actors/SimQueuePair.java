@@ -23,7 +23,9 @@ final class SimQueuePair implements QueuePair {
     /** Its next send does not arrive, and is reported as failed. */
     LOST_SEND,
     /** Its sends neither arrive nor complete. */
-    SILENCE
+    SILENCE,
+    /** Its chunks complete but never arrive, as on a socket whose path is gone. */
+    BLACK_HOLE
   }
 
   private record Request(long workId, long[] addresses, int[] lengths, int bytes, int immediate) {}
@@ -75,7 +77,7 @@ final class SimQueuePair implements QueuePair {
     if (state == QueuePairState.RTS && next == Fault.ERROR) {
       stop();
     } else if (state == QueuePairState.RTS && fault == null) {
-      fault = next;
+      fault = next == Fault.BLACK_HOLE && spec.control() ? Fault.SILENCE : next;
     }
   }
 
@@ -206,7 +208,9 @@ final class SimQueuePair implements QueuePair {
       return;
     }
     WorkStatus status;
-    if (peer.stopped || fault == Fault.LOST_SEND) {
+    if (fault == Fault.BLACK_HOLE) {
+      status = WorkStatus.SUCCESS;
+    } else if (peer.stopped || fault == Fault.LOST_SEND) {
       // A socket takes a send whatever becomes of it.
       boolean noticed = fault != null || !provider.holdsEarlySends;
       status = noticed ? WorkStatus.PEER_UNREACHABLE : WorkStatus.SUCCESS;

@@ -41,11 +41,13 @@ final class ReceiveCommand implements Callable<Integer> {
 
   @Mixin private SecurityOptions security;
 
+  @Mixin private ChecksumOption checksums;
+
   @Override
   public Integer call() throws InterruptedException {
     security.checkUsage();
     Inbox inbox = Inbox.open(out, overwrite);
-    try (Node node = Node.start("receive", Reception.DEFAULTS)) {
+    try (Node node = Node.start("receive", checksums.defaults().withFallback(Reception.DEFAULTS))) {
       ChannelSettings settings = provider.applyTo(node.ferry().settings());
       if (provider.mayBeUnavailable()) {
         checkProvider(node, settings);

@@ -34,11 +34,13 @@ final class SendCommand implements Callable<Integer> {
 
   @Mixin private SecurityOptions security;
 
+  @Mixin private ChecksumOption checksums;
+
   @Override
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
     Collection<Path> checked = checkFiles();
-    try (Node node = Node.start("send");
+    try (Node node = Node.start("send", checksums.defaults());
         Sender sender =
             Sender.connect(
                 node,
