@@ -124,7 +124,9 @@ final class ChunkReceiver {
     chunk.empty = bytes == 0;
     chunk.checksum = immediate ^ chunk.number;
     boolean summed = checksums != null && !chunk.empty;
-    if (pair.told == 0 || (!summed && chunk.checksum != 0) || (bytes != chunk.bytes && bytes != 0)) {
+    if (pair.told == 0
+        || (!summed && chunk.checksum != 0)
+        || (bytes != chunk.bytes && bytes != 0)) {
       throw new ProtocolException(
           "it sent chunk " + immediate + " of " + bytes + " bytes, which is not what was granted");
     }

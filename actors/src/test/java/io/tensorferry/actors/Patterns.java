@@ -30,7 +30,8 @@ final class Patterns {
     int count = message.tensors().size();
     for (int i = 0; i < count; i++) {
       Tensor tensor = message.tensor("t" + i);
-      int wrong = tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
+      int wrong =
+          tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
       SimWorld.check(wrong < 0, "byte %d of t%d in message %d is wrong", wrong, i, seed);
     }
     return seed;

@@ -211,7 +211,8 @@ final class SimRun {
     // An end that closes before it is welcomed, with nothing to deliver, just hangs up.
     boolean hungUp =
         reason.kind() == Kind.PEER_LOST
-            && users.stream().anyMatch(user -> user.closed.reason().state() == ChannelState.INITIALIZING);
+            && users.stream()
+                .anyMatch(user -> user.closed.reason().state() == ChannelState.INITIALIZING);
     check(allowed.contains(reason.kind()) || hungUp, "no fault explains %s", reason);
     String text = reason.toString();
     check(!text.contains("internal error"), "%s", reason);
