@@ -68,10 +68,10 @@ final class FailOver {
     }
     String cause = "a transfer on " + pair.device.name() + " failed: " + status.explanation();
     switch (status) {
-      // These are not the path's fault, so any other pair would fail the same way.
-      case BAD_MEMORY -> giveUp(Kind.LOCAL_FAILURE, cause);
+      // The peer's fault, so any other pair would fail the same way.
       case TOO_LONG, NO_RECEIVE -> giveUp(Kind.PROTOCOL_ERROR, cause);
-      case DEVICE_ERROR -> lose(pair, Kind.LOCAL_FAILURE, cause, true);
+      // Soft-RoCE gives a send on a link that has just gone down the status of a bad key.
+      case BAD_MEMORY, DEVICE_ERROR -> lose(pair, Kind.LOCAL_FAILURE, cause, true);
       default -> lose(pair, Kind.PEER_LOST, cause, true);
     }
   }

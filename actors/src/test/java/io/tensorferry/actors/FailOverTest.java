@@ -9,6 +9,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.Cell;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
+import io.tensorferry.verbs.internal.WorkStatus;
 import java.time.Duration;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -43,6 +44,16 @@ class FailOverTest {
     assertThat(receiver.info().pairs())
         .allMatch(cell -> cell.problem().isPresent() == (cell.remoteNic() == 0));
     pair.close();
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"BAD_MEMORY", "DEVICE_ERROR", "PEER_ERROR", "FLUSHED"})
+  void howeverADeviceWordsItsFailureTheOthersTakeOver(WorkStatus status) {
+    startTransfer(2);
+    sender.provider().made.forEach(each -> each.lostStatus = status);
+    inject(Fault.LOST_SEND, queuePair -> queuePair.nic == 0);
+    pair.close();
+    assertThat(sender.outcomes()).containsExactly(Outcome.DELIVERED);
   }
 
   @Test

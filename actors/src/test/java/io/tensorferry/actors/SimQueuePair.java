@@ -33,6 +33,9 @@ final class SimQueuePair implements QueuePair {
   final QueuePairSpec spec;
   final int nic;
 
+  /** What a send that does not arrive completes with. */
+  WorkStatus lostStatus = WorkStatus.PEER_UNREACHABLE;
+
   private final SimProvider provider;
   private final SimWorld world;
   private final SimProvider.Queue completions;
@@ -213,7 +216,7 @@ final class SimQueuePair implements QueuePair {
     } else if (peer.stopped || fault == Fault.LOST_SEND) {
       // A socket takes a send whatever becomes of it.
       boolean noticed = fault != null || !provider.holdsEarlySends;
-      status = noticed ? WorkStatus.PEER_UNREACHABLE : WorkStatus.SUCCESS;
+      status = noticed ? lostStatus : WorkStatus.SUCCESS;
     } else {
       status = peer.receive(read(send), send.immediate);
     }
