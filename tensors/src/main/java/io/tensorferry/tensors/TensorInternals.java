@@ -22,6 +22,9 @@ final class TensorInternals extends TensorAccess {
   public Payload pin(TensorMessage message) {
     message.checkOpen();
     Tensor[] tensors = message.tensors;
+    if (tensors.length == 1 && tensors[0].tryRetain()) {
+      return new Payload(message.descriptor, tensors[0].extent.alone(), null);
+    }
     Extent[] extents = new Extent[tensors.length];
     for (int i = 0; i < tensors.length; i++) {
       if (!tensors[i].tryRetain()) {

@@ -14,6 +14,9 @@ public final class Extent {
   private final long runBytes;
   private final int @Nullable [] blocks;
 
+  /** Most messages have one tensor, and then need no array of their own. Never changed. */
+  private final Extent[] alone = {this};
+
   private Extent(Storage storage, long address, long runBytes, int @Nullable [] blocks) {
     this.storage = storage;
     this.address = address;
@@ -33,6 +36,11 @@ public final class Extent {
   /** Blocks of a contiguous extent, by index. Takes over the array. */
   public Extent blocks(int[] indices, long blockBytes) {
     return new Extent(storage, address, blockBytes, indices);
+  }
+
+  /** An array of just this extent, which the caller must not change. */
+  public Extent[] alone() {
+    return alone;
   }
 
   public Storage storage() {
