@@ -7,7 +7,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.MemoryCap;
+import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.reflect.Modifier;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
@@ -83,6 +88,18 @@ class ArchitectureTest {
         .orShould()
         .dependOnClassesThat()
         .haveFullyQualifiedName("sun.misc.Signal")
+        .check(PRODUCT);
+  }
+
+  @Test
+  void nativeMemoryComesThroughTheCap() {
+    noClasses()
+        .that()
+        .doNotBelongToAnyOf(MemoryCap.class, Allocator.class, RawMemory.class)
+        .should()
+        .callMethod(Memory.class, "allocate", long.class)
+        .orShould()
+        .callMethod(ByteBuffer.class, "allocateDirect", int.class)
         .check(PRODUCT);
   }
 
