@@ -59,7 +59,8 @@ class LimitsTest extends SharedRig {
     assertThat(client.expectClosed(Kind.CLOSED).undelivered()).isEqualTo(2);
 
     // A sender that has not heard of the limit is stopped by the receiver.
-    try (Relay relay = new Relay(endpoint, bytes -> bytes.replace("limits", "unread"))) {
+    try (RoundRobinProxy relay = new RoundRobinProxy(endpoint)) {
+      relay.editFromListener = bytes -> bytes.replace("limits", "unread");
       End unaware = rig.dial(relay.endpoint(), "");
       End strict = rig.end();
       gatekeeper.take(ConnectionRequest.class).accept(strict.ref());

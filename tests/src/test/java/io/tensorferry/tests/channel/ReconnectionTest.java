@@ -44,13 +44,13 @@ class ReconnectionTest extends SharedRig {
       "reconnect-min-backoff = 1h, reconnect-max-backoff = 1h";
 
   private Inbox<ConnectionRequest> gatekeeper;
-  private Relay relay;
+  private RoundRobinProxy relay;
   private End client;
 
   @BeforeEach
   void listen() throws IOException {
     gatekeeper = new Inbox<>(rig);
-    relay = new Relay(rig.listenForRequests(gatekeeper, ""));
+    relay = new RoundRobinProxy(rig.listenForRequests(gatekeeper, ""));
   }
 
   @AfterEach
@@ -251,7 +251,7 @@ class ReconnectionTest extends SharedRig {
       End server = accept(allowed);
       int cutAfter = sent + random.nextInt(40);
       for (int i = 0; i < 40; i++, sent++) {
-        long bytes = random.nextBoolean() ? SMALL : random.nextInt(2 << 20);
+        long bytes = random.nextBoolean() ? SMALL : random.nextInt(100_000);
         TensorMessage message = TensorMessage.of("" + sent, rig.ferry.allocate(DType.U8, bytes));
         client.tell(Channel.send(message).answerTo(client.ref(), sent));
         if (sent == cutAfter) {

@@ -9,6 +9,7 @@ import java.net.Socket;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.UnaryOperator;
 
 /** Passes each connection on to the next of its listeners, and keeps what went by. */
 final class RoundRobinProxy implements AutoCloseable {
@@ -16,6 +17,9 @@ final class RoundRobinProxy implements AutoCloseable {
   record Recording(ByteArrayOutputStream fromDialler, ByteArrayOutputStream fromListener) {}
 
   final List<Recording> recordings = new CopyOnWriteArrayList<>();
+
+  /** Gets each read of what a listener writes, one character for each byte. */
+  volatile UnaryOperator<String> editFromListener = UnaryOperator.identity();
 
   private final ServerSocket server = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"));
   private final List<Socket> sockets = new CopyOnWriteArrayList<>();
@@ -41,6 +45,11 @@ final class RoundRobinProxy implements AutoCloseable {
   @Override
   public void close() throws IOException {
     server.close();
+    cut();
+  }
+
+  /** Closes the connections that there are now. */
+  void cut() throws IOException {
     for (Socket socket : sockets) {
       socket.close();
     }
@@ -56,22 +65,24 @@ final class RoundRobinProxy implements AutoCloseable {
         sockets.add(back);
         Recording kept = new Recording(new ByteArrayOutputStream(), new ByteArrayOutputStream());
         recordings.add(kept);
-        start(() -> copy(front, back, kept.fromDialler));
-        start(() -> copy(back, front, kept.fromListener));
+        start(() -> copy(front, back, kept.fromDialler, UnaryOperator.identity()));
+        start(() -> copy(back, front, kept.fromListener, editFromListener));
       }
     } catch (IOException closed) {
       // The test is over.
     }
   }
 
-  private static void copy(Socket from, Socket to, ByteArrayOutputStream kept) {
+  private static void copy(
+      Socket from, Socket to, ByteArrayOutputStream kept, UnaryOperator<String> edit) {
     byte[] buffer = new byte[8192];
     try {
       try {
         to.setTcpNoDelay(true);
         for (int bytes; (bytes = from.getInputStream().read(buffer)) >= 0; ) {
           kept.write(buffer, 0, bytes);
-          to.getOutputStream().write(buffer, 0, bytes);
+          String text = edit.apply(new String(buffer, 0, bytes, StandardCharsets.ISO_8859_1));
+          to.getOutputStream().write(text.getBytes(StandardCharsets.ISO_8859_1));
         }
       } finally {
         to.shutdownOutput();
