@@ -22,6 +22,10 @@
     </dependency>
     <dependency>
       <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-streams</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-cluster</artifactId>
     </dependency>
     <dependency>

@@ -50,7 +50,7 @@ final class Flow implements AutoCloseable {
     this.load = load;
     out = new Messages(node.ferry.pool(), load, true);
     in = new Messages(node.ferry.pool(), load.answers(), false);
-    actor = node.spawnOnLoop(Behaviors.receiveMessage(this::onEvent));
+    actor = node.spawnUser(Behaviors.receiveMessage(this::onEvent));
     long beforeNs = System.nanoTime();
     channel = node.connect(server, actor, load);
     setUpNs = establishedNs.join() - beforeNs;

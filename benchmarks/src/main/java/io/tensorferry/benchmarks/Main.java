@@ -33,6 +33,7 @@ final class Main implements Callable<Integer> {
     SCENARIOS.put("pool", SpeedScenarios::pool);
     SCENARIOS.put("many-tensors", SpeedScenarios::manyTensors);
     SCENARIOS.put("scattered", SpeedScenarios::scattered);
+    SCENARIOS.put("streams", StreamScenario::measure);
     SCENARIOS.put("many-channels", SpeedScenarios::manyChannels);
     SCENARIOS.put("beside-large", SpeedScenarios::besideLarge);
     SCENARIOS.put("idle", CostScenarios::idle);

@@ -72,18 +72,21 @@ final class Messages implements AutoCloseable {
 
   /** Checks the next message, and posts its memory again or closes it. */
   void receive(Channel.Received event) {
-    long number = next++;
-    TensorMessage message = event.message();
     if (slots.isEmpty()) {
-      try (message) {
-        check(
-            number,
-            headOf(message.tensor(names[0])),
-            tailOf(message.tensor(names[names.length - 1])));
-      }
+      checkAndClose(event.message());
     } else {
+      long number = next++;
       check(number, slot(number).head, slot(number).tail);
-      event.channel().tell(Channel.post(message));
+      event.channel().tell(Channel.post(event.message()));
+    }
+  }
+
+  void checkAndClose(TensorMessage message) {
+    try (message) {
+      check(
+          next++,
+          headOf(message.tensor(names[0])),
+          tailOf(message.tensor(names[names.length - 1])));
     }
   }
 

@@ -19,11 +19,13 @@ final class Node {
   private static final String AKKA_SETTINGS =
       "akka { log-dead-letters = off, logger-startup-timeout = 2m }";
 
-  final Tensorferry ferry;
+  private static final AtomicLong NAMES = new AtomicLong();
 
-  private final ActorSystem<Void> system;
-  private final ChannelSettings settings;
-  private final AtomicLong names = new AtomicLong();
+  final Tensorferry ferry;
+  final ActorSystem<Void> system;
+  final ChannelSettings settings;
+
+  private final boolean onLoop;
 
   Node(String provider) {
     // SLF4J complains if two threads race to start it.
@@ -35,10 +37,27 @@ final class Node {
             ConfigFactory.load(ConfigFactory.parseString(AKKA_SETTINGS)));
     ferry = Tensorferry.get(system);
     settings = ferry.settings().withProvider(provider);
+    onLoop = true;
+  }
+
+  private Node(Node node, boolean onLoop) {
+    system = node.system;
+    ferry = node.ferry;
+    settings = node.settings;
+    this.onLoop = onLoop;
+  }
+
+  /** The same system, with users' code on the loop or else on the default dispatcher. */
+  Node placed(boolean usersOnLoop) {
+    return new Node(this, usersOnLoop);
   }
 
   <T> ActorRef<T> spawnOnLoop(Behavior<T> behavior) {
     return spawn(behavior, ferry.loopProps());
+  }
+
+  <T> ActorRef<T> spawnUser(Behavior<T> behavior) {
+    return onLoop ? spawnOnLoop(behavior) : spawn(behavior, Props.empty());
   }
 
   ActorRef<Channel.Command> connect(Endpoint server, ActorRef<Channel.Event> handler, Load load) {
@@ -65,7 +84,7 @@ final class Node {
     Messages out = new Messages(ferry.pool(), load.answers(), true);
     in.postAll(
         request.accept(
-            spawnOnLoop(responder(in, out)), settings.withReceiveMode(load.receiveMode())));
+            spawnUser(responder(in, out)), settings.withReceiveMode(load.receiveMode())));
     return Behaviors.same();
   }
 
@@ -87,6 +106,6 @@ final class Node {
   }
 
   private <T> ActorRef<T> spawn(Behavior<T> behavior, Props props) {
-    return system.systemActorOf(behavior, "actor-" + names.incrementAndGet(), props);
+    return system.systemActorOf(behavior, "actor-" + NAMES.incrementAndGet(), props);
   }
 }

@@ -5,7 +5,12 @@ import static java.util.Objects.requireNonNull;
 import akka.Done;
 import akka.NotUsed;
 import akka.actor.typed.ActorSystem;
+import akka.actor.typed.Props;
+import akka.actor.typed.javadsl.Adapter;
+import akka.actor.typed.javadsl.Behaviors;
 import akka.japi.Pair;
+import akka.stream.ActorAttributes;
+import akka.stream.Attributes;
 import akka.stream.javadsl.Flow;
 import akka.stream.javadsl.Keep;
 import akka.stream.javadsl.Sink;
@@ -86,6 +91,15 @@ public class TensorStreams {
                 requestsTo(AsyncListener.listen(system, endpoint, adapted)))
         .map(request -> new Incoming(system, request))
         .mapMaterializedValue(started -> started.thenCompose(Function.identity()));
+  }
+
+  /**
+   * Runs a graph on the event loop, as {@link Tensorferry#loopProps} runs an actor: with no thread
+   * hand-off, and under the same rule that no operator may block or compute for long.
+   */
+  public static Attributes loopAttributes(ActorSystem<?> system) {
+    Props props = Tensorferry.get(system).loopProps();
+    return ActorAttributes.dispatcher(Adapter.props(Behaviors::empty, props).dispatcher());
   }
 
   /** What the peer sends. It completes when the peer's stream does, or a plain peer closes. */

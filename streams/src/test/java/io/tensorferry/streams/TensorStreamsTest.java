@@ -265,6 +265,21 @@ class TensorStreamsTest {
   }
 
   @Test
+  void aGraphCanRunOnTheLoop() {
+    serve(peer -> peer.flow().join(Flow.create()).run(RIG.system));
+    var seen =
+        messages(MIB)
+            .take(2)
+            .via(client.flow())
+            .map(message -> consume(message) + " on " + Thread.currentThread().getName())
+            .toMat(Sink.last(), Keep.right())
+            .addAttributes(TensorStreams.loopAttributes(RIG.system))
+            .run(RIG.system);
+
+    assertThat(get(seen)).matches("1 on .*-tensorferry-loop-\\d+");
+  }
+
+  @Test
   void anIncomingPeerRunsOnce() {
     var served = serve(peer -> peer);
     var sent = messages(SMALL).take(1).runWith(client.sink(), RIG.system);
