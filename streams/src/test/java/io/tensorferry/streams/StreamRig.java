@@ -60,7 +60,12 @@ final class StreamRig implements AutoCloseable {
   }
 
   void await(Runnable assertion) {
-    kit.createTestProbe().awaitAssert(() -> { assertion.run(); return null; });
+    kit.createTestProbe()
+        .awaitAssert(
+            () -> {
+              assertion.run();
+              return null;
+            });
   }
 
   void awaitNothingHeld() {

@@ -40,7 +40,9 @@ import org.reactivestreams.tck.TestEnvironment;
  */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 class TckTest {
-  /** Rules that the TCK does not test, and those for several subscribers: a message has one owner. */
+  /**
+   * Rules that the TCK does not test, and those for several subscribers: a message has one owner.
+   */
   private static final Pattern LEFT_OUT =
       Pattern.compile(
           "^untested_|spec111|OnErrorOnAllItsSubscribers|ElementsThatHaveBeenRequestedLongAgo");

@@ -12,7 +12,8 @@ record ModelFile(String name) {
 
   static ModelFile find() {
     return new ModelFile(
-        System.getProperty("example.model", Files.exists(silero()) ? silero().toString() : BUILT_IN));
+        System.getProperty(
+            "example.model", Files.exists(silero()) ? silero().toString() : BUILT_IN));
   }
 
   byte[] read() throws IOException {

@@ -25,7 +25,8 @@ public final class Runner {
     if (example.isEmpty()) {
       System.err.println(
           "usage: examples/run "
-              + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | ")) + "\n       examples/run inference MODEL");
+              + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | "))
+              + "\n       examples/run inference MODEL");
       System.exit(2);
     }
     try {
@@ -41,7 +42,8 @@ public final class Runner {
   }
 
   /** Returns if every process gave its result. Either way, none is left running. */
-  static void run(Example example, List<String> options) throws IOException, InterruptedException, ExecutionException {
+  static void run(Example example, List<String> options)
+      throws IOException, InterruptedException, ExecutionException {
     List<Child> children = new ArrayList<>();
     try {
       for (Example.Role listener : example.listeners()) {

@@ -19,7 +19,15 @@ class DocsTest {
       Pattern.compile("^ *```java\\R(.*?)^ *```", Pattern.DOTALL | Pattern.MULTILINE);
 
   @ParameterizedTest
-  @ValueSource(strings = {"README.md", "docs/guide.md", "docs/observability.md", "docs/djl.md", "docs/cluster.md", "docs/services.md"})
+  @ValueSource(
+      strings = {
+        "README.md",
+        "docs/guide.md",
+        "docs/observability.md",
+        "docs/djl.md",
+        "docs/cluster.md",
+        "docs/services.md"
+      })
   void everyJavaBlockIsAnExcerptOfAnExample(String page) throws IOException {
     List<List<String>> sources = sourcesOfExamplesThatRun();
     List<String> blocks =
