@@ -11,6 +11,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.security.Security;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -26,12 +27,7 @@ public class MovingHostTest {
   void eachAttemptLooksTheNameUpAgain(@TempDir Path folder) throws IOException {
     Path hosts = Files.createFile(folder.resolve("hosts"));
     try (PeerProcess scenario =
-        new PeerProcess(
-            List.of(),
-            MovingHostTest.class,
-            "-D" + HOSTS + "=" + hosts,
-            "-Dsun.net.inetaddr.ttl=0",
-            "-Dsun.net.inetaddr.negative.ttl=0")) {
+        new PeerProcess(List.of(), MovingHostTest.class, "-D" + HOSTS + "=" + hosts)) {
       assertThat(scenario.nextLine()).contains("the host is unknown");
       assertThat(scenario.nextLine()).isEqualTo("received at 127.0.0.2");
       assertThat(scenario.nextLine()).isEqualTo("received at 127.0.0.3");
@@ -39,6 +35,8 @@ public class MovingHostTest {
   }
 
   public static void main(String[] args) throws IOException {
+    Security.setProperty("networkaddress.cache.ttl", "0");
+    Security.setProperty("networkaddress.cache.negative.ttl", "0");
     try (Rig rig = new Rig("tcp", "tensorferry.channel.reconnect-max-backoff = 20ms")) {
       List<End> servers = List.of(rig.end(), rig.end());
       Listener old = Rig.await(rig.ferry.listen(Endpoint.of("127.0.0.2", 0), servers.get(0).ref()));
