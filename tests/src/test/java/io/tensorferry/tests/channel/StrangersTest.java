@@ -50,7 +50,8 @@ class StrangersTest extends AdmissionSuite {
       long startNs = System.nanoTime();
       End client = rig.dial(endpoint, settings);
       client.first(Established.class);
-      System.out.printf("%s: established in %d ms%n", guard, (System.nanoTime() - startNs) / 1_000_000);
+      System.out.printf(
+          "%s: established in %d ms%n", guard, (System.nanoTime() - startNs) / 1_000_000);
       new Link(client, server).expectAlive();
       assertThat(rig.log.text()).doesNotContain("Refused");
     } finally {

@@ -269,9 +269,7 @@ class TlsTest extends AdmissionSuite {
       sender.tell(Channel.send(message));
       assertThat(receiver.take(Received.class).message().tensor("t0").bytes())
           .isEqualTo(java.nio.ByteBuffer.wrap(bytes));
-      assertThat(receiver.inspect().pairs())
-          .hasSize(4)
-          .allMatch(pair -> pair.bytesReceived() > 0);
+      assertThat(receiver.inspect().pairs()).hasSize(4).allMatch(pair -> pair.bytesReceived() > 0);
       return proxy.seen();
     }
   }
