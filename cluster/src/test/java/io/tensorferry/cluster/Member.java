@@ -42,6 +42,7 @@ final class Member implements AutoCloseable {
         cluster {
           roles = [test]
           jmx.enabled = off
+          retry-unsuccessful-join-after = 1s
           gossip-interval = 100ms
           leader-actions-interval = 100ms
           periodic-tasks-initial-delay = 100ms

@@ -91,9 +91,9 @@ class ClusterProcessesTest {
       members.add(new MemberProcess(++started));
     }
     // Else the count below could still include a member that was killed.
-    members.subList(0, before).forEach(member -> member.ask("await-members " + before));
+    members.subList(0, before).forEach(member -> awaitMembers(member, before));
     members.subList(before, MEMBERS).forEach(each -> each.tell("join " + members.get(0).address()));
-    members.forEach(member -> member.ask("await-members " + MEMBERS));
+    members.forEach(member -> awaitMembers(member, MEMBERS));
   }
 
   private List<MemberProcess> chain() {
@@ -107,6 +107,10 @@ class ClusterProcessesTest {
 
   private void assertNothingLeaked() {
     members.forEach(member -> assertThat(member.ask("bytes-in-use")).isEqualTo("0"));
+  }
+
+  private static void awaitMembers(MemberProcess member, int count) {
+    assertThat(member.ask("await-members " + count)).isEqualTo(Integer.toString(count));
   }
 
   private static void fetchUntilMidway(MemberProcess member, String ref) {

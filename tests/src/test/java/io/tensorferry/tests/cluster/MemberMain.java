@@ -52,6 +52,7 @@ final class MemberMain {
         cluster {
           roles = [test]
           jmx.enabled = off
+          retry-unsuccessful-join-after = 1s
           gossip-interval = 200ms
           leader-actions-interval = 200ms
           failure-detector.acceptable-heartbeat-pause = 3m
@@ -107,7 +108,7 @@ final class MemberMain {
       case "down" -> Cluster.get(system).manager().tell(new Down(address(words[1])));
       case "await-members" -> {
         await(() -> cluster.members("test").size() == Integer.parseInt(words[1]));
-        say("ok");
+        say(cluster.members("test").size());
       }
       case "lease" -> {
         lease = cluster.lease(message(Integer.parseInt(words[1])), PATIENCE);
