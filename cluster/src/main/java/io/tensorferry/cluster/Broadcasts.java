@@ -159,7 +159,8 @@ final class Broadcasts implements Executor {
         .onSignal(
             Terminated.class,
             stopped -> {
-              subscriptions.values().removeIf(each -> each.subscriber.equals(stopped.getRef()));
+              Object gone = stopped.getRef();
+              subscriptions.values().removeIf(each -> gone.equals(each.subscriber));
               admitWaiting();
               return Behaviors.same();
             })

@@ -104,7 +104,8 @@ final class Switchboard {
   }
 
   private void onHandlerStopped(Terminated stopped) {
-    services.values().removeIf(service -> service.handler.equals(stopped.getRef()));
+    Object gone = stopped.getRef();
+    services.values().removeIf(service -> gone.equals(service.handler));
     dropAll(key -> !services.containsKey(key.name()), Kind.UNREACHABLE, "its handler has stopped");
   }
 
