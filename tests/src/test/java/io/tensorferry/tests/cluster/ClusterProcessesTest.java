@@ -18,7 +18,6 @@ import org.junit.jupiter.api.condition.OS;
 class ClusterProcessesTest {
   private static final int MEMBERS = Integer.getInteger("tensorferry.test.members", 3);
 
-  // Sizes differ from step to step, so that each message arrives in fresh memory.
   private static final int FETCHED_MIB = 160;
   private static final int BROADCAST_MIB = 24;
   private static final int REPAIRED_MIB = 96;

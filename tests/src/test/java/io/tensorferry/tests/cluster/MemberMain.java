@@ -13,7 +13,10 @@ import akka.cluster.typed.Cluster;
 import akka.cluster.typed.Down;
 import akka.cluster.typed.Join;
 import com.typesafe.config.ConfigFactory;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.TensorferryMetrics;
 import io.tensorferry.cluster.Broadcast;
 import io.tensorferry.cluster.TensorCluster;
 import io.tensorferry.cluster.TensorClusterException;
@@ -59,7 +62,6 @@ final class MemberMain {
         }
       }
       tensorferry {
-        pool-idle-time = 1h
         channel { handshake-timeout = 3m, probe-timeout = 2m, peer-timeout = 3m }
         channel.insecure = on
         cluster.connect-timeout = 3m
@@ -70,6 +72,7 @@ final class MemberMain {
   private final Tensorferry ferry;
   private final TensorCluster cluster;
   private final Semaphore resumed = new Semaphore(0);
+  private final MeterRegistry meters = new SimpleMeterRegistry();
   private TensorLease lease;
 
   private MemberMain(String host) {
@@ -80,6 +83,7 @@ final class MemberMain {
             ConfigFactory.load(ConfigFactory.parseString(SETTINGS.formatted(host))));
     ferry = Tensorferry.get(system);
     cluster = TensorCluster.get(system);
+    new TensorferryMetrics(system).bindTo(meters);
     Behavior<Broadcast.Received> subscriber =
         Behaviors.receiveMessage(
             received -> {
@@ -146,17 +150,19 @@ final class MemberMain {
   }
 
   /**
-   * Blocks the event loop once a third of an arriving message is resident. It looks on the loop, so
-   * the transfer cannot finish unseen.
+   * Blocks the event loop once a third of a message has arrived. It looks on the loop, so the
+   * transfer cannot finish unseen. The meter counts a broadcast's pieces. A fetch is one message,
+   * so it shows only as resident memory, and must be the first that this member receives.
    */
   private void haltMidway(long bytes) {
     long pooled = ferry.pool().bytesInUse();
     long resident = residentBytes();
+    long received = receivedBytes();
     Behavior<String> watching =
         Behaviors.receive(
             (context, look) -> {
-              if (ferry.pool().bytesInUse() - pooled < bytes
-                  || residentBytes() - resident < bytes / 3) {
+              long arrived = Math.max(residentBytes() - resident, receivedBytes() - received);
+              if (ferry.pool().bytesInUse() - pooled < bytes || arrived < bytes / 3) {
                 context.getSelf().tell(look);
                 return Behaviors.same();
               }
@@ -191,6 +197,12 @@ final class MemberMain {
 
   private static long valueAt(int index, int seed) {
     return 0x9e3779b97f4a7c15L * index + seed;
+  }
+
+  private long receivedBytes() {
+    return meters.get("tensorferry.bytes").tag("direction", "receive").functionCounters().stream()
+        .mapToLong(counter -> (long) counter.count())
+        .sum();
   }
 
   private static long residentBytes() {
