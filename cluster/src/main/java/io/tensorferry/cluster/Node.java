@@ -108,6 +108,7 @@ final class Node {
   }
 
   /** A future that fails if the actor system terminates first. */
+  @SuppressWarnings("CollectionUndefinedEquality") // A future is equal only to itself.
   <T> CompletableFuture<T> newResult() {
     CompletableFuture<T> result = new CompletableFuture<>();
     unanswered.add(result);
