@@ -155,9 +155,7 @@ final class ChannelActor implements PeerLink.Listener {
     session.establish();
     self.tell(new DataCommands());
     session.enter(ChannelState.ESTABLISHED);
-    return session.isCloseRequested()
-        ? flushing()
-        : new State<>(PairNews.class, this::onPairNews);
+    return session.isCloseRequested() ? flushing() : new State<>(PairNews.class, this::onPairNews);
   }
 
   /** CLOSING after a close: the data path runs on until the peer has everything. */
