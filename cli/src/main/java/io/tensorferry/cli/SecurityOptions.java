@@ -44,6 +44,7 @@ final class SecurityOptions {
 
   // Or the complaint about an unknown option would repeat the secret.
   @Option(names = "--secret", hidden = true, arity = "0..1")
+  @SuppressWarnings("DoNotCallSuggester") // Only picocli calls it.
   void secret(String unused) {
     throw wrongUsage(
         "other users can read arguments: put the secret in "
