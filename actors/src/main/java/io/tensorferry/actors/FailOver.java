@@ -1,7 +1,6 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.actors.CloseReason.Kind;
-import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairNews;
@@ -86,8 +85,10 @@ final class FailOver {
   }
 
   void onPeer(PairNews news) {
-    BootstrapMessage.Cell cell = news.pair();
-    Pair pair = matrix.settledPair(cell.remoteNic(), cell.localNic());
+    // The peer names the cell from its own side.
+    Pair pair =
+        matrix.settledPair(
+            /* localNic= */ news.pair().remoteNic(), /* remoteNic= */ news.pair().localNic());
     if (pair == null) {
       throw new ProtocolException("it named a pair of NICs that the handshake did not keep");
     }

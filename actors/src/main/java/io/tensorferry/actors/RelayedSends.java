@@ -8,7 +8,6 @@ import java.time.Duration;
 import java.util.IdentityHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -25,7 +24,7 @@ final class RelayedSends {
   private final ChannelSettings settings;
   private final Audience audience;
   private final ActorRef<Channel.Answer> answers;
-  private final Map<Outgoing, Ticket> open = new IdentityHashMap<>();
+  private final IdentityHashMap<Outgoing, Ticket> open = new IdentityHashMap<>();
   private final Set<Ticket> waiting = new LinkedHashSet<>();
 
   private @Nullable ActorRef<Channel.Command> connection;
