@@ -16,14 +16,16 @@ final class SpinPolicy {
   /** A yield this long went to a thread that computes, and not to one that handles a message. */
   private static final long COSTLY_YIELD_NS = 500_000;
 
-  /** Such yields may take this fraction of the time. A sleeper is woken sooner than a yielder. */
-  private static final int COSTLY_YIELD_DIVISOR = 50;
+  /** Two of those this close together mean a rival that is always there, and not one pause. */
+  private static final long RIVAL_GAP_NS = 5_000_000;
 
-  private static final long MAX_YIELD_BAN_NS = 250_000_000;
+  /** The loop then does without yields, since a sleeper gets the processor back sooner. */
+  private static final long YIELD_BAN_NS = 100_000_000;
 
   private final long spinNs;
   private long lastWorkNs = System.nanoTime();
   private long yieldBanEndNs = lastWorkNs;
+  private long costlyYieldEndNs = lastWorkNs - RIVAL_GAP_NS;
   private boolean mayYield = true;
   private boolean quiet;
   private boolean handlerIsElsewhere;
@@ -47,10 +49,13 @@ final class SpinPolicy {
     }
     long startNs = System.nanoTime();
     Thread.yield();
-    long tookNs = System.nanoTime() - startNs;
-    if (tookNs >= COSTLY_YIELD_NS) {
-      mayYield = false;
-      yieldBanEndNs = startNs + Math.min(COSTLY_YIELD_DIVISOR * tookNs, MAX_YIELD_BAN_NS);
+    long endNs = System.nanoTime();
+    if (endNs - startNs >= COSTLY_YIELD_NS) {
+      if (startNs - costlyYieldEndNs < RIVAL_GAP_NS) {
+        mayYield = false;
+        yieldBanEndNs = endNs + YIELD_BAN_NS;
+      }
+      costlyYieldEndNs = endNs;
     }
   }
 
