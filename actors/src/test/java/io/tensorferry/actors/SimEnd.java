@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import akka.actor.testkit.typed.Effect;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import akka.actor.testkit.typed.javadsl.BehaviorTestKit;
@@ -124,6 +125,15 @@ final class SimEnd {
 
   void tell(Channel.Command command) {
     actor.getRef().tell(command);
+  }
+
+  /** Tells the channel what Akka would if its handler stopped. */
+  void stopHandler() {
+    for (Effect effect : actor.getAllEffects()) {
+      if (effect instanceof Effect.WatchedWith<?, ?> watch) {
+        tell((Channel.Command) watch.message());
+      }
+    }
   }
 
   /** Gives a message away, and asks for the answer with that token. */

@@ -117,7 +117,9 @@ final class SimRun {
       case 5 -> failAllocations();
       case 6 -> corrupt();
       case 7 -> atAnyStep(this::cutConnection);
-      default -> {}
+      case 8 -> atAnyStep(this::hoard);
+ case 9 -> atAnyStep(this::stopHandler);
+ default -> {}
     }
   }
 
@@ -178,6 +180,37 @@ final class SimRun {
   private void closeInAHurry() {
     allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
     world.pick(users).close(Duration.ofNanos(5 * world.jitterNs()));
+  }
+
+  private void hoard() {
+    SimUser receiver = world.pick(users);
+    SimUser sender = peerOf(receiver);
+    long forNs = 100 * SECOND_NS;
+    receiver.hoardUntil(world.nowNs + forNs);
+    world.timers.schedule(
+        world.nowNs,
+        forNs - SECOND_NS,
+        () -> {
+          check(
+              sender.isAnswered()
+                  || sender.end.events(Channel.Stalled.class).stream()
+                      .anyMatch(Channel.Stalled::isSending),
+              "a long stall was not reported");
+          if (sender.isClosing() || receiver.isClosing()) {
+            allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
+          }
+        });
+  }
+
+  private void stopHandler() {
+    // Its close has the default deadline, which several fail-overs can outlast.
+    allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
+    SimUser user = world.pick(users);
+    user.stopHandler();
+    world.timers.schedule(
+        world.nowNs,
+        40 * SECOND_NS,
+        () -> check(user.closed != null, "the channel outlived its handler"));
   }
 
   private void cutConnection() {

@@ -37,6 +37,7 @@ final class SimUser {
   private int heldMessages;
   private long heldBytes;
   private boolean closing;
+  private long hoardsUntilNs;
 
   /** One send. Its number is its token and the seed of its bytes. */
   static final class Sending {
@@ -75,6 +76,20 @@ final class SimUser {
   void close(Duration deadline) {
     closing = true;
     end.tell(Channel.close(deadline));
+  }
+
+  void stopHandler() {
+    closing = true;
+    end.stopHandler();
+  }
+
+  /** Closes nothing that it receives, and posts no buffer again, until then. */
+  void hoardUntil(long timeNs) {
+    hoardsUntilNs = timeNs;
+  }
+
+  boolean isClosing() {
+    return closing;
   }
 
   boolean isAnswered() {
@@ -118,6 +133,11 @@ final class SimUser {
 
   private void later(Runnable action) {
     end.loop.schedule(5 * world.jitterNs(), () -> act(action));
+  }
+
+  private void afterUse(Runnable action) {
+    long hoardNs = Math.max(0, hoardsUntilNs - world.nowNs);
+    end.loop.schedule(hoardNs + 5 * world.jitterNs(), () -> act(action));
   }
 
   private int[] sizes() {
@@ -205,9 +225,8 @@ final class SimUser {
         heldMessages <= 1 || heldBytes <= end.settings.budgetBytes,
         "%d bytes were delivered past the budget",
         heldBytes);
-    later(
-        () -> {
-          // Again, since memory that was reused too soon would have changed by now.
+    afterUse( () -> {
+ // Again, since memory that was reused too soon would have changed by now.
           if (!expectsGarbage) {
             Patterns.check(message);
           }
@@ -228,7 +247,7 @@ final class SimUser {
     }
     check(supplied.remove(token), "supplied memory came back twice");
     if (end.settings.receiveMode == ReceiveMode.POSTED) {
-      later(this::post);
+      afterUse(this::post);
     }
   }
 

@@ -30,7 +30,7 @@ class SimulationTest {
       assertThat(seen.keySet())
           .contains("pair lost", "control moved", "CLOSED", "PEER_CLOSED", "PEER_LOST")
           .contains("TIMED_OUT", "CORRUPTED", "PROTOCOL_ERROR", "LOCAL_FAILURE", "INCOMPATIBLE")
-          .contains("SENT", "DELIVERED", "DECLINED", "NOT_SENT", "UNKNOWN");
+          .contains("SENT", "DELIVERED", "DECLINED", "NOT_SENT", "UNKNOWN", "stalled");
     }
   }
 
@@ -76,6 +76,7 @@ class SimulationTest {
       seen.merge("control moved", 1, Integer::sum);
     }
     for (SimUser user : run.users) {
+ if (!user.end.events(Channel.Stalled.class).isEmpty()) { seen.merge("stalled", 1, Integer::sum); }
       seen.merge(user.closed.reason().kind().name(), 1, Integer::sum);
       user.sends.forEach(send -> seen.merge(send.answer.outcome().name(), 1, Integer::sum));
     }
