@@ -24,6 +24,7 @@ import org.slf4j.LoggerFactory;
 final class Threads {
   private static final Logger LOG = LoggerFactory.getLogger(Tensorferry.class);
   private static final int BACKGROUND_THREADS = 8;
+  private static final int MAX_QUEUED_HANDSHAKES = 8192;
 
   final ThreadPoolExecutor background;
 
@@ -43,9 +44,11 @@ final class Threads {
   /** Holds nothing until {@link #createLoops}, so that a bad setting leaves nothing behind. */
   Threads(ActorSystem<?> system) {
     this.system = system;
-    background = newExecutor();
-    lookUps = newExecutor();
-    handshakes = newExecutor();
+    background = newExecutor(Integer.MAX_VALUE);
+    lookUps = newExecutor(Integer.MAX_VALUE);
+    handshakes = newExecutor(MAX_QUEUED_HANDSHAKES);
+    // As with a listener's connections. One that has not been dropped already passes its deadline.
+    handshakes.setRejectedExecutionHandler(new ThreadPoolExecutor.DiscardOldestPolicy());
   }
 
   void createLoops(int loopCount, Duration spin) {
@@ -96,14 +99,14 @@ final class Threads {
     }
   }
 
-  private ThreadPoolExecutor newExecutor() {
+  private ThreadPoolExecutor newExecutor(int maxQueued) {
     ThreadPoolExecutor executor =
         new ThreadPoolExecutor(
             BACKGROUND_THREADS,
             BACKGROUND_THREADS,
             10,
             TimeUnit.SECONDS,
-            new LinkedBlockingQueue<>(),
+            new LinkedBlockingQueue<>(maxQueued),
             this::newBackgroundThread);
     executor.allowCoreThreadTimeOut(true);
     return executor;
