@@ -99,7 +99,6 @@ final class RingWriter {
   private int referenceCells(int request) {
     long bytes = sends.totalBytes(request);
     if (bytes < MIN_REFERENCED_BYTES || (request == 0 && sends.doneBytes() > 0)) {
-
       return 0;
     }
     Arena arena = link.arenaThatPeerReads();
