@@ -4,7 +4,6 @@ import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.charset.StandardCharsets;
-import java.util.HexFormat;
 import org.jspecify.annotations.Nullable;
 
 /** Abstract Unix stream sockets that never block, raise no signal and close on exec. */
@@ -39,9 +38,9 @@ final class UnixSockets {
   private UnixSockets() {}
 
   static int listen(byte[] gid) {
+    byte[] address = address(gid);
     int fd = open();
     try {
-      byte[] address = address(gid);
       Libc.checked("bind", Libc.bind(fd, address, address.length));
       Libc.checked("listen", Libc.listen(fd, BACKLOG));
       return fd;
@@ -53,8 +52,8 @@ final class UnixSockets {
 
   /** Succeeds as soon as the connection is in the listener's backlog. */
   static int connect(byte[] gid) {
-    int fd = open();
     byte[] address = address(gid);
+    int fd = open();
     if (Libc.connect(fd, address, address.length) == 0) {
       return fd;
     }
@@ -124,9 +123,9 @@ final class UnixSockets {
     return Libc.checked("socket", Libc.socket(AF_UNIX, SOCK_STREAM | NONBLOCK_CLOEXEC, 0));
   }
 
-  // A struct sockaddr_un. The prefix keeps a peer's gid from naming any other program's socket.
+  // A struct sockaddr_un.
   private static byte[] address(byte[] gid) {
-    String name = "\0\0\0tensorferry-" + HexFormat.of().formatHex(gid);
+    String name = "\0\0\0" + SocketNames.here(gid);
     byte[] address = name.getBytes(StandardCharsets.US_ASCII);
     address[0] = AF_UNIX;
     return address;
