@@ -218,8 +218,9 @@ public final class Memory {
   }
 
   private static Memory mapAnonymous(long bytes) {
-    boolean huge = bytes >= HUGE_PAGE_BYTES;
-    long reserved = huge ? bytes + HUGE_PAGE_BYTES : bytes;
+    // Any other size would end in a huge page that reaches into the padding, which no cap counts.
+    boolean aligned = bytes % HUGE_PAGE_BYTES == 0;
+    long reserved = aligned ? bytes + HUGE_PAGE_BYTES : bytes;
     long base =
         Mman.mmap(
             0,
@@ -231,8 +232,8 @@ public final class Memory {
     if (base == Mman.MAP_FAILED) {
       throw refused(bytes, "mmap failed with errno " + Native.getLastError());
     }
-    long address = huge ? alignUp(base, HUGE_PAGE_BYTES) : base;
-    if (huge) {
+    long address = aligned ? alignUp(base, HUGE_PAGE_BYTES) : base;
+    if (bytes >= HUGE_PAGE_BYTES) {
       Mman.madvise(base, reserved, Mman.MADV_HUGEPAGE);
     }
     return unmapWhenUnreachable(
