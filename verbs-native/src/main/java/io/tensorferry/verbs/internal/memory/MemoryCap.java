@@ -2,6 +2,7 @@ package io.tensorferry.verbs.internal.memory;
 
 import java.lang.management.ManagementFactory;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongSupplier;
 
 /**
  * Counts and bounds the native memory of one actor system, or of one pool outside any: slabs, rings
@@ -80,8 +81,14 @@ public final class MemoryCap {
   }
 
   /** Three quarters of what the heap leaves. The rest is for the JVM's own native memory. */
-  static long defaultBytes(long machineBytes, long heapBytes) {
-    return Math.max(MIN_DEFAULT_BYTES, (machineBytes - heapBytes) / 4 * 3);
+  static long defaultBytes(LongSupplier machineBytes, long heapBytes) {
+    try {
+      return Math.max(MIN_DEFAULT_BYTES, (machineBytes.getAsLong() - heapBytes) / 4 * 3);
+    } catch (LinkageError | InternalError | RuntimeException e) {
+      // A runtime without jdk.management cannot say, nor can one that trips over the host's
+      // cgroups. Only the system's own refusal is left then.
+      return Long.MAX_VALUE;
+    }
   }
 
   // One lock for all caps, since a default one reads the sum. Nothing here is on a message's path.
@@ -130,20 +137,14 @@ public final class MemoryCap {
   }
 
   private static final class Machine {
-    static final long DEFAULT_BYTES = lookUp();
+    static final long DEFAULT_BYTES =
+        defaultBytes(Machine::totalBytes, Runtime.getRuntime().maxMemory());
 
-    private static long lookUp() {
-      try {
-        // In a container this is the container's limit.
-        long machineBytes =
-            ((com.sun.management.OperatingSystemMXBean)
-                    ManagementFactory.getOperatingSystemMXBean())
-                .getTotalMemorySize();
-        return defaultBytes(machineBytes, Runtime.getRuntime().maxMemory());
-      } catch (LinkageError | ClassCastException e) {
-        // A runtime without jdk.management cannot say, so only the system's own refusal is left.
-        return Long.MAX_VALUE;
-      }
+    /** In a container this is the container's limit. */
+    private static long totalBytes() {
+      return ((com.sun.management.OperatingSystemMXBean)
+              ManagementFactory.getOperatingSystemMXBean())
+          .getTotalMemorySize();
     }
   }
 }

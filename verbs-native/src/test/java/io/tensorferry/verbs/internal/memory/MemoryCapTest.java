@@ -3,6 +3,7 @@ package io.tensorferry.verbs.internal.memory;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import java.util.function.LongSupplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -50,10 +51,24 @@ class MemoryCapTest {
     second.reserve(bytes).end();
   }
 
+  @Test
+  void aRuntimeThatFailsToSayTheMachinesSizeLeavesNoDefault() {
+    LongSupplier tripping =
+        () -> {
+          throw new NullPointerException("no cgroup controller");
+        };
+    LongSupplier wrapping =
+        () -> {
+          throw new InternalError("no cgroup controller");
+        };
+    assertThat(MemoryCap.defaultBytes(tripping, 0)).isEqualTo(Long.MAX_VALUE);
+    assertThat(MemoryCap.defaultBytes(wrapping, 0)).isEqualTo(Long.MAX_VALUE);
+  }
+
   @ParameterizedTest
   @CsvSource({"4096, 1024, 2304", "512, 384, 96", "512, 1024, 64"})
   void theDefaultIsMostOfWhatTheHeapLeaves(long machineMib, long heapMib, long expectedMib) {
-    assertThat(MemoryCap.defaultBytes(machineMib << 20, heapMib << 20))
+    assertThat(MemoryCap.defaultBytes(() -> machineMib << 20, heapMib << 20))
         .isEqualTo(expectedMib << 20);
   }
 }
