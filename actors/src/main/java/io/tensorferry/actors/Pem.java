@@ -90,7 +90,7 @@ final class Pem {
       if (isPair(key, half)) {
         return key;
       }
-    } catch (GeneralSecurityException e) {
+    } catch (GeneralSecurityException | RuntimeException e) {
       // Not passed on, since a parser's complaint may quote the key.
     }
     throw file.problem(
@@ -109,11 +109,17 @@ final class Pem {
   }
 
   private static boolean isPair(PrivateKey key, PublicKey half) throws GeneralSecurityException {
-    if (key instanceof RSAKey rsa && half instanceof RSAKey other) {
-      return rsa.getModulus().equals(other.getModulus());
+    // An RSASSA-PSS key signs only with parameters of its own.
+    if (key instanceof RSAKey rsa && !key.getAlgorithm().equals("RSA")) {
+      return half instanceof RSAKey other && rsa.getModulus().equals(other.getModulus());
     }
     Signature signature =
-        Signature.getInstance(key.getAlgorithm().equals("EC") ? "SHA256withECDSA" : "EdDSA");
+        Signature.getInstance(
+            switch (key.getAlgorithm()) {
+              case "RSA" -> "SHA256withRSA";
+              case "EC" -> "SHA256withECDSA";
+              default -> "EdDSA";
+            });
     signature.initSign(key);
     signature.update(DER_ZERO);
     byte[] signed = signature.sign();

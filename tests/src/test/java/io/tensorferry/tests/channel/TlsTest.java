@@ -21,6 +21,7 @@ import io.tensorferry.tests.channel.Authority.Identity;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import javax.net.ssl.SSLContext;
@@ -248,6 +249,18 @@ class TlsTest extends AdmissionSuite {
     expectUnusable(with(asServer, "tls-ca = \"\""), "needs all of");
     expectUnusable(named(open, "worker"), "needs all of");
     assertThat(rig.log.text()).doesNotContain(key.lines().toList().get(1));
+  }
+
+  @Test
+  void anRsaKeyThatIsDamagedAfterItsModulusIsABadFile() throws IOException {
+    Identity identity = authority.issue("damaged", LOOPBACK, "genrsa -out %s 2048", 30);
+    List<String> lines = new ArrayList<>(Files.readAllLines(identity.key()));
+    // The last whole line lies in the key's last number, which every signature needs.
+    int last = lines.size() - 3;
+    String line = lines.get(last);
+    lines.set(last, (line.startsWith("A") ? "B" : "A") + line.substring(1));
+    Files.write(identity.key(), lines);
+    expectUnusable(identity.applyTo(open), "tls-key", "is damaged");
   }
 
   private void expectBadKey(Path key, String cause) {
