@@ -136,12 +136,14 @@ final class BenchCommand implements Callable<Integer> {
 
   private void measure(Endpoint server, List<BenchCell> cells) {
     try (Node node = Node.start("bench-client")) {
+      // Once, since a secret may come from a pipe.
+      ChannelSettings settings = settings(node);
       for (BenchCell cell : cells) {
         Terminal.result(
             BenchClient.measure(
                     node,
                     server,
-                    settings(node),
+                    settings,
                     cell,
                     (long) (warmupSeconds * 1e9),
                     (long) (seconds * 1e9))

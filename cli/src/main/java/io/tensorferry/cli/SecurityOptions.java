@@ -4,8 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -20,6 +22,7 @@ final class SecurityOptions {
   private static final String SECRET_VARIABLE = "TENSORFERRY_SECRET";
   private static final String SECRET_FILE = "secret-file";
   private static final String PEER_NAMES = "tls-peer-names";
+  private static final int REPLACEMENT_CHARACTER = 0xfffd;
 
   private final Map<String, Object> overrides = new LinkedHashMap<>();
 
@@ -75,12 +78,20 @@ final class SecurityOptions {
 
   @Option(
       names = "--tls-peer-names",
-      paramLabel = "NAME",
-      split = ",",
+      paramLabel = "NAME,...",
       description =
           "The peer's certificate must have one of these (default: a listener's must have the host in --to).")
-  void peerNames(List<String> names) {
-    overrides.put(PEER_NAMES, List.copyOf(names));
+  void peerNames(List<String> lists) {
+    // Not split by picocli, for which "$A,$B" with neither set is no name, and so no check.
+    List<String> names =
+        lists.stream()
+            .flatMap(list -> Arrays.stream(list.split(",", -1)))
+            .map(String::strip)
+            .toList();
+    if (names.contains("")) {
+      throw wrongUsage("--" + PEER_NAMES + " has an empty name: give each, with commas between");
+    }
+    overrides.put(PEER_NAMES, names);
   }
 
   @Option(names = "--tls-allow-ibverbs", description = "Allow unencrypted RDMA under TLS.")
@@ -106,6 +117,10 @@ final class SecurityOptions {
     if (secret != null && secret.isBlank()) {
       throw wrongUsage(SECRET_VARIABLE + " is empty: set it to the secret, or unset it");
     }
+    // The JVM reads every byte that it cannot decode as this, so different secrets would be equal.
+    if (secret != null && secret.indexOf(REPLACEMENT_CHARACTER) >= 0) {
+      throw wrongUsage(SECRET_VARIABLE + " is not text in this locale: use --secret-file");
+    }
   }
 
   ChannelSettings applyTo(ChannelSettings settings) {
@@ -119,6 +134,10 @@ final class SecurityOptions {
     List<String> arguments = new ArrayList<>();
     overrides.forEach(
         (name, value) -> {
+          if (value instanceof String file && isPipe(Path.of(file))) {
+            throw wrongUsage(
+                "--" + name + " is a pipe, which several processes cannot read: name a file");
+          }
           for (Object each : value instanceof List<?> list ? list : List.of(value)) {
             arguments.add("--" + name + "=" + each);
           }
@@ -133,6 +152,10 @@ final class SecurityOptions {
             "a shared secret (tensorferry.channel.secret-file)",
             "a shared secret (" + SECRET_VARIABLE + " or --secret-file)")
         .replaceAll("tensorferry\\.channel\\.(?=(second-)?secret-file|tls-|insecure)", "--");
+  }
+
+  private static boolean isPipe(Path file) {
+    return Files.exists(file) && !Files.isRegularFile(file) && !Files.isDirectory(file);
   }
 
   private @Nullable String secretFromEnvironment() {

@@ -84,6 +84,38 @@ class AuthenticationTest {
     }
   }
 
+  @Test
+  void whatWouldWeakenOrHangTheCheckIsWrongUsage() throws Exception {
+    String undecodable = VARIABLE + "=$(printf '\\200\\201') exec \"$@\"";
+    try (Command binary = Command.start(Command.through(undecodable, Command.builder("bench")));
+        Command nameless = Command.start("bench", "--tls-peer-names", ",");
+        Command piped = Command.start("bench", "--secret-file", "/dev/stdin")) {
+      binary.failsWith(2, VARIABLE + " is not text");
+      nameless.failsWith(2, "--tls-peer-names has an empty name");
+      piped.failsWith(2, "--secret-file is a pipe");
+    }
+  }
+
+  @Test
+  void aPipedSecretServesEveryLineOfABench() throws Exception {
+    String piped = "exec \"$@\" --secret-file <(echo " + SECRET + ")";
+    try (Command server = startWithSecret(SECRET, Command.builder("bench", "--listen", ":0"));
+        Command client =
+            Command.start(
+                Command.through(
+                    piped,
+                    Command.builder(
+                        "bench",
+                        "--to=" + server.awaitListening(),
+                        "--sizes=64",
+                        "--dispatchers=loop",
+                        "--seconds=0.01",
+                        "--warmup=0",
+                        "--json")))) {
+      assertThat(client.succeeds()).hasLineCount(2);
+    }
+  }
+
   private static Command startWithSecret(String secret, ProcessBuilder builder) throws IOException {
     builder.environment().put(VARIABLE, secret);
     return Command.start(builder);
