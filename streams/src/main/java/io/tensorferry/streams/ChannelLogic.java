@@ -42,6 +42,7 @@ final class ChannelLogic extends GraphStageLogic {
   private @Nullable SendWindow window;
   private @Nullable Throwable failure;
 
+  private long elementsReceived;
   private boolean receives;
   private boolean established;
   private boolean peerKnowsMarks;
@@ -129,11 +130,14 @@ final class ChannelLogic extends GraphStageLogic {
     if (peerKnowsMarks && EndMark.isOne(message)) {
       message.close();
       peerCompleted = true;
-      StreamFailedException peerFailure = EndMark.failureIn(message);
+      StreamFailedException peerFailure = EndMark.failureIn(message, elementsReceived);
       if (peerFailure != null) {
         abort(peerFailure);
       }
-    } else if (receives && !peerCompleted) {
+      return;
+    }
+    elementsReceived++;
+    if (receives && !peerCompleted) {
       arrived.addLast(message);
     } else {
       message.close();
@@ -191,7 +195,7 @@ final class ChannelLogic extends GraphStageLogic {
       return;
     }
     if (!endSent && peerKnowsMarks) {
-      window().sendMark(EndMark.completed());
+      window().sendMark(EndMark.completed(window().sent()));
     }
     endSent = true;
     // A close has a deadline and a slow receiver has none, so only a cancel closes any earlier.

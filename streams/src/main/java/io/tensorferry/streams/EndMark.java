@@ -29,8 +29,9 @@ final class EndMark {
     return peer.metadata().containsKey(STREAM);
   }
 
-  static TensorMessage completed() {
-    return TensorMessage.builder().metadata(END, "").build();
+  /** It has the count, since it may leave before the news that an element was declined. */
+  static TensorMessage completed(long sent) {
+    return TensorMessage.builder().metadata(END, Long.toString(sent)).build();
   }
 
   static TensorMessage failed(Throwable cause) {
@@ -45,10 +46,16 @@ final class EndMark {
     return message.metadata().containsKey(END);
   }
 
-  static @Nullable StreamFailedException failureIn(TensorMessage mark) {
+  static @Nullable StreamFailedException failureIn(TensorMessage mark, long received) {
     String reason = mark.metadata().get(Metadata.ERROR);
-    return reason == null
+    if (reason != null) {
+      return new StreamFailedException("the peer's stream failed: " + Text.reason(reason));
+    }
+    String sent = mark.metadata().getOrDefault(END, "");
+    return sent.equals(Long.toString(received))
         ? null
-        : new StreamFailedException("the peer's stream failed: " + Text.reason(reason));
+        : new StreamFailedException(
+            "only %s of the peer's %s messages arrived: its error says why one was declined"
+                .formatted(received, Text.reason(sent)));
   }
 }

@@ -19,6 +19,7 @@ import akka.stream.javadsl.Sink;
 import akka.stream.javadsl.Source;
 import akka.stream.testkit.TestSubscriber;
 import akka.stream.testkit.javadsl.TestSink;
+import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Endpoint;
@@ -236,6 +237,26 @@ class TensorStreamsTest {
   }
 
   @Test
+  void aMessagePastThePeersLimitFailsBothEnds() {
+    settings = settings.withOverrides(ConfigFactory.parseString("max-message-size = 1MiB"));
+    var served = serve(peer -> collect(peer.source()));
+    var sent =
+        Source.from(List.of(SMALL, 2 * MIB, SMALL))
+            .map(bytes -> RIG.message(bytes, 0))
+            .runWith(client.sink(), RIG.system);
+
+    assertThat(failure(sent)).hasMessageContaining("max-message-size");
+    assertThat(failure(get(served))).isInstanceOf(StreamFailedException.class);
+  }
+
+  @Test
+  void anEndThatCountsMoreThanArrivedIsNoCompletion() {
+    assertThat(get(oneMessageAndAnEndOf("1"))).containsExactly(7);
+    assertThat(failure(oneMessageAndAnEndOf("2")))
+        .hasMessageStartingWith("only 1 of the peer's 2 messages arrived");
+  }
+
+  @Test
   void aRejectedSinkTakesNothingFromUpstream() {
     settings = settings.withMetadata(Map.of("tenant", "ads"));
     serve(
@@ -312,6 +333,19 @@ class TensorStreamsTest {
     Endpoint endpoint = RIG.serve(settings, peer -> served.complete(onPeer.apply(peer)));
     client = TensorStreams.connect(RIG.system, endpoint, settings);
     return served;
+  }
+
+  /** What a source makes of a peer that is written from the protocol's page. */
+  private CompletionStage<List<Integer>> oneMessageAndAnEndOf(String count) {
+    CompletableFuture<CompletionStage<List<Integer>>> served = new CompletableFuture<>();
+    Endpoint endpoint = RIG.serve(settings, each -> served.complete(collect(each.source())));
+    ChannelSettings byHand = settings.withMetadata(Map.of("tensorferry.stream", "1"));
+    AsyncChannel peer = get(AsyncChannel.connect(RIG.system, endpoint, byHand));
+    peer.send(RIG.message(SMALL, 7));
+    peer.send(TensorMessage.builder().metadata("tensorferry.end", count).build());
+    get(peer.whenClosed());
+    get(peer.close());
+    return get(served);
   }
 
   private Source<TensorMessage, NotUsed> messages(int bytes) {
