@@ -60,7 +60,7 @@ public class TensorStreams {
 
   /**
    * Streams that open a new channel to a listener each time that they are run. They set {@code
-   * receive-mode} and {@code max-queued-sends} themselves.
+   * receive-mode}, {@code max-queued-sends} and {@code max-queued-bytes} themselves.
    */
   public static TensorStreams connect(
       ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings) {
@@ -121,8 +121,13 @@ public class TensorStreams {
   }
 
   private static ChannelSettings adapt(ChannelSettings settings) {
-    // The window's elements, the end mark, and a failure after that.
-    Map<String, Integer> queue = Map.of("max-queued-sends", SendWindow.MAX_ELEMENTS + 2);
+    // The window is the bound. Beside its elements come the end mark, and a failure after that.
+    Map<String, Long> queue =
+        Map.of(
+            "max-queued-sends",
+            SendWindow.MAX_ELEMENTS + 2L,
+            "max-queued-bytes",
+            Long.MAX_VALUE / 2);
     return settings
         .withReceiveMode(ReceiveMode.POOL)
         .withOverrides(ConfigFactory.parseMap(queue))

@@ -257,6 +257,15 @@ class TensorStreamsTest {
   }
 
   @Test
+  void aSmallSendQueueDoesNotFailAStream() {
+    settings = settings.withOverrides(ConfigFactory.parseString("max-queued-bytes = 1MiB"));
+    var served = serve(peer -> collect(peer.source()));
+
+    get(messages(MIB).take(20).runWith(client.sink(), RIG.system));
+    assertThat(get(get(served))).isEqualTo(numbers(20));
+  }
+
+  @Test
   void aRejectedSinkTakesNothingFromUpstream() {
     settings = settings.withMetadata(Map.of("tenant", "ads"));
     serve(
