@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import akka.Done;
 import akka.NotUsed;
+import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.japi.Pair;
 import akka.stream.KillSwitches;
 import akka.stream.Materializer;
@@ -20,6 +21,7 @@ import akka.stream.javadsl.Source;
 import akka.stream.testkit.TestSubscriber;
 import akka.stream.testkit.javadsl.TestSink;
 import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Endpoint;
@@ -221,6 +223,31 @@ class TensorStreamsTest {
       get(plain.close());
       assertThat(get(received)).containsExactly(7);
     }
+  }
+
+  @Test
+  void aPeerThatKeepsConnectedIsANewStreamEachTime() {
+    TestProbe<Integer> firsts = TestProbe.create(RIG.system);
+    TestProbe<Channel.Event> events = TestProbe.create(RIG.system);
+    Endpoint endpoint =
+        RIG.serve(
+            settings,
+            peer ->
+                peer.source()
+                    .take(1)
+                    .runForeach(message -> firsts.ref().tell(consume(message)), RIG.system));
+    var channel = RIG.ferry.keepConnected(endpoint, events.ref());
+
+    for (int number = 0; number < 2; number++) {
+      channel.tell(Channel.send(RIG.message(MIB, number)));
+      assertThat(firsts.receiveMessage()).isEqualTo(number);
+      Channel.Event event;
+      do {
+        event = events.receiveMessage();
+      } while (!(event instanceof Channel.Disconnected));
+      assertThat(((Channel.Disconnected) event).needsResume()).isFalse();
+    }
+    events.stop();
   }
 
   @Test
