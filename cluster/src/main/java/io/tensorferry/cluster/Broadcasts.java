@@ -13,7 +13,6 @@ import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
 import io.tensorferry.actors.Channel;
-import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
@@ -69,7 +68,7 @@ final class Broadcasts implements Executor {
   Broadcasts(Node node) {
     this.node = node;
     self = node.spawn(Behaviors.setup(this::running), "tensorferry-broadcasts");
-    node.serve(CHANNEL, self.narrow(), node.ferry.settings().withReceiveMode(ReceiveMode.OFFERS));
+    node.serve(CHANNEL, self.narrow(), ClusterSettings.forBroadcasts(node.ferry.settings()));
   }
 
   /** On any thread. */

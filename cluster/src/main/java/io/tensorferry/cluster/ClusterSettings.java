@@ -3,10 +3,15 @@ package io.tensorferry.cluster;
 import akka.actor.Address;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigException;
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.ReceiveMode;
+import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.MessageLimits.Kind;
 import java.time.Duration;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.stream.Stream;
@@ -14,6 +19,24 @@ import java.util.stream.Stream;
 /** The settings under {@code tensorferry.cluster}. Every error names its setting. */
 final class ClusterSettings {
   private static final String PREFIX = "tensorferry.cluster.";
+
+  /**
+   * Fetches and broadcasts share their channels, and a full queue would refuse the sends of all.
+   * Those sends only point into memory that a lease or a broadcast holds anyway.
+   */
+  private static final Config OPEN_QUEUE =
+      ConfigFactory.parseMap(
+          Map.of("max-queued-sends", Integer.MAX_VALUE, "max-queued-bytes", Long.MAX_VALUE / 2));
+
+  /** A chain's own messages have other names, shapes and metadata than the user's. */
+  private static final Config ANY_LAYOUT =
+      ConfigFactory.parseMap(
+          Map.of(
+              Kind.DESCRIPTOR.setting(), Limits.MAX_DESCRIPTOR_BYTES,
+              Kind.TENSORS.setting(), Limits.MAX_TENSORS,
+              Kind.METADATA.setting(), Limits.MAX_METADATA_ENTRIES,
+              Kind.NAME.setting(), Limits.MAX_NAME_BYTES,
+              Kind.RANK.setting(), Limits.MAX_RANK));
 
   final Endpoint bind;
   final Duration connectTimeout;
@@ -59,6 +82,16 @@ final class ClusterSettings {
       throw new IllegalArgumentException(
           "TensorCluster needs Akka Cluster: set akka.actor.provider = cluster");
     }
+  }
+
+  static ChannelSettings forFetches(ChannelSettings defaults) {
+    return defaults.withOverrides(OPEN_QUEUE).withReceiveMode(ReceiveMode.POOL);
+  }
+
+  static ChannelSettings forBroadcasts(ChannelSettings defaults) {
+    return defaults
+        .withOverrides(OPEN_QUEUE.withFallback(ANY_LAYOUT))
+        .withReceiveMode(ReceiveMode.OFFERS);
   }
 
   /** What channels take, which they cannot hold a broadcast to since they see only its pieces. */

@@ -3,7 +3,6 @@ package io.tensorferry.cluster;
 import akka.actor.Cancellable;
 import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.CloseReason;
-import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.cluster.TensorClusterException.Kind;
 import io.tensorferry.protocol.internal.Text;
@@ -24,7 +23,7 @@ final class Fetcher {
   Fetcher(Node node, Leases leases) {
     this.node = node;
     asker = Asker.create(node.system, node.spawn(leases.answering(), "tensorferry-leases"));
-    node.serve(CHANNEL, asker.handler(), node.ferry.settings().withReceiveMode(ReceiveMode.POOL));
+    node.serve(CHANNEL, asker.handler(), ClusterSettings.forFetches(node.ferry.settings()));
   }
 
   CompletableFuture<TensorMessage> fetch(TensorRef ref, @Nullable Rows rows, Duration timeout) {

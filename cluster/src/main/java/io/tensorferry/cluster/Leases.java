@@ -87,11 +87,7 @@ final class Leases {
   }
 
   private static void onAnswer(Channel.Answer answer) {
-    if (answer.needsResume()) {
-      answer.channel().tell(Channel.resume());
-    }
-    if (answer.token() instanceof TensorMessage request
-        && (answer.needsResume() || answer.outcome() == Outcome.DECLINED)) {
+    if (answer.token() instanceof TensorMessage request && answer.outcome() == Outcome.DECLINED) {
       fail(answer, request, Kind.NOT_DELIVERED, answer.reason());
     }
   }

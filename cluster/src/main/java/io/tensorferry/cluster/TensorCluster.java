@@ -87,7 +87,8 @@ public final class TensorCluster implements Extension {
    * for them, until it stops. Each member that is to take part makes this call. Another handler for
    * the name takes over, and the earlier one's channels close.
    *
-   * @param settings for this end; the hello's metadata is the cluster's own
+   * @param settings for this end; the hello's metadata is the cluster's own, and a secret or TLS
+   *     must be that of the configuration, since all names share one listener
    * @throws IllegalArgumentException unless the name is 1 to 128 letters, digits and {@code ._-}
    */
   public MemberChannels channels(

@@ -121,6 +121,17 @@ class BroadcastTest extends OnCluster {
   }
 
   @Test
+  void limitsThatTheMessageKeepsToDoNotStopItsPieces() throws Exception {
+    String limits = "max-queued-sends = 1, max-queued-bytes = 1, max-metadata-entries = 0";
+    try (Guest guest = guest("tensorferry.channel { " + limits + " }")) {
+      Member strict = guest.member();
+      var inboxes = List.of(subscribe(strict, "strict"), subscribe(b, "strict"));
+      assertThat(await(broadcast(strict, "strict", 1, of(strict, b), PATIENCE)).failed()).isEmpty();
+      inboxes.forEach(inbox -> take(inbox, 1).close());
+    }
+  }
+
+  @Test
   void membersLetGoOfABroadcastWhoseSourceIsDowned() throws Exception {
     var tail = subscribe(c, "orphan");
     var head = subscribe(b, "orphan");

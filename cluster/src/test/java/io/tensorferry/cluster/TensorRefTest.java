@@ -152,6 +152,22 @@ class TensorRefTest extends OnCluster {
   }
 
   @Test
+  void fetchesDoNotFillTheirChannelsSendQueue() throws Exception {
+    int bytes = 4 << 20;
+    try (Guest guest = guest("tensorferry.channel { max-queued-sends = 1, max-queued-bytes = 1 }");
+        TensorLease lease =
+            guest.member().cluster().lease(guest.member().message(1, bytes), PATIENCE)) {
+      List<CompletableFuture<TensorMessage>> copies =
+          IntStream.range(0, 8).mapToObj(i -> a.cluster().fetch(lease.ref(), PATIENCE)).toList();
+      for (CompletableFuture<TensorMessage> fetched : copies) {
+        try (TensorMessage copy = await(fetched)) {
+          assertThat(copy.tensor("w").bytes().equals(pattern(1, bytes))).isTrue();
+        }
+      }
+    }
+  }
+
+  @Test
   void theCopyForACancelledFetchIsClosed() throws Exception {
     try (TensorLease lease = a.cluster().lease(table(), PATIENCE)) {
       CompletableFuture<TensorMessage> abandoned = b.cluster().fetch(lease.ref(), PATIENCE);
