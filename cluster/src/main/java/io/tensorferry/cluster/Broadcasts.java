@@ -38,7 +38,7 @@ import org.slf4j.LoggerFactory;
  * {@link Relay} or {@link Feed}. As an executor, it runs tasks in that actor.
  */
 final class Broadcasts implements Executor {
-  private static final String CHANNEL = "tensorferry:broadcast";
+  static final String CHANNEL = "tensorferry:broadcast";
 
   private static final Logger LOG = LoggerFactory.getLogger(TensorCluster.class);
 

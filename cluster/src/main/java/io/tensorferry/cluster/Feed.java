@@ -50,9 +50,10 @@ final class Feed {
   private long sentBytes;
   private int unansweredPieces;
   private boolean paused = true;
+  private boolean gaveWay;
   private boolean stopped;
 
-  /** {@code onNews} gets new outcomes, and none when a stopped feed's last piece is answered. */
+  /** {@code onNews} gets new outcomes, and none when this gives way or is done with a piece. */
   Feed(Broadcasts hub, Waybill waybill, Cargo cargo, Consumer<Map<Address, String>> onNews) {
     this.hub = hub;
     this.waybill = waybill;
@@ -64,6 +65,14 @@ final class Feed {
 
   boolean isSettled() {
     return outcomes.size() == followers.size();
+  }
+
+  boolean isFeeding() {
+    return leg != null;
+  }
+
+  boolean hasGivenWay() {
+    return gaveWay;
   }
 
   boolean usesMemory() {
@@ -90,6 +99,7 @@ final class Feed {
 
   void resume() {
     paused = false;
+    gaveWay = false;
     startLeg();
   }
 
@@ -145,7 +155,9 @@ final class Feed {
                   if (!started.equals(leg)) {
                     return;
                   }
-                  if (failure == null) {
+                  if (paused) {
+                    leg = null;
+                  } else if (failure == null) {
                     open(started, channel);
                   } else {
                     goRound(String.valueOf(Node.cause(failure).getMessage()));
@@ -215,7 +227,9 @@ final class Feed {
   /** A member further up feeds the next one now, so it has gone round this one. */
   private void giveWay() {
     leg = null;
+    gaveWay = true;
     pause();
+    onNews.accept(Map.of());
   }
 
   private void reopen(String reason) {

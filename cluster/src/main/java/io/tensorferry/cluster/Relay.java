@@ -73,7 +73,7 @@ final class Relay {
 
   /** Finds the memory, if this still lacks it and the topic's budget allows. */
   void admit() {
-    if (cargo != null || endReason != null) {
+    if (cargo != null || endReason != null || upstream == null) {
       return;
     }
     Subscription subscription = hub.subscription(waybill.topic());
@@ -88,6 +88,10 @@ final class Relay {
       return;
     }
     if (cargo != null) {
+      if (budgetTimer != null) {
+        budgetTimer.cancel();
+        budgetTimer = null;
+      }
       feed = new Feed(hub, waybill, cargo, this::onNews);
       proceed();
     } else if (budgetTimer == null) {
@@ -125,6 +129,7 @@ final class Relay {
       upstream = null;
       if (feed != null) {
         feed.pause();
+        hub.after(hub.node.settings.budgetTimeout, this::letGoIfCutOff);
       }
     }
   }
@@ -134,14 +139,34 @@ final class Relay {
       return;
     }
     endReason = reason;
+    release();
+    hub.onEnded(this);
+    refuse(reason);
+  }
+
+  /**
+   * A member that was gone round is not told, and would hold its topic's budget until the timeout.
+   * If one does come to feed it after this, it starts again from the first byte.
+   */
+  private void letGoIfCutOff() {
+    if (upstream != null || feed == null) {
+      return;
+    }
+    if (feed.isFeeding() || openSlots > 0) {
+      hub.after(hub.node.settings.budgetTimeout, this::letGoIfCutOff);
+    } else {
+      release();
+      arrivedBytes = 0;
+    }
+  }
+
+  private void release() {
     if (feed != null) {
       feed.stop();
       feed = null;
       requireNonNull(cargo).release();
       cargo = null;
     }
-    hub.onEnded(this);
-    refuse(reason);
   }
 
   private void proceed() {
@@ -178,6 +203,9 @@ final class Relay {
     report(news);
     if (isSettled()) {
       end("it has finished");
+    } else if (feed != null && feed.hasGivenWay() && outcomes.containsKey(hub.node.self)) {
+      // Whoever took the next member over may be cut off itself. Our upstream then outranks it.
+      end("another member has taken the next one over");
     }
   }
 

@@ -1,0 +1,125 @@
+package io.tensorferry.cluster;
+
+import static io.tensorferry.cluster.Member.PATIENCE;
+import static io.tensorferry.cluster.Member.await;
+import static io.tensorferry.cluster.Member.pattern;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import akka.actor.Address;
+import akka.actor.testkit.typed.javadsl.TestProbe;
+import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+
+/** The test plays a member's neighbours in a chain, step by step. */
+class RelayTest extends OnCluster {
+  private static final int BYTES = 1 << 20;
+  private static final String TOPIC = "relayed";
+
+  @Test
+  void aMemberThatLosesTheNextToAnotherHasItsUpstreamTakeOver() throws Exception {
+    var inbox = subscribe(b);
+    try (Guest guest = guest("");
+        Neighbour both = new Neighbour(guest.member(), b.address, guest.member().address)) {
+      both.open();
+      both.expect(Step.READY);
+      both.expect(Step.OPEN);
+      both.send(Step.SUPERSEDED.message(both.waybill.id(), 1, Map.of()).build());
+      both.sendFirst(BYTES);
+      assertThat(both.expect(Step.OUTCOMES))
+          .containsEntry(Step.OUTCOME_OF + b.address, Step.DELIVERED);
+      both.expect(Step.REFUSED);
+      assertWhole(inbox);
+      b.awaitEmptyPool();
+    }
+  }
+
+  @Test
+  void aMemberThatIsCutOffLetsGoAndCanStartAgain() throws Exception {
+    try (Guest relay = guest("tensorferry.cluster.broadcast.budget-timeout = 1ms");
+        Guest guest = guest("");
+        Neighbour upstream = new Neighbour(guest.member(), relay.member().address)) {
+      var inbox = subscribe(relay.member());
+      upstream.open();
+      upstream.expect(Step.READY);
+      upstream.sendFirst(BYTES / 2);
+      upstream.channel.tell(Channel.close());
+      upstream.next(Channel.Closed.class);
+      relay.member().awaitEmptyPool();
+
+      upstream.open();
+      assertThat(upstream.expect(Step.READY)).containsEntry("offset", "0");
+      upstream.sendFirst(BYTES);
+      assertWhole(inbox);
+    }
+  }
+
+  private static TestProbe<Broadcast.Received> subscribe(Member member) {
+    TestProbe<Broadcast.Received> inbox = member.probe();
+    member.cluster().subscribe(TOPIC, inbox.ref());
+    return inbox;
+  }
+
+  private static void assertWhole(TestProbe<Broadcast.Received> inbox) {
+    try (Broadcast.Received received = inbox.receiveMessage()) {
+      assertThat(received.message().tensor("w").bytes().equals(pattern(1, BYTES))).isTrue();
+    }
+  }
+
+  /** A member that has the broadcasts' channels, but not their actor. */
+  private static final class Neighbour implements AutoCloseable {
+    final Node node;
+    final TestProbe<Channel.Event> events;
+    final Cargo cargo;
+    final Waybill waybill;
+    ActorRef<Channel.Command> channel;
+
+    Neighbour(Member member, Address... route) {
+      node = new Node(member.system);
+      events = member.probe();
+      node.serve(Broadcasts.CHANNEL, events.ref(), node.ferry.settings());
+      try (TensorMessage message = member.message(1, BYTES)) {
+        cargo = Cargo.of(message);
+      }
+      long deadlineNs = System.nanoTime() + Duration.ofHours(1).toNanos();
+      waybill =
+          new Waybill(
+              Node.randomId(), TOPIC, node.self, cargo.descriptor(), List.of(route), deadlineNs);
+    }
+
+    void open() throws Exception {
+      channel = await(node.open(Broadcasts.CHANNEL, waybill.route().get(0)));
+      send(waybill.openFor(0, node.ferry.pool()));
+    }
+
+    void sendFirst(int bytes) {
+      Map<String, String> fields = Map.of("offset", "0");
+      send(cargo.cut(0, bytes, Step.PIECE.metadata(waybill.id(), waybill.rank(), fields)));
+    }
+
+    void send(TensorMessage message) {
+      channel.tell(Channel.send(message));
+    }
+
+    Map<String, String> expect(Step step) {
+      try (TensorMessage message = next(Channel.Received.class).message()) {
+        assertThat(message.metadata()).containsEntry("step", step.name());
+        return message.metadata();
+      }
+    }
+
+    <T> T next(Class<T> type) {
+      Channel.Event event = events.receiveMessage(PATIENCE);
+      return type.isInstance(event) ? type.cast(event) : next(type);
+    }
+
+    @Override
+    public void close() {
+      cargo.release();
+    }
+  }
+}
