@@ -259,7 +259,7 @@ final class Broadcasts implements Executor {
         waybill.remaining(),
         () -> {
           relay.end("the timeout passed: allow longer");
-          after(MEMORY, () -> relays.remove(waybill.id()));
+          after(MEMORY, () -> relays.remove(relay.waybill.id()));
         });
     return relay;
   }

@@ -24,7 +24,7 @@ final class Relay {
   /** The token of a piece's memory. */
   record Slot(Relay relay, long offset, long bytes) {}
 
-  final Waybill waybill;
+  Waybill waybill;
 
   private final Broadcasts hub;
 
@@ -140,6 +140,7 @@ final class Relay {
     }
     endReason = reason;
     release();
+    waybill = waybill.withoutLayout();
     hub.onEnded(this);
     refuse(reason);
   }

@@ -3,6 +3,7 @@ package io.tensorferry.cluster;
 import static java.util.stream.Collectors.joining;
 
 import akka.actor.Address;
+import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
 import io.tensorferry.protocol.internal.Limits;
@@ -42,6 +43,12 @@ record Waybill(
         DescriptorCodec.decode(layout, layout.length),
         fields.text("route").lines().map(Fields::parseAddress).toList(),
         System.nanoTime() + fields.duration("timeoutMs").toNanos());
+  }
+
+  /** For a member that is done, since a layout may take megabytes of the heap. */
+  Waybill withoutLayout() {
+    Descriptor none = new Descriptor(new String[0], new TensorSpec[0], Map.of());
+    return new Waybill(id, topic, source, none, route, deadlineNs);
   }
 
   int rank() {

@@ -13,6 +13,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
+import java.lang.ref.WeakReference;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -63,6 +64,20 @@ class BroadcastTest extends OnCluster {
         assertThat(received.message().metadata()).isEqualTo(Map.of("say", "hello"));
       }
     }
+  }
+
+  @Test
+  void aMemberForgetsTheLayoutLongBeforeTheTimeout() throws Exception {
+    var inbox = subscribe(b, "forgotten");
+    try (TensorMessage note = TensorMessage.builder().metadata("say", "hello").build()) {
+      await(a.cluster().broadcast("forgotten", note, of(b), Duration.ofDays(1)));
+    }
+    WeakReference<String> said = takeWeakly(inbox, "say");
+    b.awaitTrue(
+        () -> {
+          System.gc();
+          return said.refersTo(null);
+        });
   }
 
   @Test
@@ -203,6 +218,13 @@ class BroadcastTest extends OnCluster {
     TensorMessage message = inbox.receiveMessage().message();
     assertThat(message.tensor("w").bytes()).isEqualTo(pattern(seed, BYTES));
     return message;
+  }
+
+  private static WeakReference<String> takeWeakly(TestProbe<Broadcast.Received> inbox, String key) {
+    try (Broadcast.Received received = inbox.receiveMessage()) {
+      assertThat(received.message().metadata()).containsKey(key);
+      return new WeakReference<>(received.message().metadata().get(key));
+    }
   }
 
   private static TestProbe<Broadcast.Received> subscribe(Member member, String topic) {
