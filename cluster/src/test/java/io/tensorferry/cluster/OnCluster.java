@@ -1,9 +1,11 @@
 package io.tensorferry.cluster;
 
+import io.tensorferry.actors.testkit.LeakCheck;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.extension.BeforeAllCallback;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.extension.ExtensionContext;
@@ -16,6 +18,8 @@ abstract class OnCluster {
   static Member b;
   static Member c;
 
+  private List<LeakCheck> leakChecks;
+
   static final class Lifetime implements BeforeAllCallback {
     @Override
     public void beforeAll(ExtensionContext context) {
@@ -26,9 +30,14 @@ abstract class OnCluster {
     }
   }
 
+  @BeforeEach
+  void watchForLeaks() {
+    leakChecks = all.stream().map(each -> LeakCheck.start(each.pool(), Member.PATIENCE)).toList();
+  }
+
   @AfterEach
   void nothingLeaked() {
-    all.forEach(Member::awaitEmptyPool);
+    leakChecks.forEach(LeakCheck::close);
   }
 
   /** A further member, which is downed and stopped when it is closed. */

@@ -39,6 +39,7 @@ class ClusterProcessesTest {
     assertNothingLeaked();
     fillCluster();
     broadcastToAll();
+    assertNothingLeaked(); // Also, the next victim finds its midpoint from what its pool holds.
     killDuringBroadcast();
     assertNothingLeaked();
   }

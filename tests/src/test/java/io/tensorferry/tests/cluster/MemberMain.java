@@ -17,6 +17,7 @@ import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.actors.TensorferryMetrics;
+import io.tensorferry.actors.testkit.LeakCheck;
 import io.tensorferry.cluster.Broadcast;
 import io.tensorferry.cluster.TensorCluster;
 import io.tensorferry.cluster.TensorClusterException;
@@ -82,6 +83,7 @@ final class MemberMain {
             "test",
             ConfigFactory.load(ConfigFactory.parseString(SETTINGS.formatted(host))));
     ferry = Tensorferry.get(system);
+    LeakCheck.start(system); // Else the collector would free a leak while we wait for that.
     cluster = TensorCluster.get(system);
     new TensorferryMetrics(system).bindTo(meters);
     Behavior<Broadcast.Received> subscriber =
