@@ -29,9 +29,9 @@ final class Liveness {
   private final long tickMs;
   private final long limitMs;
   private final List<Watch> pairs;
+  private final List<Watch> grants;
   private final Watch peer = new Watch();
   private final Watch moving = new Watch();
-  private final Watch grants = new Watch();
   private final Watch sending = new Watch();
   private final Watch receiving = new Watch();
   private long movedAtLastTick;
@@ -44,6 +44,7 @@ final class Liveness {
     matrix = session.handshake().matrix;
     failOver = dataPath.failOver;
     pairs = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
+    grants = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     // Every limit is counted in ticks, so the shortest one sets their length.
     long wantedMs = Math.min(heartbeatMs(context.settings), peerHeartbeatMs);
     long stallTickMs = context.settings.stallWarning.toMillis() / TICKS_PER_TIMEOUT;
@@ -104,7 +105,6 @@ final class Liveness {
   private void watchPairs() {
     long sendingChunks = 0;
     long receivingChunks = 0;
-    boolean awaitsChunks = false;
     for (int i = 0; i < pairs.size(); i++) {
       Pair pair = matrix.settledPairs().get(i);
       // A link that goes down may raise no completion, while heartbeats go another way.
@@ -120,22 +120,31 @@ final class Liveness {
         context.wake();
         sendingChunks += pair.bulk().sendProgress();
       }
-      receivingChunks += pair.bytesReceived + pair.bulk().receiveProgress();
-      awaitsChunks |= !pair.lost && pair.told > 0;
+      receivingChunks += chunkBytesReceived(pair);
     }
-    // Later than the sender's own deadline, which has the better reason. Any chunk counts for all
-    // pairs, since a sender that is short of staging buffers may keep one waiting.
-    if (grants.passes(awaitsChunks, receivingChunks + failOver.lostPairs(), 2 * limitMs)) {
-      matrix.usablePairs().stream()
-          .filter(pair -> pair.told > 0)
-          .forEach(
-              pair ->
-                  failOver.onStall(pair, "the peer does not send the chunks that it was granted"));
-    }
+    watchGrants(receivingChunks);
     if (moving.passes(failOver.isUnderWay(), failOver.lostPairs(), 2 * limitMs)) {
       context.end(Kind.PEER_LOST, "a pair of NICs failed, and the move to the others got stuck");
     }
     watchStalls(sendingChunks, receivingChunks);
+  }
+
+  // Later than the sender's own deadline, which has the better reason.
+  private void watchGrants(long onAllPairs) {
+    int lostPairs = failOver.lostPairs();
+    for (int i = 0; i < grants.size(); i++) {
+      Pair pair = matrix.settledPairs().get(i);
+      // A socket takes sends that never arrive, so only this end can tell that its path is gone. A
+      // NIC's sender can tell, but may keep one pair waiting while it is short of staging buffers.
+      long arrived = pair.bulk().holdsEarlySends() ? chunkBytesReceived(pair) : onAllPairs;
+      if (grants.get(i).passes(!pair.lost && pair.told > 0, arrived + lostPairs, 2 * limitMs)) {
+        failOver.onStall(pair, "the peer does not send the chunks that it was granted");
+      }
+    }
+  }
+
+  private static long chunkBytesReceived(Pair pair) {
+    return pair.bytesReceived + pair.bulk().receiveProgress();
   }
 
   private void watchStalls(long sendingChunks, long receivingChunks) {

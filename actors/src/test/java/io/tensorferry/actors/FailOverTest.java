@@ -57,6 +57,21 @@ class FailOverTest {
   }
 
   @Test
+  void aLaneThatSwallowsItsChunksIsLeftThoughTheOthersKeepMoving() {
+    pair.world.ends.forEach(end -> end.provider().nics = 2);
+    pair.world.ends.forEach(end -> end.provider().holdsEarlySends = true);
+    pair.establish();
+    inject(Fault.BLACK_HOLE, each -> !each.spec.control() && each.nic + each.spec.remoteNic() == 2);
+    for (int second = 0; second < 25; second++) {
+      sender.send(Patterns.message(sender.pool, second, 20_000), second);
+      pair.world.runFor(Duration.ofSeconds(1));
+    }
+    assertThat(sender.outcomes()).hasSize(25).containsOnly(Outcome.DELIVERED);
+    assertThat(receiver.info().pairs()).filteredOn(cell -> cell.problem().isPresent()).hasSize(1);
+    pair.close();
+  }
+
+  @Test
   void manyCellsMayFailAtOnce() {
     startTransfer(6);
     inject(Fault.ERROR, queuePair -> queuePair.nic + queuePair.spec.remoteNic() < 10);
