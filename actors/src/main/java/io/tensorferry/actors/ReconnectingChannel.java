@@ -93,7 +93,8 @@ final class ReconnectingChannel {
     this.settings = settings;
     this.dial = dial;
     audience = new Audience(self.narrow(), handler);
-    sends = new RelayedSends(loop, settings, audience, self.narrow());
+    Task advance = new Task(this::advanceClose);
+    sends = new RelayedSends(loop, settings, audience, self.narrow(), () -> self.tell(advance));
     backoff =
         new Backoff(
             settings.reconnectMinBackoff, settings.reconnectMaxBackoff, new SplittableRandom());
@@ -177,9 +178,9 @@ final class ReconnectingChannel {
     report(changed);
     if (changed.state() == ChannelState.INITIALIZING) {
       firstInfo = changed.info();
-    } else if (changed.state() == ChannelState.CLOSING) {
-      phase = Phase.DRAINING;
-      sends.detach();
+    } else if (changed.state() == ChannelState.CLOSING && !(closing && phase == Phase.UP)) {
+      // Not for this end's own close, during which the connection still takes posts and cancels.
+      drain();
     } else if (changed.state() == ChannelState.ESTABLISHED && ending == null) {
       ActorRef<Channel.Command> established = changed.channel();
       phase = Phase.UP;
@@ -192,8 +193,14 @@ final class ReconnectingChannel {
     }
   }
 
+  private void drain() {
+    phase = Phase.DRAINING;
+    sends.detach();
+  }
+
   // Commands that raced the end are answered after the Closed, so one more is sent behind them.
   private void onConnectionClosed(Channel.Closed closed) {
+    drain();
     connection = null;
     lastReason = closed.reason();
     closed.channel().tell(Operations.barrier(() -> self.tell(new Task(this::onDrained))));
@@ -219,11 +226,6 @@ final class ReconnectingChannel {
   }
 
   private void redial() {
-    // The sends that a close waited for may have passed their deadlines by now.
-    advanceClose();
-    if (phase != Phase.WAITING) {
-      return;
-    }
     wasUp = false;
     phase = Phase.DIALLING;
     try {

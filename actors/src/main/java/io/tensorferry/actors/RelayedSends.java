@@ -24,6 +24,7 @@ final class RelayedSends {
   private final ChannelSettings settings;
   private final Audience audience;
   private final ActorRef<Channel.Answer> answers;
+  private final Runnable onNothingToDeliver;
   private final IdentityHashMap<Outgoing, Ticket> open = new IdentityHashMap<>();
   private final Set<Ticket> waiting = new LinkedHashSet<>();
 
@@ -46,13 +47,21 @@ final class RelayedSends {
     }
   }
 
-  /** What {@code answers} gets must come back through {@link #onAnswer}. */
+  /**
+   * @param answers what it gets must come back through {@link #onAnswer}
+   * @param onNothingToDeliver runs when the last send that a close waits for is taken back
+   */
   RelayedSends(
-      Loop loop, ChannelSettings settings, Audience audience, ActorRef<Channel.Answer> answers) {
+      Loop loop,
+      ChannelSettings settings,
+      Audience audience,
+      ActorRef<Channel.Answer> answers,
+      Runnable onNothingToDeliver) {
     this.loop = loop;
     this.settings = settings;
     this.audience = audience;
     this.answers = answers;
+    this.onNothingToDeliver = onNothingToDeliver;
   }
 
   void submit(Outgoing send) {
@@ -91,6 +100,9 @@ final class RelayedSends {
       }
     } else if (ticket.relayed == null) {
       drop(ticket, reason);
+      if (closedReason != null && waiting.isEmpty()) {
+        onNothingToDeliver.run();
+      }
     } else if (connection != null) {
       connection.tell(Channel.cancel(ticket.relayed));
     }

@@ -208,6 +208,37 @@ class ReconnectionTest extends SharedRig {
   }
 
   @Test
+  void aCloseThatWaitsStillTakesPostsAndCancels() {
+    dial("receive-mode = posted");
+    End server = accept("receive-mode = offers");
+    Send unanswered = client.send(0, LARGE);
+    server.take(Offer.class);
+    client.tell(Channel.close());
+    assertThat(client.inspect().state()).isEqualTo(ChannelState.CLOSING);
+    client.tell(Channel.post(rig.buffers(LARGE)));
+    server.send(1, LARGE);
+    client.receive(1, LARGE);
+    client.tell(Channel.cancel(unanswered));
+    client.expectAnswer(0, NOT_SENT);
+    assertThat(client.expectClosed(Kind.CLOSED).succeeded()).isTrue();
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aCloseEndsOnceTheSendThatItWaitedForIsTakenBack(boolean betweenAttempts) {
+    dial(NEVER_AGAIN);
+    ConnectionRequest request = gatekeeper.take(ConnectionRequest.class);
+    if (betweenAttempts) {
+      request.reject("no");
+      client.take(Disconnected.class);
+    }
+    Send waiting = client.send(0, LARGE);
+    client.tell(Channel.close());
+    client.tell(Channel.cancel(waiting));
+    assertThat(client.expectClosed(Kind.CLOSED).succeeded()).isTrue();
+  }
+
+  @Test
   void aRequestFailsWithItsConnectionAndALaterOneWaitsForTheNext() throws IOException {
     client = rig.end();
     Asker asker = Asker.create(rig.system, client.ref());
