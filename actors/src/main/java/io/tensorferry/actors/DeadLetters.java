@@ -16,7 +16,9 @@ final class DeadLetters {
     return Behaviors.receive(
         (context, letter) -> {
           Object message = unwrap(letter.message());
-          if (message instanceof Operation operation) {
+          if (message instanceof Operations.Barrier barrier) {
+            barrier.action.run();
+          } else if (message instanceof Operation operation) {
             Remains channel = stopped.get(letter.recipient(), context.getSystem().deadLetters());
             if (channel != null) {
               operation.refuse(channel);

@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import akka.actor.DeadLetterSuppression;
 import akka.actor.typed.ActorRef;
 import java.time.Duration;
 import java.util.function.Consumer;
@@ -40,21 +41,6 @@ final class Operations {
     };
   }
 
-  /** Runs {@code action}, on any thread, once all that was told before it has been handled. */
-  static Operation barrier(Runnable action) {
-    return new Operation() {
-      @Override
-      void applyTo(Session session) {
-        action.run();
-      }
-
-      @Override
-      void refuse(Remains channel) {
-        action.run();
-      }
-    };
-  }
-
   private static Operation unanswered(Consumer<Session> action) {
     return new Operation() {
       @Override
@@ -62,6 +48,23 @@ final class Operations {
         action.accept(session);
       }
     };
+  }
+
+  /**
+   * Runs an action, on any thread, once all that was told before it has been handled. It is meant
+   * for a channel that is stopping, so Akka should not log it as a dead letter.
+   */
+  static final class Barrier extends Operation implements DeadLetterSuppression {
+    final Runnable action;
+
+    Barrier(Runnable action) {
+      this.action = action;
+    }
+
+    @Override
+    void applyTo(Session session) {
+      action.run();
+    }
   }
 
   static final class CancelSend extends Operation {

@@ -203,7 +203,7 @@ final class ReconnectingChannel {
     drain();
     connection = null;
     lastReason = closed.reason();
-    closed.channel().tell(Operations.barrier(() -> self.tell(new Task(this::onDrained))));
+    closed.channel().tell(new Operations.Barrier(() -> self.tell(new Task(this::onDrained))));
   }
 
   private void onDrained() {

@@ -10,6 +10,8 @@ import static io.tensorferry.tests.channel.Rig.SMALL;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import akka.actor.DeadLetter;
+import akka.actor.typed.javadsl.Adapter;
 import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Channel.Closed;
@@ -113,6 +115,20 @@ class ReconnectionTest extends SharedRig {
     server.receive(0, LARGE);
     server.receive(3, SMALL);
     assertThat(client.outcomes(2)).isEqualTo(Map.of(0, DELIVERED, 3, DELIVERED));
+  }
+
+  @Test
+  void aFailedAttemptLeavesNoDeadLetterForTheLog() {
+    Inbox<DeadLetter> letters = new Inbox<>(rig);
+    var events = rig.system.classicSystem().eventStream();
+    events.subscribe(Adapter.toClassic(letters.ref()), DeadLetter.class);
+    dial(NEVER_AGAIN);
+    gatekeeper.take(ConnectionRequest.class).reject("no");
+    client.take(Disconnected.class);
+    letters.flush();
+    letters.stop();
+    assertThat(letters.all(DeadLetter.class))
+        .noneMatch(letter -> letter.message().getClass().getName().contains("Operations"));
   }
 
   @Test
