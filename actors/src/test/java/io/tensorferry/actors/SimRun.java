@@ -118,8 +118,8 @@ final class SimRun {
       case 6 -> corrupt();
       case 7 -> atAnyStep(this::cutConnection);
       case 8 -> atAnyStep(this::hoard);
- case 9 -> atAnyStep(this::stopHandler);
- default -> {}
+      case 9 -> atAnyStep(this::stopHandler);
+      default -> {}
     }
   }
 

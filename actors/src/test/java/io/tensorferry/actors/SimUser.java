@@ -225,8 +225,9 @@ final class SimUser {
         heldMessages <= 1 || heldBytes <= end.settings.budgetBytes,
         "%d bytes were delivered past the budget",
         heldBytes);
-    afterUse( () -> {
- // Again, since memory that was reused too soon would have changed by now.
+    afterUse(
+        () -> {
+          // Again, since memory that was reused too soon would have changed by now.
           if (!expectsGarbage) {
             Patterns.check(message);
           }

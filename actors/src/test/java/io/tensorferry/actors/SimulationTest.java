@@ -76,7 +76,9 @@ class SimulationTest {
       seen.merge("control moved", 1, Integer::sum);
     }
     for (SimUser user : run.users) {
- if (!user.end.events(Channel.Stalled.class).isEmpty()) { seen.merge("stalled", 1, Integer::sum); }
+      if (!user.end.events(Channel.Stalled.class).isEmpty()) {
+        seen.merge("stalled", 1, Integer::sum);
+      }
       seen.merge(user.closed.reason().kind().name(), 1, Integer::sum);
       user.sends.forEach(send -> seen.merge(send.answer.outcome().name(), 1, Integer::sum));
     }
