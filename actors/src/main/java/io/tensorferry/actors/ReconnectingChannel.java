@@ -94,7 +94,9 @@ final class ReconnectingChannel {
     this.dial = dial;
     audience = new Audience(self.narrow(), handler);
     Task advance = new Task(this::advanceClose);
-    sends = new RelayedSends(loop, settings, audience, self.narrow(), () -> self.tell(advance));
+    sends =
+        new RelayedSends(
+            loop, settings, services.statistics, audience, self.narrow(), () -> self.tell(advance));
     backoff =
         new Backoff(
             settings.reconnectMinBackoff, settings.reconnectMaxBackoff, new SplittableRandom());

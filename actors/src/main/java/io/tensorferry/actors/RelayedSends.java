@@ -22,6 +22,7 @@ final class RelayedSends {
 
   private final Loop loop;
   private final ChannelSettings settings;
+  private final Statistics statistics;
   private final Audience audience;
   private final ActorRef<Channel.Answer> answers;
   private final Runnable onNothingToDeliver;
@@ -54,11 +55,13 @@ final class RelayedSends {
   RelayedSends(
       Loop loop,
       ChannelSettings settings,
+      Statistics statistics,
       Audience audience,
       ActorRef<Channel.Answer> answers,
       Runnable onNothingToDeliver) {
     this.loop = loop;
     this.settings = settings;
+    this.statistics = statistics;
     this.audience = audience;
     this.answers = answers;
     this.onNothingToDeliver = onNothingToDeliver;
@@ -225,6 +228,7 @@ final class RelayedSends {
   }
 
   private void answerNotSent(Outgoing send, String reason) {
+    statistics.onFailedSend(Outcome.NOT_SENT);
     send.releaseMemory();
     send.tell(audience, Outcome.NOT_SENT, reason);
   }

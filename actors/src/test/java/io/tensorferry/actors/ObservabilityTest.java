@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.tuple;
 
 import akka.actor.testkit.typed.javadsl.ActorTestKit;
+import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.actor.typed.ActorSystem;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -15,6 +16,7 @@ import io.micrometer.core.instrument.Tags;
 import io.micrometer.core.instrument.search.RequiredSearch;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import io.tensorferry.actors.direct.AsyncChannel;
+import io.tensorferry.actors.direct.AsyncListener;
 import io.tensorferry.actors.direct.Transfer;
 import io.tensorferry.actors.testkit.ChannelPair;
 import io.tensorferry.protocol.DType;
@@ -156,6 +158,20 @@ class ObservabilityTest {
     assertThat(value("bytes") + value("send.latency")).isZero();
     awaitValue(2, () -> value("channels.closed", "reason", "incompatible"));
     assertThat(value("handshakes")).isEqualTo(2);
+  }
+
+  @Test
+  void aSendThatFailsForWantOfAConnectionIsCounted() throws Exception {
+    TestProbe<Channel.Event> handler = kit.createTestProbe();
+    TestProbe<Channel.Answer> answers = kit.createTestProbe();
+    try (var neverAccepts = get(AsyncListener.listen(system, Endpoint.parse("127.0.0.1:0")))) {
+      ferry
+          .keepConnected(neverAccepts.endpoint(), handler.ref())
+          .tell(Channel.send(message(SMALL)).answerTo(answers.ref(), 0).within(Duration.ZERO));
+
+      assertThat(answers.receiveMessage(Duration.ofSeconds(60)).succeeded()).isFalse();
+      assertThat(value("sends.failed", "outcome", "not_sent")).isOne();
+    }
   }
 
   @Test
