@@ -5,7 +5,6 @@ import static io.tensorferry.tests.channel.Rig.LARGE;
 import static io.tensorferry.tests.channel.Rig.SMALL;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.tensorferry.actors.Channel.Established;
 import io.tensorferry.actors.Channel.Offer;
 import io.tensorferry.actors.Channel.Received;
 import io.tensorferry.actors.Channel.Returned;
@@ -13,6 +12,7 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelInfo.NicPair;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Outcome;
 import java.io.IOException;
 import java.util.Map;
 import java.util.stream.IntStream;
@@ -109,10 +109,14 @@ abstract class TwoProcessSuite {
     Endpoint endpoint = startEcho(1);
     try (Rig rig = new Rig(provider, Rig.nics(provider, 1))) {
       End client = rig.dial(endpoint, "peer-timeout = 3s");
-      client.first(Established.class);
+      client.send(0, SMALL);
+      client.expectAnswer(0, Outcome.DELIVERED);
+      client.receive(0, SMALL);
       peer.freeze();
-      client.send(0, LARGE);
-      client.expectAnswer(0, NOT_SENT);
+      // The first leaves at once. The second is more than a chunk, and so waits for a grant.
+      client.send(1, SMALL);
+      client.send(2, 2 << 20);
+      assertThat(client.outcomes(2)).isEqualTo(Map.of(1, Outcome.UNKNOWN, 2, NOT_SENT));
       assertThat(client.expectClosed(Kind.PEER_LOST).reason().message()).contains("peer-timeout");
     } finally {
       peer.close();
