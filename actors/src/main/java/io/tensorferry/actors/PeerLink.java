@@ -156,7 +156,9 @@ final class PeerLink implements Bootstrap.Receiver {
   /** Tells the peer why, if it can still hear, and closes. */
   void abort(String code, String reason) {
     if (!closed) {
-      sendAtOnce(new Abort(code, Text.reason(reason)));
+      // A dialler's own trouble may name its files, which a stranger must not learn.
+      boolean withheld = dialler && exchange != null;
+      sendAtOnce(new Abort(code, withheld ? "it could not authenticate" : Text.reason(reason)));
     }
     close();
   }

@@ -135,6 +135,26 @@ class SecretTest extends AdmissionSuite {
   }
 
   @Test
+  void aStrangerDoesNotLearnTheDiallersFiles() throws IOException {
+    Path file = Files.writeString(directory.resolve("misplaced"), SECRET);
+    try (ServerSocket stranger = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
+      End client =
+          rig.dial(Endpoint.of("127.0.0.1", stranger.getLocalPort()), open.withSecretFile(file));
+      try (Socket socket = stranger.accept()) {
+        greet(socket);
+        read(socket.getInputStream());
+        Files.delete(file);
+        write(socket, new Challenge(new byte[Challenge.BYTES]));
+        assertThat(client.expectClosed(Kind.LOCAL_FAILURE).reason().message())
+            .contains("misplaced");
+        assertThat(read(socket.getInputStream()).toString())
+            .contains("could not authenticate")
+            .doesNotContain("misplaced");
+      }
+    }
+  }
+
+  @Test
   void aFileIsTheSameSecretHoweverItWasSaved() throws IOException {
     Path file = Files.writeString(directory.resolve("secret"), SECRET);
     Endpoint endpoint = listenForAll(open.withSecretFile(file));
