@@ -118,10 +118,10 @@ interface BudgetContract extends OnRig {
     try (Rig limited =
         new Rig(
             rig().provider,
-            Rig.nics(rig().provider, 1) + ", tensorferry.max-native-memory = 8MiB")) {
+            Rig.nics(rig().provider, 1) + ", tensorferry.max-native-memory = 16MiB")) {
       End server = limited.end();
       End client = rig().dial(limited.listen(server.ref(), ""), "");
-      client.send(0, 9 << 20);
+      client.send(0, 17 << 20);
       assertThat(client.expectAnswer(0, DECLINED).reason()).contains("max-native-memory");
       new Link(client, server).expectAlive();
     }
