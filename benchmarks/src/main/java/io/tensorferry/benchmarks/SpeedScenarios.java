@@ -73,7 +73,7 @@ final class SpeedScenarios {
   static void oneCore(Rig rig) {
     Flow flow = rig.open(Load.SMALL);
     // The JIT compiler shares that core.
-    flow.runFor(5 * rig.seconds());
+    rig.warmUp(() -> flow.runFor(2 * rig.seconds()));
     double roundTripUs = Rig.medians(() -> flow.runFor(rig.seconds()).percentileUs(50))[0];
     rig.table().check("Round trip with both processes on one core", roundTripUs, "us", atMost(50));
   }
