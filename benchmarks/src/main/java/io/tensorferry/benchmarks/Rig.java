@@ -76,7 +76,10 @@ record Rig(Node node, Server server, Table table, double seconds) {
       DoubleSupplier baseline,
       String unit,
       Table.Target target) {
-    warmUp(() -> List.of(sample, baseline).forEach(DoubleSupplier::getAsDouble));
+    warmUp(
+        () -> {
+          var unused = sample.getAsDouble() + baseline.getAsDouble();
+        });
     double[] medians = medians(sample, baseline);
     table.compare(what, medians[0], medians[1], unit, target);
   }
