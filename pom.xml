@@ -18,6 +18,7 @@
     <module>protocol</module>
     <module>verbs-native</module>
     <module>tensors</module>
+    <module>gpu-native</module>
     <module>actors</module>
     <module>streams</module>
     <module>cluster</module>
@@ -51,6 +52,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-tensors</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-gpu-native</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.memory;
 
+import io.tensorferry.verbs.internal.gpu.Gpu;
 import com.sun.jna.Native;
 import java.io.IOException;
 import java.lang.ref.Reference;
@@ -33,6 +34,8 @@ public final class Memory {
   @SuppressWarnings("unused") // Only keeps a wrapped buffer or mapping from being freed.
   private final @Nullable Object source;
 
+  private final @Nullable Gpu gpu;
+
   private volatile @Nullable Map<Object, Attachment> attachments;
 
   /** Something that lives and dies with a range, such as its registration with a device. */
@@ -43,6 +46,17 @@ public final class Memory {
 
   private Memory(
       long address, long length, boolean writable, int discardAdvice, @Nullable Object source) {
+    this(address, length, writable, discardAdvice, source, null);
+  }
+
+  private Memory(
+      long address,
+      long length,
+      boolean writable,
+      int discardAdvice,
+      @Nullable Object source,
+      @Nullable Gpu gpu) {
+    this.gpu = gpu;
     this.address = address;
     this.length = length;
     this.writable = writable;
@@ -82,6 +96,14 @@ public final class Memory {
   /** Wraps memory that the caller keeps valid. */
   public static Memory wrapAddress(long address, long bytes, boolean writable) {
     return new Memory(address, bytes, writable, KEEP, null);
+  }
+
+  /**
+   * A range of a GPU's memory, which the processor must never touch. Whatever keeps it valid can be
+   * {@linkplain #attach attached}.
+   */
+  public static Memory onGpu(Gpu gpu, long address, long bytes, boolean writable) {
+    return new Memory(address, bytes, writable, KEEP, null, gpu);
   }
 
   /** Takes over a mapping, to be unmapped once the result is unreachable. */
@@ -141,6 +163,11 @@ public final class Memory {
 
   public long length() {
     return length;
+  }
+
+  /** The GPU that this lies on, or null for host memory. */
+  public @Nullable Gpu gpu() {
+    return gpu;
   }
 
   /** Whether we allocated this, so that no file lies behind it and no access can fault. */
