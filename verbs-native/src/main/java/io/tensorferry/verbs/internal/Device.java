@@ -41,4 +41,12 @@ public interface Device {
   default @Nullable Region cachedRegion(Memory memory) {
     return Region.UNNEEDED;
   }
+
+  /**
+   * How {@link #cacheRegion} registered a GPU's memory, {@code dma-buf} or {@code peer memory}, or
+   * why it refused and the remedy. On the loop.
+   */
+  default String regionNote(Memory memory) {
+    return name() + " copies with the processor, which cannot reach a GPU's memory";
+  }
 }

@@ -1,0 +1,132 @@
+package io.tensorferry.gpu.internal.cuda;
+
+import com.sun.jna.Native;
+import com.sun.jna.NativeLibrary;
+import com.sun.jna.Platform;
+import io.tensorferry.verbs.internal.gpu.GpuException;
+
+/**
+ * The driver's functions, in the versions that {@code cuda.h} selects: the unversioned symbols take
+ * 32-bit sizes. Handles and addresses are longs. Call {@link #load} first.
+ */
+final class Libcuda {
+  // The plain name comes only with the toolkit, where it may be a stub.
+  private static final String NAME = "libcuda.so.1";
+
+  private Libcuda() {}
+
+  /** What this driver has of the functions that older ones lack. */
+  record Extras(boolean flush, boolean dmaBuf) {}
+
+  static Extras load() {
+    NativeLibrary library = open();
+    if (!bind(Libcuda.class, library)) {
+      throw new GpuException(NAME + " is too old: install an NVIDIA driver for CUDA 11 or later");
+    }
+    return new Extras(bind(Flush.class, library), bind(Export.class, library));
+  }
+
+  private static NativeLibrary open() {
+    try {
+      if (!Platform.isLinux() || !Platform.is64Bit()) {
+        throw new GpuException("CUDA devices need 64-bit Linux");
+      }
+      var unused = Native.POINTER_SIZE;
+    } catch (LinkageError e) {
+      throw new GpuException(
+          "JNA cannot load its native library: set jna.tmpdir to a directory that allows execution",
+          e);
+    }
+    try {
+      return NativeLibrary.getInstance(NAME);
+    } catch (LinkageError e) {
+      throw new GpuException(
+          NAME + " was not found: install NVIDIA's driver, or start the container with its GPUs",
+          e);
+    }
+  }
+
+  private static boolean bind(Class<?> functions, NativeLibrary library) {
+    try {
+      Native.register(functions, library);
+      return true;
+    } catch (UnsatisfiedLinkError missing) {
+      return false;
+    }
+  }
+
+  static native int cuInit(int flags);
+
+  static native int cuGetErrorName(int status, long[] text);
+
+  static native int cuGetErrorString(int status, long[] text);
+
+  static native int cuDeviceGetCount(int[] count);
+
+  static native int cuDeviceGet(int[] device, int ordinal);
+
+  static native int cuDeviceGetName(byte[] name, int length, int device);
+
+  static native int cuDeviceGetPCIBusId(byte[] address, int length, int device);
+
+  static native int cuDeviceTotalMem_v2(long[] bytes, int device);
+
+  static native int cuDeviceGetAttribute(int[] value, int attribute, int device);
+
+  static native int cuDevicePrimaryCtxRetain(long[] context, int device);
+
+  static native int cuCtxPushCurrent_v2(long context);
+
+  static native int cuCtxPopCurrent_v2(long[] context);
+
+  static native int cuThreadExchangeStreamCaptureMode(int[] mode);
+
+  static native int cuMemAlloc_v2(long[] address, long bytes);
+
+  static native int cuMemFree_v2(long address);
+
+  static native int cuMemHostAlloc(long[] address, long bytes, int flags);
+
+  static native int cuMemFreeHost(long address);
+
+  static native int cuMemGetAddressRange_v2(long[] start, long[] bytes, long address);
+
+  static native int cuPointerGetAttribute(long[] value, int attribute, long address);
+
+  static native int cuPointerSetAttribute(int[] value, int attribute, long address);
+
+  static native int cuStreamCreate(long[] stream, int flags);
+
+  static native int cuStreamDestroy_v2(long stream);
+
+  static native int cuStreamIsCapturing(long stream, int[] status);
+
+  static native int cuMemcpyHtoDAsync_v2(long to, long from, long bytes, long stream);
+
+  static native int cuMemcpyDtoHAsync_v2(long to, long from, long bytes, long stream);
+
+  static native int cuMemcpyDtoDAsync_v2(long to, long from, long bytes, long stream);
+
+  static native int cuEventCreate(long[] event, int flags);
+
+  static native int cuEventRecord(long event, long stream);
+
+  static native int cuEventQuery(long event);
+
+  static native int cuEventDestroy_v2(long event);
+
+  /** Since CUDA 11.3. */
+  static final class Flush {
+    private Flush() {}
+
+    static native int cuFlushGPUDirectRDMAWrites(int target, int scope);
+  }
+
+  /** Since CUDA 11.7. */
+  static final class Export {
+    private Export() {}
+
+    static native int cuMemGetHandleForAddressRange(
+        int[] handle, long address, long bytes, int type, long flags);
+  }
+}
