@@ -111,11 +111,7 @@ final class Cargo {
     int tensor = tensorAt(offset);
     Extent extent = payload.extent(tensor);
     long within = offset - startOf(tensor);
-    long inRun = within % extent.runBytes();
-    return Extent.of(
-        extent.storage(),
-        extent.runAddress((int) (within / extent.runBytes())) + inRun,
-        Math.min(maxBytes, extent.runBytes() - inRun));
+    return extent.range(within, Math.min(maxBytes, extent.bytesInRunFrom(within)));
   }
 
   /** The first tensor that ends after {@code offset}, which skips the empty ones. */

@@ -3,6 +3,7 @@ package io.tensorferry.tensors;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.tensors.internal.Extent;
+import io.tensorferry.tensors.internal.ExtentCopy;
 import io.tensorferry.tensors.internal.Handles;
 import io.tensorferry.tensors.internal.Storage;
 import io.tensorferry.tensors.internal.TensorAccess;
@@ -18,7 +19,7 @@ import java.nio.ShortBuffer;
 import java.util.Arrays;
 
 /**
- * A handle to little-endian, row-major elements in native memory.
+ * A handle to little-endian, row-major elements in native memory, on the host or on a GPU.
  *
  * <p>Each handle has one owner, who closes it. {@link #share}, {@link #slice} and {@link #blocks}
  * make further handles to the same memory, which is freed when the last handle is closed and no
@@ -26,7 +27,8 @@ import java.util.Arrays;
  * use a handle; writes to the memory need the usual synchronization, such as an actor message.
  *
  * <p>A buffer view copies nothing and covers under 2 GiB. Do not use one after the close: it cannot
- * crash the JVM, but it may see or change a later tensor's data.
+ * crash the JVM, but it may see or change a later tensor's data. A tensor on a GPU has no views:
+ * asking for one throws {@link IllegalStateException}.
  */
 public final class Tensor implements AutoCloseable {
   private static final VarHandle CLOSED =
@@ -37,7 +39,10 @@ public final class Tensor implements AutoCloseable {
   }
 
   final TensorSpec spec;
-  final Extent extent;
+
+  /** Changes only in what it waits for. */
+  Extent extent;
+
   private volatile boolean closed;
 
   /** Takes over one reference to the extent's storage. */
@@ -93,6 +98,26 @@ public final class Tensor implements AutoCloseable {
 
   public long byteSize() {
     return spec().byteSize();
+  }
+
+  public TensorDevice device() {
+    checkOpen();
+    return TensorDevice.of(extent.gpu());
+  }
+
+  /**
+   * The address of the first element on its {@link #device}, for a kernel or another library. It is
+   * valid until the last handle is closed, so that library's work must be over by then.
+   *
+   * @throws IllegalStateException for a list of {@link #blocks}, which has no one address
+   */
+  public long address() {
+    checkOpen();
+    if (!extent.isContiguous()) {
+      throw new IllegalStateException(
+          "tensor " + spec + " is a block list: take the address of its parent");
+    }
+    return extent.addressOf(0);
   }
 
   /** False for a read-only buffer or a mapped file. */
@@ -170,6 +195,30 @@ public final class Tensor implements AutoCloseable {
     return view(first, count, Short.BYTES).asShortBuffer();
   }
 
+  /**
+   * Starts a copy to a tensor of the same dtype and shape, on any device, that does not overlap
+   * this one. Either handle may be closed at once. The call first waits for what either was to come
+   * {@linkplain TensorMessage#after after}, and only a copy within one GPU is sure not to block it
+   * further.
+   *
+   * @throws IllegalArgumentException if the target differs or is read-only
+   * @throws IllegalStateException if a GPU refuses
+   */
+  public DeviceEvent copyTo(Tensor target) {
+    try (Tensor from = share();
+        Tensor to = target.share()) {
+      if (!spec.equals(to.spec) || !to.isWritable()) {
+        throw new IllegalArgumentException(
+            "cannot copy tensor "
+                + spec
+                + " to "
+                + to.spec
+                + ": the target must be writable, with the same dtype and shape");
+      }
+      return new DeviceEvent(ExtentCopy.start(from.extent, to.extent));
+    }
+  }
+
   /** Another handle to the same memory, with an owner and a lifetime of its own. */
   public Tensor share() {
     return derive(spec, extent);
@@ -243,7 +292,10 @@ public final class Tensor implements AutoCloseable {
 
   @Override
   public String toString() {
-    return "Tensor(" + spec + (closed ? ", closed)" : ")");
+    return "Tensor("
+        + spec
+        + (extent.gpu() == null ? "" : " on " + TensorDevice.of(extent.gpu()))
+        + (closed ? ", closed)" : ")");
   }
 
   /** Adds a reference to the storage, unless this handle is closed. */
@@ -251,7 +303,7 @@ public final class Tensor implements AutoCloseable {
     return !closed && extent.storage().tryRetain();
   }
 
-  private static Tensor over(Memory memory, TensorSpec spec) {
+  static Tensor over(Memory memory, TensorSpec spec) {
     return new Tensor(
         spec, Extent.of(Storage.wrapping(memory, 1), memory.address(), spec.byteSize()));
   }

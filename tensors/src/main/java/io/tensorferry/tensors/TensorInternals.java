@@ -1,10 +1,14 @@
 package io.tensorferry.tensors;
 
+import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.tensors.internal.Extent;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.memory.Memory;
+import org.jspecify.annotations.Nullable;
 
 /** Opens this package to the channel, without adding to the public API. */
 final class TensorInternals extends TensorAccess {
@@ -16,6 +20,26 @@ final class TensorInternals extends TensorAccess {
   @Override
   public Allocator allocator(TensorPool pool) {
     return pool.allocator;
+  }
+
+  @Override
+  public Tensor wrap(Memory memory, TensorSpec spec) {
+    return Tensor.over(memory, spec);
+  }
+
+  @Override
+  public @Nullable Gpu gpu(TensorDevice device) {
+    return device.gpu;
+  }
+
+  @Override
+  public TensorDevice device(Gpu gpu) {
+    return TensorDevice.of(gpu);
+  }
+
+  @Override
+  public DeviceFault fault(Gpu gpu, long address, int reasonBits) {
+    return new DeviceFault(TensorDevice.of(gpu), address, reasonBits);
   }
 
   @Override

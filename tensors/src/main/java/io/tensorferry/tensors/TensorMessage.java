@@ -107,6 +107,21 @@ public final class TensorMessage implements AutoCloseable {
     return this;
   }
 
+  /**
+   * Has a channel leave these tensors alone until the event is done: a send reads them, and a post
+   * or an accepted offer writes them, only then. The pool does not reuse them before, either. This
+   * holds for shares and slices made afterwards, and events add up. Call it on the thread that
+   * passes the message on.
+   */
+  public TensorMessage after(DeviceEvent event) {
+    checkOpen();
+    for (Tensor tensor : tensors) {
+      event.completion.hold(tensor.extent.storage());
+      tensor.extent = tensor.extent.after(event.completion);
+    }
+    return this;
+  }
+
   public boolean isOpen() {
     return !closed;
   }

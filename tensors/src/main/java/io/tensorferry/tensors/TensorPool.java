@@ -3,6 +3,7 @@ package io.tensorferry.tensors;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.Completion;
 import io.tensorferry.tensors.internal.Extent;
 import io.tensorferry.tensors.internal.Storage;
 import io.tensorferry.verbs.internal.memory.MemoryException;
@@ -36,6 +37,14 @@ public final class TensorPool implements AutoCloseable {
                 System.getLogger(TensorPool.class.getName())
                     .log(System.Logger.Level.WARNING, leak)),
         true);
+  }
+
+  /**
+   * This pool's part on another device, which ends with it, so that closing the part does nothing.
+   * On a GPU, allocating and copying call the driver, and may block.
+   */
+  public TensorPool on(TensorDevice device) {
+    return new TensorPool(allocator.on(device.gpu), false);
   }
 
   /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
@@ -96,8 +105,9 @@ public final class TensorPool implements AutoCloseable {
         DType.U8, values.length, shape, (view, from, count) -> view.put(values, from, count));
   }
 
-  /** The memory that open tensors and running transfers hold. Back at 0, nothing has leaked. */
+  /** What open tensors and running transfers hold on this device. Back at 0, nothing has leaked. */
   public long bytesInUse() {
+    Completion.sweep();
     return allocator.bytesInUse();
   }
 
@@ -115,6 +125,13 @@ public final class TensorPool implements AutoCloseable {
     if (spec.elementCount() != length) {
       throw new IllegalArgumentException(
           spec + " has " + spec.elementCount() + " elements, but the array has " + length);
+    }
+    if (allocator.gpu() != null) {
+      try (Tensor onHost = on(TensorDevice.host()).copy(dtype, length, shape, copy);
+          Tensor onGpu = allocate(spec)) {
+        onHost.copyTo(onGpu).await();
+        return onGpu.share();
+      }
     }
     Tensor tensor = allocate(spec);
     int unitBytes = dtype.bits() / Byte.SIZE;

@@ -1,16 +1,23 @@
 package io.tensorferry.tensors.internal;
 
 import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.gpu.GpuException;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.lang.ref.ReferenceQueue;
 import java.util.Arrays;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The pool: 64-byte-aligned blocks in four sizes per power of two. Thread-safe. */
+/**
+ * The pool: 64-byte-aligned blocks in four sizes per power of two. The host's has one of its own
+ * for each GPU in use. Thread-safe.
+ */
 public final class Allocator implements AutoCloseable {
   private static final int ALIGNMENT = 64;
 
@@ -36,6 +43,9 @@ public final class Allocator implements AutoCloseable {
   private final Consumer<String> leakReporter;
   private final SlabSource shareable;
   private final MemoryCap cap;
+  private final Allocator host;
+  private final @Nullable Gpu gpu;
+  private final Map<Gpu, Allocator> onGpus = new ConcurrentHashMap<>();
 
   private volatile Ledger[] ledgers = {};
   private volatile boolean closed;
@@ -49,13 +59,37 @@ public final class Allocator implements AutoCloseable {
    * {@code shareable} gives slabs that other processes can read, or null for a size that it lacks.
    */
   public Allocator(long limitBytes, Consumer<String> leakReporter, SlabSource shareable) {
+    this(limitBytes, leakReporter, shareable, null, null);
+  }
+
+  private Allocator(
+      long limitBytes,
+      Consumer<String> leakReporter,
+      SlabSource shareable,
+      @Nullable Allocator host,
+      @Nullable Gpu gpu) {
     this.shareable = shareable;
-    cap = new MemoryCap(limitBytes, () -> trim(true));
+    this.host = host == null ? this : host;
+    this.gpu = gpu;
+    cap = host == null ? new MemoryCap(limitBytes, () -> trim(true)) : host.cap;
     this.leakReporter = leakReporter;
     Arrays.setAll(classes, index -> new SizeClass(sizeOf(index), leaks));
   }
 
-  /** What the pool counts against, with all other native memory of its owner. */
+  /** This pool's part on a GPU, or with null on the host. */
+  public Allocator on(@Nullable Gpu device) {
+    return device == null
+        ? host
+        : host.onGpus.computeIfAbsent(
+            device, key -> new Allocator(0, leakReporter, bytes -> null, host, key));
+  }
+
+  /** Null on the host. */
+  public @Nullable Gpu gpu() {
+    return gpu;
+  }
+
+  /** What the host's pool counts against, with all other native memory of its owner. */
   public MemoryCap cap() {
     return cap;
   }
@@ -74,22 +108,31 @@ public final class Allocator implements AutoCloseable {
 
   /** Like {@link #allocate}, but null where that would be too slow for a loop. */
   public @Nullable Storage allocateQuickly(long bytes) {
-    return bytes <= SizeClass.MAX_SHARED_BYTES ? allocate(bytes) : classes[classOf(bytes)].take();
+    return gpu == null && bytes <= SizeClass.MAX_SHARED_BYTES
+        ? allocate(bytes)
+        : classes[classOf(bytes)].take();
   }
 
   /** Tells any leak check that storage holds a tensor of this spec, or a message so described. */
   public void label(Storage storage, Object contents) {
-    for (Ledger ledger : ledgers) {
+    for (Ledger ledger : host.ledgers) {
       ledger.add(storage, contents);
     }
   }
 
-  public synchronized void addLedger(Ledger ledger) {
-    ledgers = Stream.concat(Arrays.stream(ledgers), Stream.of(ledger)).toArray(Ledger[]::new);
+  /** A ledger covers every device. */
+  public void addLedger(Ledger ledger) {
+    synchronized (host) {
+      host.ledgers =
+          Stream.concat(Arrays.stream(host.ledgers), Stream.of(ledger)).toArray(Ledger[]::new);
+    }
   }
 
-  public synchronized void removeLedger(Ledger ledger) {
-    ledgers = Arrays.stream(ledgers).filter(each -> each != ledger).toArray(Ledger[]::new);
+  public void removeLedger(Ledger ledger) {
+    synchronized (host) {
+      host.ledgers =
+          Arrays.stream(host.ledgers).filter(each -> each != ledger).toArray(Ledger[]::new);
+    }
   }
 
   public long bytesInUse() {
@@ -121,18 +164,22 @@ public final class Allocator implements AutoCloseable {
               + bytes
               + " bytes) were dropped without close(), and held their memory until now: use try-with-resources");
     }
+    onGpus.values().forEach(Allocator::reclaim);
     Memory.reclaim();
   }
 
   /** Gives the system back the slabs that have been empty since the last call. Not on a loop. */
   public void trimIdle() {
     trim(false);
+    onGpus.values().forEach(Allocator::trimIdle);
   }
 
   @Override
   public void close() {
     closed = true;
+    Completion.sweep();
     Arrays.stream(classes).forEach(SizeClass::close);
+    onGpus.values().forEach(Allocator::close);
   }
 
   static int classOf(long bytes) {
@@ -154,12 +201,15 @@ public final class Allocator implements AutoCloseable {
   }
 
   private Storage grow(SizeClass sizeClass, long bytes, long touchBytes) {
-    if (closed) {
+    if (host.closed) {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
     reclaim();
     if (bytes >= MIN_TRIMMING_BYTES && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) {
       trim(true);
+    }
+    if (gpu != null) {
+      return growOn(gpu, sizeClass);
     }
     MemoryCap.Reservation reservation = cap.reserve(sizeClass.slabBytes);
     try {
@@ -174,6 +224,41 @@ public final class Allocator implements AutoCloseable {
       reservation.end();
       throw e;
     }
+  }
+
+  private Storage growOn(Gpu device, SizeClass sizeClass) {
+    Completion.sweep();
+    Storage freed = sizeClass.take();
+    if (freed != null) {
+      return freed;
+    }
+    try {
+      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes));
+    } catch (MemoryException full) {
+      trim(true);
+      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes));
+    }
+  }
+
+  private static Memory slabOn(Gpu device, long bytes) {
+    long address;
+    try {
+      address = device.allocate(bytes);
+    } catch (GpuException e) {
+      throw new MemoryException(
+          "cannot allocate " + bytes + " bytes on " + device.name() + ": " + e.getMessage());
+    }
+    Memory slab = Memory.onGpu(device, address, bytes, true);
+    slab.attach(
+        Allocator.class,
+        () -> {
+          try {
+            device.free(address);
+          } catch (GpuException failed) {
+            // Only a GPU that is past use refuses, and its memory goes with the process.
+          }
+        });
+    return slab;
   }
 
   private void trim(boolean all) {

@@ -1,8 +1,11 @@
 package io.tensorferry.tensors.internal;
 
+import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.List;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -14,10 +17,22 @@ public final class Extent {
   private final long runBytes;
   private final int @Nullable [] blocks;
 
+  /** Work on a GPU that must be over before these bytes are read or written. */
+  private final List<Completion> awaited;
+
+  private final boolean plain;
+
   /** Most messages have one tensor, and then need no array of their own. Never changed. */
   private final Extent[] alone = {this};
 
-  private Extent(Storage storage, long address, long runBytes, int @Nullable [] blocks) {
+  private Extent(
+      Storage storage,
+      long address,
+      long runBytes,
+      int @Nullable [] blocks,
+      List<Completion> awaited) {
+    this.awaited = awaited;
+    plain = awaited.isEmpty() && storage.memory().gpu() == null;
     this.storage = storage;
     this.address = address;
     this.runBytes = runBytes;
@@ -25,17 +40,26 @@ public final class Extent {
   }
 
   public static Extent of(Storage storage, long address, long bytes) {
-    return new Extent(storage, address, bytes, null);
+    return new Extent(storage, address, bytes, null, List.of());
   }
 
-  /** Part of a contiguous extent. */
+  /** A part that lies within one run. */
   public Extent range(long offset, long bytes) {
-    return of(storage, address + offset, bytes);
+    return new Extent(storage, addressOf(offset), bytes, null, awaited);
+  }
+
+  /** The same bytes, to be touched only after this work too. */
+  public Extent after(Completion work) {
+    List<Completion> open =
+        Stream.concat(awaited.stream(), Stream.of(work))
+            .filter(each -> !each.hasSucceeded())
+            .toList();
+    return new Extent(storage, address, runBytes, blocks, open);
   }
 
   /** Blocks of a contiguous extent, by index. Takes over the array. */
   public Extent blocks(int[] indices, long blockBytes) {
-    return new Extent(storage, address, blockBytes, indices);
+    return new Extent(storage, address, blockBytes, indices, awaited);
   }
 
   /** An array of just this extent, which the caller must not change. */
@@ -45,6 +69,20 @@ public final class Extent {
 
   public Storage storage() {
     return storage;
+  }
+
+  /** Null on the host. */
+  public @Nullable Gpu gpu() {
+    return storage.memory().gpu();
+  }
+
+  public List<Completion> awaited() {
+    return awaited;
+  }
+
+  /** Whether the processor may touch it, and at once. */
+  public boolean isPlain() {
+    return plain;
   }
 
   public boolean isContiguous() {
@@ -63,17 +101,35 @@ public final class Extent {
     return blocks == null ? address : address + blocks[run] * runBytes;
   }
 
+  /** The address of the tensor's byte at {@code offset}. */
+  public long addressOf(long offset) {
+    return blocks == null
+        ? address + offset
+        : runAddress((int) (offset / runBytes)) + offset % runBytes;
+  }
+
+  public long bytesInRunFrom(long offset) {
+    return runBytes - offset % runBytes;
+  }
+
   /** A view of a range that the caller has checked against the tensor's size. */
   public ByteBuffer view(long offset, int bytes) {
+    Gpu gpu = gpu();
+    if (gpu != null) {
+      throw new IllegalStateException(
+          "the tensor lies on "
+              + gpu.name()
+              + ", where the host cannot read it: copyTo() a host tensor first");
+    }
     long start = address + offset;
     if (blocks != null && bytes > 0) {
-      if (offset % runBytes + bytes > runBytes) {
+      if (bytes > bytesInRunFrom(offset)) {
         throw new IllegalArgumentException(
             "a view of a block list must lie within one block of "
                 + runBytes
                 + " bytes: view one block, or the parent tensor");
       }
-      start = runAddress((int) (offset / runBytes)) + offset % runBytes;
+      start = addressOf(offset);
     }
     ByteBuffer view = RawMemory.view(start, bytes, storage);
     return storage.memory().isWritable()

@@ -64,6 +64,38 @@ public final class Payload {
     return anchor;
   }
 
+  /** Whether the processor may touch all of it, and at once. */
+  public boolean isPlain() {
+    for (Extent extent : extents) {
+      if (!extent.isPlain()) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Whether any of its bytes lie on a GPU. */
+  public boolean isOnGpu() {
+    return Arrays.stream(extents).anyMatch(extent -> extent.gpu() != null && extent.runCount() > 0);
+  }
+
+  /** The work that it must come after, less what is known to be done. */
+  public List<Completion> awaited() {
+    return Arrays.stream(extents)
+        .flatMap(extent -> extent.awaited().stream())
+        .filter(work -> !work.hasSucceeded())
+        .distinct()
+        .toList();
+  }
+
+  /** Further references to the tensors' memory, while this holds its own. */
+  public Payload share() {
+    for (Extent extent : extents) {
+      extent.storage().tryRetain();
+    }
+    return new Payload(descriptor, extents, null);
+  }
+
   /** Why this memory cannot take a message so described, or null if it can. */
   public @Nullable String mismatch(Descriptor wanted) {
     if (descriptor.hasSameTensors(wanted)) {
@@ -113,7 +145,7 @@ public final class Payload {
     return extents.length > 1 ? overlap() : null;
   }
 
-  /** Copies the tensors' bytes, one after another, to {@code address}. */
+  /** Copies the tensors' bytes, none of them on a GPU, one after another to {@code address}. */
   public void copyTo(long address) {
     copy(address, true);
   }

@@ -15,6 +15,13 @@ public final class Segments {
   private final Memory[] memories;
   private int count;
   private boolean allocated = true;
+  private boolean onGpu;
+
+  /** Takes one part of a range, which lies in one segment. */
+  public interface PieceVisitor {
+    /** {@code offset} counts from the start of the range. */
+    void visit(Memory memory, long address, int offset, int bytes);
+  }
 
   public Segments(Payload payload) {
     int tensors = payload.descriptor().count();
@@ -44,6 +51,11 @@ public final class Segments {
   /** Whether every segment lies in {@linkplain Memory#isAllocated allocated} memory. */
   public boolean isAllocated() {
     return allocated;
+  }
+
+  /** Whether any segment lies on a GPU, where the processor must not touch it. */
+  public boolean isOnGpu() {
+    return onGpu;
   }
 
   public int count() {
@@ -102,17 +114,27 @@ public final class Segments {
     return (int) longest;
   }
 
-  /** Copies a range of the message to {@code flat} if {@code outward}, else fills it from there. */
-  public void copy(long offset, int bytes, long flat, boolean outward) {
+  public void forEachPiece(long offset, int bytes, PieceVisitor visitor) {
     long position = offset;
     for (int segment = indexAt(offset); position < offset + bytes; segment++) {
-      long piece = Math.min(offset + bytes, ends[segment]) - position;
-      long own = addressOf(segment, position);
-      long other = flat + position - offset;
-      RawMemory.copy(outward ? own : other, outward ? other : own, piece);
+      int piece = (int) (Math.min(offset + bytes, ends[segment]) - position);
+      visitor.visit(
+          memories[segment], addressOf(segment, position), (int) (position - offset), piece);
       position += piece;
     }
     Reference.reachabilityFence(this);
+  }
+
+  /**
+   * Copies a range of the message, all on the host, to {@code flat} if {@code outward}, else fills
+   * it from there.
+   */
+  public void copy(long offset, int bytes, long flat, boolean outward) {
+    forEachPiece(
+        offset,
+        bytes,
+        (memory, own, at, piece) ->
+            RawMemory.copy(outward ? own : flat + at, outward ? flat + at : own, piece));
   }
 
   private void add(Memory memory, long address, long bytes) {
@@ -122,6 +144,7 @@ public final class Segments {
       return;
     }
     allocated &= memory.isAllocated();
+    onGpu |= memory.gpu() != null;
     addresses[count] = address;
     memories[count] = memory;
     ends[count] = start(count) + bytes;

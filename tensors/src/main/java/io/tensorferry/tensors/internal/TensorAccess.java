@@ -2,9 +2,14 @@ package io.tensorferry.tensors.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.tensors.DeviceFault;
 import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.memory.Memory;
 import java.lang.invoke.MethodHandles;
 import org.jspecify.annotations.Nullable;
 
@@ -39,6 +44,16 @@ public abstract class TensorAccess {
    * @throws IllegalStateException if the message or one of its tensors is closed
    */
   public abstract Payload pin(TensorMessage message);
+
+  /** A tensor over all of that memory, which is released with the last handle. */
+  public abstract Tensor wrap(Memory memory, TensorSpec spec);
+
+  /** Null for the host. */
+  public abstract @Nullable Gpu gpu(TensorDevice device);
+
+  public abstract TensorDevice device(Gpu gpu);
+
+  public abstract DeviceFault fault(Gpu gpu, long address, int reasonBits);
 
   /** A message that takes over the payload's references. */
   public abstract TensorMessage message(Payload payload);

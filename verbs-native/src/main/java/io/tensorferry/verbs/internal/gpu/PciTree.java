@@ -17,7 +17,8 @@ import org.jspecify.annotations.Nullable;
 /** Reads once where GPUs and NICs sit. What cannot be read is nowhere. Not thread-safe. */
 final class PciTree {
   private static final Pattern ROOT_OR_FUNCTION =
-      Pattern.compile("pci\\p{XDigit}+:\\p{XDigit}{2}|\\p{XDigit}+:\\p{XDigit}{2}:\\p{XDigit}{2}\\.\\d");
+      Pattern.compile(
+          "pci\\p{XDigit}+:\\p{XDigit}{2}|\\p{XDigit}+:\\p{XDigit}{2}:\\p{XDigit}{2}\\.\\d");
 
   // A server's own VGA chip is of a display class too, but from neither NVIDIA nor AMD.
   private static final Set<String> GPU_VENDORS = Set.of("0x10de", "0x1002");

@@ -1,7 +1,7 @@
 package io.tensorferry.verbs.internal.memory;
 
-import io.tensorferry.verbs.internal.gpu.Gpu;
 import com.sun.jna.Native;
+import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.io.IOException;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;

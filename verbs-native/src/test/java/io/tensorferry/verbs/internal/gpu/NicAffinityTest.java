@@ -94,7 +94,8 @@ class NicAffinityTest {
 
   @Test
   void underHyperVEachDeviceHasARootOfItsOwn() throws IOException {
-    String below = "LNXSYSTM:00/LNXSYBUS:00/ACPI0004:00/VMBUS:00/0000000%d-0001/pci%04x:00/%2$04x:00:00.0";
+    String below =
+        "LNXSYSTM:00/LNXSYBUS:00/ACPI0004:00/VMBUS:00/0000000%d-0001/pci%04x:00/%2$04x:00:00.0";
     for (int i = 0; i < 4; i++) {
       host.addGpu(below.formatted(i, 1 + i), 1 - i / 2);
       host.addNic(below.formatted(4 + i, 0x101 + i), i / 2);

@@ -1,0 +1,91 @@
+package io.tensorferry.tensors.internal;
+
+import io.tensorferry.verbs.internal.gpu.CopyQueue;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.gpu.GpuEvent;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.lang.ref.Reference;
+
+/** Copies between two extents of one size, wherever each lies. Off the loop. */
+public final class ExtentCopy {
+  private static final long MAX_BOUNCE_BYTES = 4 << 20;
+
+  private ExtentCopy() {}
+
+  private interface Step {
+    void copy(long to, long from, long bytes);
+  }
+
+  /** The caller holds both storages during the call, and the result does from then on. */
+  public static Completion start(Extent source, Extent target) {
+    source.awaited().forEach(Completion::await);
+    target.awaited().forEach(Completion::await);
+    Gpu from = source.gpu();
+    Gpu to = target.gpu();
+    Gpu gpu = from == null ? to : from;
+    if (gpu == null || source.runCount() == 0) {
+      eachRun(source, target, (into, outOf, bytes) -> RawMemory.copy(outOf, into, bytes));
+      Reference.reachabilityFence(source);
+      Reference.reachabilityFence(target);
+      return Completion.DONE;
+    }
+    if (from != null && to != null && !from.equals(to)) {
+      throughHost(source, from, target, to);
+      return Completion.DONE;
+    }
+    try (CopyQueue queue = gpu.createCopyQueue()) {
+      Step step = from == null ? queue::toDevice : to == null ? queue::toHost : queue::withinDevice;
+      Completion completion;
+      try {
+        eachRun(source, target, step);
+      } finally {
+        // After a failure too, since the copies before it go on.
+        completion = Completion.of(gpu, queue.record());
+        completion.hold(source.storage());
+        completion.hold(target.storage());
+      }
+      return completion;
+    }
+  }
+
+  private static void throughHost(Extent source, Gpu from, Extent target, Gpu to) {
+    long bounceBytes = Math.min(MAX_BOUNCE_BYTES, source.runBytes());
+    long bounce = from.allocatePinned(bounceBytes);
+    try (CopyQueue down = from.createCopyQueue();
+        CopyQueue up = to.createCopyQueue()) {
+      eachRun(
+          source,
+          target,
+          (into, outOf, bytes) -> {
+            for (long done = 0; done < bytes; done += bounceBytes) {
+              long piece = Math.min(bounceBytes, bytes - done);
+              down.toHost(bounce, outOf + done, piece);
+              drain(down);
+              up.toDevice(into + done, bounce, piece);
+              drain(up);
+            }
+          });
+    } finally {
+      from.freePinned(bounce);
+    }
+  }
+
+  // Whatever an interrupt says, since the buffer is freed next.
+  private static void drain(CopyQueue queue) {
+    try (GpuEvent event = queue.record()) {
+      long startNs = System.nanoTime();
+      while (!event.isDone()) {
+        Completion.pause(System.nanoTime() - startNs);
+      }
+    }
+  }
+
+  private static void eachRun(Extent source, Extent target, Step step) {
+    long total = source.runCount() * source.runBytes();
+    for (long offset = 0; offset < total; ) {
+      long bytes = Math.min(source.bytesInRunFrom(offset), target.bytesInRunFrom(offset));
+      step.copy(target.addressOf(offset), source.addressOf(offset), bytes);
+      offset += bytes;
+    }
+  }
+}
