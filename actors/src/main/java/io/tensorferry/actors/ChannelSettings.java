@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import com.typesafe.config.ConfigValueFactory;
+import io.tensorferry.actors.internal.SettingNames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.ProviderKind;
@@ -176,14 +177,7 @@ public final class ChannelSettings {
 
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
   public ChannelSettings withOverrides(Config overrides) {
-    for (String key : overrides.root().keySet()) {
-      if (!config.root().containsKey(key)) {
-        throw new IllegalArgumentException(
-            Text.quote(key)
-                + " is not a channel setting: choose from "
-                + config.root().keySet().stream().sorted().toList());
-      }
-    }
+    SettingNames.checkOverrides(overrides.withFallback(config).resolve());
     return with(overrides, credentials.supplied);
   }
 

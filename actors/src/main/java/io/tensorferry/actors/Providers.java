@@ -16,7 +16,8 @@ record Providers(ShmProvider shm, IbverbsProvider ibverbs, TcpProvider tcp) {
         new ShmProvider(
             settings.integer("shm.nics"),
             (int) settings.bytes("shm.ring-size", 0, Integer.MAX_VALUE),
-            settings.flag("shm.share-pool")),
+            settings.flag("shm.share-pool"),
+            settings.flag("shm.non-temporal-stores")),
         new IbverbsProvider(
             new IbverbsSettings(
                 settings.texts("ibverbs.devices"),

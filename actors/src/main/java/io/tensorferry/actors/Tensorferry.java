@@ -9,6 +9,7 @@ import akka.actor.typed.ExtensionId;
 import akka.actor.typed.Props;
 import com.typesafe.config.Config;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.SettingNames;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorPool;
@@ -41,6 +42,7 @@ public final class Tensorferry implements Extension {
   private final TensorPool pool;
 
   private Tensorferry(ActorSystem<?> system) {
+    SettingNames.check(system.settings().config());
     Config config = system.settings().config().getConfig("tensorferry");
     settings = new ChannelSettings(config.getConfig("channel"), Map.of());
     engine = new Engine(system, new SettingsReader(config, "tensorferry."));
@@ -51,7 +53,7 @@ public final class Tensorferry implements Extension {
   /**
    * The system's extension, which starts on the first call.
    *
-   * @throws IllegalArgumentException if a setting under {@code tensorferry} is bad
+   * @throws IllegalArgumentException if a setting under {@code tensorferry} is bad or unknown
    */
   public static Tensorferry get(ActorSystem<?> system) {
     return ID.apply(system);

@@ -27,6 +27,7 @@ final class ShmFabric implements Fabric {
   private final SecureRandom random;
   private final @Nullable Arena arena;
   private final int bulkRingBytes;
+  private final boolean streams;
   private final List<Device> devices;
 
   // A doorbell reads this on the loop, perhaps while another thread adds a queue.
@@ -41,7 +42,9 @@ final class ShmFabric implements Fabric {
       SecureRandom random,
       @Nullable Arena arena,
       int nics,
-      int bulkRingBytes) {
+      int bulkRingBytes,
+      boolean streams) {
+    this.streams = streams;
     this.arena = arena;
     this.context = context;
     this.random = random;
@@ -140,7 +143,7 @@ final class ShmFabric implements Fabric {
       }
       Link link = links.get(links.size() - 1);
       int ringBytes = spec.control() ? CONTROL_RING_BYTES : bulkRingBytes;
-      ShmQueuePair pair = new ShmQueuePair(queue.completions(), spec, link, ringBytes);
+      ShmQueuePair pair = new ShmQueuePair(queue.completions(), spec, link, ringBytes, streams);
       link.add(pair);
       queue.add(pair, spec.control());
       return pair;

@@ -18,8 +18,14 @@ public final class ShmProvider implements Provider {
   private final int nics;
   private final int ringBytes;
   private final boolean sharesPool;
+  private final boolean streams;
   private boolean triedArena;
   private @Nullable Arena arena;
+
+  /** With streaming copies allowed. */
+  public ShmProvider(int nics, int ringBytes, boolean sharesPool) {
+    this(nics, ringBytes, sharesPool, true);
+  }
 
   /**
    * Loads nothing native.
@@ -28,9 +34,11 @@ public final class ShmProvider implements Provider {
    * @param ringBytes the size of each bulk pair's outgoing ring: a power of two, 4 KiB to 64 MiB
    * @param sharesPool whether peers may copy straight from {@link #allocate}d memory, and we from
    *     theirs
+   * @param streams whether long copies may use non-temporal stores
    */
-  public ShmProvider(int nics, int ringBytes, boolean sharesPool) {
+  public ShmProvider(int nics, int ringBytes, boolean sharesPool, boolean streams) {
     this.sharesPool = sharesPool;
+    this.streams = streams;
     if (nics < 1 || nics > MAX_NICS) {
       throw new IllegalArgumentException(
           "tensorferry.shm.nics is " + nics + ", but must be from 1 to " + MAX_NICS);
@@ -53,7 +61,7 @@ public final class ShmProvider implements Provider {
   @Override
   public Fabric open(FabricContext context) {
     load();
-    return new ShmFabric(context, random, arena(), nics, ringBytes);
+    return new ShmFabric(context, random, arena(), nics, ringBytes, streams);
   }
 
   /**

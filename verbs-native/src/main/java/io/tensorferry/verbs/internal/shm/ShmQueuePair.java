@@ -39,10 +39,19 @@ final class ShmQueuePair extends SoftQueuePair {
   private @Nullable RingReader reader;
   private @Nullable RingWriter writer;
 
-  ShmQueuePair(PendingCompletions completions, QueuePairSpec spec, Link link, int ringBytes) {
+  ShmQueuePair(
+      PendingCompletions completions,
+      QueuePairSpec spec,
+      Link link,
+      int ringBytes,
+      boolean streams) {
     super(completions, spec, ShmFabric.LIMITS);
     this.link = link;
     this.ringBytes = ringBytes;
+    if (streams) {
+      sends.allowStreaming();
+      receives.allowStreaming();
+    }
   }
 
   @Override

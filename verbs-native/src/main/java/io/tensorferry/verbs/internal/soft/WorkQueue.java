@@ -38,6 +38,7 @@ public final class WorkQueue {
   private int cursorEntry;
   private int cursorOffset;
   private int doneBytes;
+  private long streamingBacklogBytes = Long.MAX_VALUE;
 
   WorkQueue(PendingCompletions completions, int depth) {
     this.completions = completions;
@@ -100,9 +101,14 @@ public final class WorkQueue {
     }
   }
 
+  /** Until this call no copy streams, so {@link StreamingCopy} maps no code on this queue's account. */
+  public void allowStreaming() {
+    streamingBacklogBytes = STREAMING_BACKLOG_BYTES;
+  }
+
   /** Whether the oldest request is safe for a {@link StreamingCopy}, and worth one. */
   public boolean mayStream() {
-    return requests[slot(0) + 3] != 0 && (long) size() * totalBytes(0) >= STREAMING_BACKLOG_BYTES;
+    return requests[slot(0) + 3] != 0 && (long) size() * totalBytes(0) >= streamingBacklogBytes;
   }
 
   /** Copies the bytes at the cursor to {@code target}, and moves the cursor past them. */

@@ -32,6 +32,8 @@ class WorkQueueTest {
     for (int i = 0; i < mebibytes; i++) {
       queue.offer(i, new ScatterList(1).add(4096, 1 << 20, 0).setAllocated(allocated), 0);
     }
+    assertThat(queue.mayStream()).isFalse();
+    queue.allowStreaming();
     assertThat(queue.mayStream()).isEqualTo(streams);
   }
 
