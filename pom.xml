@@ -35,6 +35,11 @@
     <akka.version>2.6.21</akka.version>
     <jackson.version>2.23.0</jackson.version>
     <slf4j.version>1.7.36</slf4j.version>
+    <jackson.omitted>**</jackson.omitted>
+    <relocation.phase>package</relocation.phase>
+    <unpublished>false</unpublished>
+    <maven.deploy.skip>${unpublished}</maven.deploy.skip>
+    <maven.install.skip>${unpublished}</maven.install.skip>
   </properties>
 
   <dependencyManagement>
@@ -88,7 +93,7 @@
         <groupId>com.fasterxml.jackson.dataformat</groupId>
         <artifactId>jackson-dataformat-cbor</artifactId>
         <version>${jackson.version}</version>
-        <!-- Only the streaming API is used: a service's own databind must not be replaced. -->
+        <!-- Only the streaming API is used. -->
         <exclusions>
           <exclusion>
             <groupId>com.fasterxml.jackson.core</groupId>
@@ -184,10 +189,84 @@
         <plugin>
           <artifactId>maven-jar-plugin</artifactId>
           <version>3.4.2</version>
+          <configuration>
+            <!-- Or a second build would relocate the first one's result. -->
+            <forceCreation>true</forceCreation>
+            <archive>
+              <manifestEntries>
+                <Automatic-Module-Name>${module.name}</Automatic-Module-Name>
+              </manifestEntries>
+            </archive>
+          </configuration>
+        </plugin>
+        <plugin>
+          <artifactId>maven-install-plugin</artifactId>
+          <version>3.1.4</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.1.4</version>
         </plugin>
         <plugin>
           <artifactId>maven-shade-plugin</artifactId>
           <version>3.6.1</version>
+          <executions>
+            <!--
+              Jackson's parts work only with a core of their own version, which a service may pin to
+              an old one. So our jars use a private copy, and their published poms name no Jackson.
+              Sources keep Jackson's own names, so no Jackson type may pass from module to module.
+            -->
+            <execution>
+              <id>relocate</id>
+              <phase>${relocation.phase}</phase>
+              <goals>
+                <goal>shade</goal>
+              </goals>
+              <configuration>
+                <artifactSet>
+                  <includes>
+                    <include>com.fasterxml.jackson.*:*</include>
+                    <include>org.msgpack:*</include>
+                  </includes>
+                </artifactSet>
+                <relocations>
+                  <relocation>
+                    <pattern>com.fasterxml.jackson</pattern>
+                    <shadedPattern>io.tensorferry.protocol.internal.shaded.jackson</shadedPattern>
+                  </relocation>
+                  <relocation>
+                    <pattern>org.msgpack</pattern>
+                    <shadedPattern>io.tensorferry.gpu.internal.shaded.msgpack</shadedPattern>
+                  </relocation>
+                </relocations>
+                <filters>
+                  <filter>
+                    <artifact>com.fasterxml.jackson.*:*</artifact>
+                    <excludes>
+                      <exclude>${jackson.omitted}</exclude>
+                      <exclude>META-INF/MANIFEST.MF</exclude>
+                      <exclude>META-INF/services/**</exclude>
+                      <exclude>META-INF/versions/**</exclude>
+                    </excludes>
+                  </filter>
+                  <filter>
+                    <artifact>org.msgpack:*</artifact>
+                    <excludes>
+                      <exclude>META-INF/MANIFEST.MF</exclude>
+                    </excludes>
+                  </filter>
+                </filters>
+                <transformers>
+                  <transformer implementation="org.apache.maven.plugins.shade.resource.AppendingTransformer">
+                    <resource>META-INF/LICENSE</resource>
+                  </transformer>
+                  <transformer implementation="org.apache.maven.plugins.shade.resource.AppendingTransformer">
+                    <resource>META-INF/NOTICE</resource>
+                  </transformer>
+                </transformers>
+              </configuration>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
@@ -311,6 +390,55 @@
                     </path>
                   </annotationProcessorPaths>
                 </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+    <!-- Adds sources, Javadoc, the BOM and the command's archive. See docs/install.md. -->
+    <profile>
+      <id>release</id>
+      <modules>
+        <module>bom</module>
+      </modules>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.3.1</version>
+            <configuration>
+              <skipSource>${unpublished}</skipSource>
+            </configuration>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>jar-no-fork</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.11.2</version>
+            <configuration>
+              <skip>${unpublished}</skip>
+              <excludePackageNames>*.internal:*.internal.*</excludePackageNames>
+              <doclint>all,-missing</doclint>
+              <detectOfflineLinks>false</detectOfflineLinks>
+              <legacyMode>true</legacyMode>
+              <notimestamp>true</notimestamp>
+              <quiet>true</quiet>
+              <additionalJOptions>
+                <option>-J-XX:TieredStopAtLevel=1</option>
+                <option>-J-XX:+UseSerialGC</option>
+              </additionalJOptions>
+            </configuration>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>jar</goal>
+                </goals>
               </execution>
             </executions>
           </plugin>

@@ -9,6 +9,10 @@
   <artifactId>tensorferry-actors</artifactId>
   <description>Tensor channels for Akka Typed.</description>
 
+  <properties>
+    <module.name>io.tensorferry.actors</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.tensorferry</groupId>

@@ -10,9 +10,9 @@
   <description>Measurements. The build compiles them, and the scripts beside this file run them.</description>
 
   <properties>
+    <module.name>io.tensorferry.benchmarks</module.name>
+    <unpublished>true</unpublished>
     <jmh.version>1.37</jmh.version>
-    <maven.deploy.skip>true</maven.deploy.skip>
-    <maven.install.skip>true</maven.install.skip>
   </properties>
 
   <dependencies>

@@ -10,6 +10,7 @@
   <description>The tensorferry command.</description>
 
   <properties>
+    <module.name>io.tensorferry.cli</module.name>
     <!-- bin/tensorferry builds under another name and renames, so no launch sees half a jar. -->
     <tensorferry.jar>tensorferry.jar</tensorferry.jar>
   </properties>
@@ -47,6 +48,11 @@
         <artifactId>maven-shade-plugin</artifactId>
         <executions>
           <execution>
+            <id>relocate</id>
+            <phase>none</phase>
+          </execution>
+          <execution>
+            <id>runnable</id>
             <phase>package</phase>
             <goals>
               <goal>shade</goal>
@@ -60,6 +66,14 @@
                   <excludes>
                     <exclude>**/module-info.class</exclude>
                     <exclude>META-INF/MANIFEST.MF</exclude>
+                  </excludes>
+                </filter>
+                <!-- Our own jars bring these files along with their relocated copies. -->
+                <filter>
+                  <artifact>com.fasterxml.jackson.*:*</artifact>
+                  <excludes>
+                    <exclude>META-INF/*-LICENSE</exclude>
+                    <exclude>META-INF/maven/**</exclude>
                   </excludes>
                 </filter>
               </filters>
@@ -89,4 +103,59 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>release</id>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>exec-maven-plugin</artifactId>
+            <version>3.5.1</version>
+            <executions>
+              <execution>
+                <id>completion</id>
+                <phase>prepare-package</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <executable>${java.home}/bin/java</executable>
+                  <arguments>
+                    <argument>-cp</argument>
+                    <classpath/>
+                    <argument>-Dpicocli.autocomplete.systemExitOnError</argument>
+                    <argument>picocli.AutoComplete</argument>
+                    <argument>--force</argument>
+                    <argument>--completionScript=${project.build.directory}/completion</argument>
+                    <argument>io.tensorferry.cli.Main</argument>
+                  </arguments>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-assembly-plugin</artifactId>
+            <version>3.7.1</version>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals>
+                  <goal>single</goal>
+                </goals>
+                <configuration>
+                  <finalName>tensorferry-${project.version}</finalName>
+                  <descriptors>
+                    <descriptor>src/archive/assembly.xml</descriptor>
+                  </descriptors>
+                  <tarLongFileMode>posix</tarLongFileMode>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

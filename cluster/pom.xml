@@ -10,6 +10,7 @@
   <description>Channels between Akka Cluster members, TensorRef and broadcast.</description>
 
   <properties>
+    <module.name>io.tensorferry.cluster</module.name>
     <!-- What many Akka 2.6 services hold. -->
     <old.jackson.version>2.11.4</old.jackson.version>
   </properties>

@@ -10,6 +10,8 @@
   <description>Programs that teach the public API, and check their own results.</description>
 
   <properties>
+    <module.name>io.tensorferry.examples</module.name>
+    <unpublished>true</unpublished>
     <djl.version>0.36.0</djl.version>
     <pytorch.version>2.7.1</pytorch.version>
   </properties>

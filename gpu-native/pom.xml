@@ -9,10 +9,23 @@
   <artifactId>tensorferry-gpu-native</artifactId>
   <description>CUDA and HSA devices, and the HSA code-object loader.</description>
 
+  <properties>
+    <module.name>io.tensorferry.gpu</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-tensors</artifactId>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- Relocates Jackson: see the parent. -->
+      <plugin>
+        <artifactId>maven-shade-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
 </project>

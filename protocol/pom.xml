@@ -9,6 +9,12 @@
   <artifactId>tensorferry-protocol</artifactId>
   <description>What goes over the wire. No I/O.</description>
 
+  <properties>
+    <module.name>io.tensorferry.protocol</module.name>
+    <!-- This jar holds the one relocated Jackson, less what needs databind. -->
+    <jackson.omitted>**/databind/**</jackson.omitted>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>
@@ -19,4 +25,13 @@
       <artifactId>jackson-dataformat-cbor</artifactId>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- Relocates Jackson: see the parent. -->
+      <plugin>
+        <artifactId>maven-shade-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -9,6 +9,10 @@
   <artifactId>tensorferry-streams</artifactId>
   <description>Tensor channels as Akka Streams sources, sinks and flows.</description>
 
+  <properties>
+    <module.name>io.tensorferry.streams</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.tensorferry</groupId>

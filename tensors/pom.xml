@@ -9,6 +9,10 @@
   <artifactId>tensorferry-tensors</artifactId>
   <description>Tensors, their pool and tensor files.</description>
 
+  <properties>
+    <module.name>io.tensorferry.tensors</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.tensorferry</groupId>
@@ -23,4 +27,13 @@
       <artifactId>jackson-core</artifactId>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- Relocates Jackson: see the parent. -->
+      <plugin>
+        <artifactId>maven-shade-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -9,6 +9,11 @@
   <artifactId>tensorferry-tests</artifactId>
   <description>Tests that cross modules or processes.</description>
 
+  <properties>
+    <module.name>io.tensorferry.tests</module.name>
+    <unpublished>true</unpublished>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.tensorferry</groupId>

@@ -9,6 +9,10 @@
   <artifactId>tensorferry-verbs-native</artifactId>
   <description>Native memory and a small verbs API over ibverbs, shared memory and TCP. Internal.</description>
 
+  <properties>
+    <module.name>io.tensorferry.verbs</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>net.java.dev.jna</groupId>

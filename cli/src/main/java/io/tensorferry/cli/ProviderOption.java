@@ -1,6 +1,7 @@
 package io.tensorferry.cli;
 
 import io.tensorferry.actors.ChannelSettings;
+import java.util.Iterator;
 import java.util.List;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Option;
@@ -15,6 +16,7 @@ final class ProviderOption {
       names = "--provider",
       paramLabel = "P",
       converter = Choice.class,
+      completionCandidates = Choice.class,
       description = "auto (the default), shm, tcp or ibverbs. A named one never falls back.")
   private String name = AUTO;
 
@@ -32,7 +34,12 @@ final class ProviderOption {
     return name.equals(AUTO) ? settings : settings.withProvider(name);
   }
 
-  static final class Choice implements ITypeConverter<String> {
+  static final class Choice implements ITypeConverter<String>, Iterable<String> {
+    @Override
+    public Iterator<String> iterator() {
+      return NAMES.iterator();
+    }
+
     @Override
     public String convert(String text) {
       if (!NAMES.contains(text)) {

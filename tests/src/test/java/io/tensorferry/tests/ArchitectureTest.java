@@ -26,6 +26,7 @@ class ArchitectureTest {
   private static final JavaClasses PRODUCT =
       new ClassFileImporter()
           .withImportOption(new ImportOption.DoNotIncludeTests())
+          .withImportOption(location -> !location.contains("/internal/shaded/"))
           .importPackages("io.tensorferry");
 
   @ParameterizedTest

@@ -113,8 +113,8 @@ public final class BlockingChannel implements AutoCloseable {
    * for at most the {@code close-timeout} setting. An interrupt ends the channel at once, and
    * leaves the flag set. Closing again does nothing.
    *
-   * @throws ChannelClosedException if a send was not {@linkplain Channel.Closed#undelivered
-   *     delivered}
+   * @throws ChannelClosedException if a send was not {@linkplain
+   *     io.tensorferry.actors.Channel.Closed#undelivered delivered}
    */
   @Override
   public void close() throws IOException {

@@ -24,6 +24,7 @@ class LauncherTest {
         Path.of("../bin/tensorferry"),
         Files.createDirectories(checkout.resolve("bin")).resolve("tensorferry"),
         StandardCopyOption.COPY_ATTRIBUTES);
+    Files.createFile(checkout.resolve("pom.xml"));
     source =
         Files.createFile(
             Files.createDirectories(checkout.resolve("actors/src/main")).resolve("A.java"));
@@ -62,6 +63,20 @@ class LauncherTest {
       assertThat(launch.errors()).contains("broken", "the build failed");
       assertThat(launch.output()).isEmpty();
     }
+  }
+
+  @Test
+  void anUnpackedArchiveBuildsNothing() throws Exception {
+    Files.delete(checkout.resolve("pom.xml"));
+    Path jar = Files.createDirectory(checkout.resolve("lib")).resolve("tensorferry.jar");
+    try (Command copied = launch()) {
+      copied.failsWith(1, jar.toString(), "link to this script");
+    }
+    Files.createFile(jar);
+    try (Command launch = launch()) {
+      assertThat(launch.succeeds()).contains("-jar\n" + jar + "\n");
+    }
+    assertThat(checkout.resolve("builds")).doesNotExist();
   }
 
   private Command launch() throws IOException {
