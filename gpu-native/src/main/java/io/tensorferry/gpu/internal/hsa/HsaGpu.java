@@ -1,0 +1,251 @@
+package io.tensorferry.gpu.internal.hsa;
+
+import com.sun.jna.Function;
+import com.sun.jna.Pointer;
+import io.tensorferry.gpu.internal.hsa.Calls.Query;
+import io.tensorferry.verbs.internal.gpu.CopyQueue;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.gpu.GpuEvent;
+import io.tensorferry.verbs.internal.gpu.GpuException;
+import io.tensorferry.verbs.internal.gpu.GpuFaults;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/** One GPU agent. */
+public final class HsaGpu implements Gpu {
+  private final String name;
+  private final long agent;
+  private final String model;
+  private final String target;
+  private final @Nullable String pciAddress;
+  private final @Nullable MemoryPool pool;
+  private final PinnedMemory pinned;
+  private final Copies copies;
+  private final BounceBuffer bounce;
+
+  /** The register that empties the cache between the PCIe bus and this GPU's memory, or 0. */
+  private final long flushRegister;
+
+  // ROCr numbers no allocation, so only ours can be told from a later one at the same address.
+  private final Map<Long, Long> idsByAddress = new ConcurrentHashMap<>();
+  private final AtomicLong lastId = new AtomicLong();
+
+  private volatile @Nullable String failure;
+
+  HsaGpu(String name, long agent, PinnedMemory pinned) {
+    this.name = name;
+    this.agent = agent;
+    this.pinned = pinned;
+    target = targetOf(agent);
+    String product = Query.AGENT.text(agent, Abi.HSA_AMD_AGENT_INFO_PRODUCT_NAME).strip();
+    model = product.isEmpty() ? target : product;
+    pciAddress = pciAddressOf(agent);
+    flushRegister = Query.AGENT.number(agent, Abi.HSA_AMD_AGENT_INFO_HDP_FLUSH);
+    pool = MemoryPool.of(agent, Abi.HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED).orElse(null);
+    copies = new Copies(agent, pinned.agent(), this::checkAlive);
+    bounce = new BounceBuffer(copies, pinned);
+  }
+
+  /** The target ID that code for this GPU is built for, such as {@code gfx90a:sramecc+:xnack-}. */
+  public String target() {
+    return target;
+  }
+
+  @Override
+  public String name() {
+    return name;
+  }
+
+  @Override
+  public String model() {
+    return model;
+  }
+
+  @Override
+  public long memoryBytes() {
+    return pool == null ? 0 : pool.bytes();
+  }
+
+  @Override
+  public @Nullable String pciAddress() {
+    return pciAddress;
+  }
+
+  @Override
+  public @Nullable String failure() {
+    return failure;
+  }
+
+  @Override
+  public long allocate(long bytes) {
+    checkAlive();
+    if (pool == null) {
+      throw new GpuException(name + " has no memory of its own: use host tensors");
+    }
+    long address = pool.allocate(bytes, name + "'s memory");
+    idsByAddress.put(address, lastId.incrementAndGet());
+    return address;
+  }
+
+  @Override
+  public void free(long address) {
+    if (idsByAddress.remove(address) == null) {
+      throw new GpuException("0x%x was not allocated on %s, or was freed".formatted(address, name));
+    }
+    if (!hasAbandonedCopies()) {
+      MemoryPool.free(address);
+    }
+  }
+
+  @Override
+  public long allocatePinned(long bytes) {
+    checkAlive();
+    return pinned.allocate(bytes);
+  }
+
+  @Override
+  public void freePinned(long address) {
+    pinned.free(address);
+  }
+
+  @Override
+  public Allocation allocationOf(long address, long bytes) {
+    checkAlive();
+    ByteBuffer info = ByteBuffer.allocate(Abi.PointerInfo.SIZEOF).order(ByteOrder.LITTLE_ENDIAN);
+    info.putInt(Abi.PointerInfo.SIZE, Abi.PointerInfo.SIZEOF);
+    if (address != 0) {
+      Calls.check(
+          "hsa_amd_pointer_info", Libhsa.hsa_amd_pointer_info(address, info.array(), null, 0, 0));
+    }
+    long start = info.getLong(Abi.PointerInfo.AGENT_BASE_ADDRESS);
+    long size = info.getLong(Abi.PointerInfo.SIZE_IN_BYTES);
+    if (info.getInt(Abi.PointerInfo.TYPE) == Abi.HSA_EXT_POINTER_TYPE_UNKNOWN
+        || info.getLong(Abi.PointerInfo.AGENT_OWNER) != agent
+        || address < start
+        || bytes < 0
+        || bytes > size - (address - start)) {
+      throw new GpuException(
+          "the %s bytes at 0x%x are not within one allocation on %s: check the address, the size and the device"
+              .formatted(bytes, address, name));
+    }
+    return new Allocation(start, size, idsByAddress.getOrDefault(start, Allocation.NO_ID));
+  }
+
+  @Override
+  public CopyQueue createCopyQueue() {
+    checkAlive();
+    return new HsaCopyQueue(this, copies, bounce, pinned);
+  }
+
+  @Override
+  public GpuEvent recordEvent(long signal) {
+    checkAlive();
+    if (signal == 0) {
+      throw new GpuException("HSA has no default stream: pass the handle of an hsa_signal_t");
+    }
+    return event(() -> Libhsa.hsa_signal_load_scacquire(signal) <= 0);
+  }
+
+  @Override
+  public void prepareForRdma(Allocation allocation) {
+    // The amdgpu driver pins the memory when a NIC registers it, or refuses then.
+    checkAlive();
+  }
+
+  @Override
+  public DmaBuf exportDmaBuf(Allocation allocation) {
+    checkAlive();
+    Function export = Libhsa.exportDmaBuf();
+    if (export == null) {
+      throw new GpuException("this ROCr has no hsa_amd_portable_export_dmabuf: update ROCm");
+    }
+    int[] descriptor = new int[1];
+    long[] offset = new long[1];
+    Object[] arguments = {allocation.address(), allocation.bytes(), descriptor, offset};
+    Calls.check(export.getName(), export.invokeInt(arguments));
+    return new DmaBuf(descriptor[0], offset[0]);
+  }
+
+  @Override
+  public boolean needsRdmaFlush() {
+    return flushRegister != 0;
+  }
+
+  @Override
+  public void flushRdmaWrites() {
+    checkAlive();
+    if (flushRegister != 0) {
+      Pointer register = new Pointer(flushRegister);
+      register.setInt(0, 1);
+      // A write over PCIe is only posted. A read cannot overtake it.
+      register.getInt(0);
+    }
+  }
+
+  @Override
+  public String toString() {
+    return name;
+  }
+
+  long agent() {
+    return agent;
+  }
+
+  void checkAlive() {
+    String why = failure;
+    if (why != null) {
+      throw new GpuException(why);
+    }
+  }
+
+  boolean hasAbandonedCopies() {
+    return failure != null && !copies.areAllDone();
+  }
+
+  void onFault(long address, int reasons) {
+    failure =
+        "%s had a memory fault at 0x%x (reasons 0x%x): only a new process can use it again"
+            .formatted(name, address, reasons);
+    GpuFaults.report(this, address, reasons);
+  }
+
+  /** An event that stays done once {@code condition} has held, and then no longer tests it. */
+  GpuEvent event(BooleanSupplier condition) {
+    return new GpuEvent() {
+      private boolean done;
+
+      @Override
+      public boolean isDone() {
+        checkAlive();
+        done = done || condition.getAsBoolean();
+        return done;
+      }
+
+      @Override
+      public void close() {}
+    };
+  }
+
+  private static String targetOf(long agent) {
+    List<Long> isas =
+        Calls.list("hsa_agent_iterate_isas", v -> Libhsa.hsa_agent_iterate_isas(agent, v, 0));
+    // The first is the most specific. Its name is as in amdgcn-amd-amdhsa--gfx900:xnack-.
+    String isa = Query.ISA.text(isas.get(0), Abi.HSA_ISA_INFO_NAME, Abi.HSA_ISA_INFO_NAME_LENGTH);
+    return isa.replaceFirst("^.*?--", "");
+  }
+
+  private static @Nullable String pciAddressOf(long agent) {
+    long domain = Query.AGENT.number(agent, Abi.HSA_AMD_AGENT_INFO_DOMAIN);
+    long location = Query.AGENT.number(agent, Abi.HSA_AMD_AGENT_INFO_BDFID);
+    return domain == 0 && location == 0
+        ? null
+        : "%04x:%02x:%02x.%x"
+            .formatted(domain, location >> 8 & 0xff, location >> 3 & 0x1f, location & 7);
+  }
+}
