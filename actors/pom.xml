@@ -42,4 +42,20 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <build>
+    <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+      </resource>
+      <!-- A copy that nothing is merged into, from which SettingNames knows what exists. -->
+      <resource>
+        <directory>src/main/resources</directory>
+        <includes>
+          <include>reference.conf</include>
+        </includes>
+        <targetPath>io/tensorferry/actors/internal</targetPath>
+      </resource>
+    </resources>
+  </build>
 </project>

@@ -7,6 +7,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.internal.SettingNames;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.util.Set;
@@ -48,7 +49,7 @@ public final class BlockingTensorferry implements AutoCloseable {
    * Starts with the {@code tensorferry} settings of {@code application.conf} and the system
    * properties. Their {@code akka} settings are meant for another actor system, and are not used.
    *
-   * @throws IllegalArgumentException if a setting is bad
+   * @throws IllegalArgumentException if a setting is bad or unknown
    */
   public static BlockingTensorferry create() {
     return create(ConfigFactory.empty());
@@ -57,10 +58,13 @@ public final class BlockingTensorferry implements AutoCloseable {
   /** Like {@link #create()}, with overrides such as {@code tensorferry.loops = 2}. */
   public static BlockingTensorferry create(Config overrides) {
     ClassLoader loader = BlockingTensorferry.class.getClassLoader();
+    Config application = ConfigFactory.load(loader);
+    // Here too, since a section under a misspelt name would not reach the extension.
+    SettingNames.check(application);
     Config config =
         overrides
             .withFallback(ConfigFactory.parseString(GUEST))
-            .withFallback(ConfigFactory.load(loader).withOnlyPath("tensorferry"))
+            .withFallback(application.withOnlyPath("tensorferry"))
             .withFallback(ConfigFactory.parseResources(loader, "reference.conf"))
             .resolve();
     // SLF4J complains on standard error if two threads race to start it.

@@ -7,6 +7,7 @@ import com.typesafe.config.ConfigFactory;
 import com.typesafe.config.ConfigList;
 import com.typesafe.config.ConfigObject;
 import com.typesafe.config.ConfigOrigin;
+import com.typesafe.config.ConfigParseOptions;
 import com.typesafe.config.ConfigUtil;
 import com.typesafe.config.ConfigValue;
 import io.tensorferry.protocol.internal.Text;
@@ -28,9 +29,13 @@ public final class SettingNames {
   /** Builds pass these as system properties: Maven's version of the library, and our tests'. */
   private static final Set<String> LEFT_ALONE = Set.of("version", "test");
 
-  // Not ConfigFactory.defaultReference, which would vouch for a misspelt system property.
+  // The build's copy of our reference.conf. The merged one would vouch for a name that a system
+  // property or another library's file has misspelt.
   private static final ConfigObject KNOWN =
-      ConfigFactory.parseResources(SettingNames.class.getClassLoader(), "reference.conf")
+      ConfigFactory.parseResources(
+              SettingNames.class,
+              "reference.conf",
+              ConfigParseOptions.defaults().setAllowMissing(false))
           .getObject(ROOT);
 
   private final List<String> problems = new ArrayList<>();
@@ -115,7 +120,8 @@ public final class SettingNames {
   }
 
   private void checkStray(String name, @Nullable ConfigValue value) {
-    if (value instanceof ConfigObject stray && stray.keySet().stream().anyMatch(KNOWN::containsKey)) {
+    if (value instanceof ConfigObject stray
+        && stray.keySet().stream().anyMatch(KNOWN::containsKey)) {
       report(name, value, "did you mean " + ROOT + "?");
     }
   }

@@ -16,7 +16,9 @@ final class Spelling {
 
   private Spelling() {}
 
-  /** The candidates that tie for nearest, or none if all are far. A path is sections, then a name. */
+  /**
+   * The candidates that tie for nearest, or none if all are far. A path is sections, then a name.
+   */
   static List<List<String>> nearest(List<String> given, List<List<String>> candidates) {
     List<List<String>> nearest = new ArrayList<>();
     int least = FAR - 1;

@@ -8,6 +8,7 @@ import akka.actor.testkit.typed.javadsl.ActorTestKit;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.direct.BlockingTensorferry;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -141,6 +142,21 @@ class SettingNamesTest {
           .withMessageEndingWith("did you mean tensorferry.cluster.port?");
     } finally {
       kit.shutdownTestKit();
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"tensorferry.lops", "tensorfery.loops"})
+  void aMisspeltSystemPropertyDoesNotVouchForItself(String name) {
+    System.setProperty(name, "1");
+    try {
+      ConfigFactory.invalidateCaches();
+      assertThatIllegalArgumentException()
+          .isThrownBy(BlockingTensorferry::create)
+          .withMessageContaining("(system properties): did you mean tensorferry");
+    } finally {
+      System.clearProperty(name);
+      ConfigFactory.invalidateCaches();
     }
   }
 

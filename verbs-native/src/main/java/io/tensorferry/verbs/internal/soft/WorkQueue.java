@@ -101,7 +101,9 @@ public final class WorkQueue {
     }
   }
 
-  /** Until this call no copy streams, so {@link StreamingCopy} maps no code on this queue's account. */
+  /**
+   * Until this call no copy streams, so {@link StreamingCopy} maps no code on this queue's account.
+   */
   public void allowStreaming() {
     streamingBacklogBytes = STREAMING_BACKLOG_BYTES;
   }
