@@ -23,6 +23,10 @@ final class Refusal extends IOException {
     if (failure instanceof SSLException && concernsCertificate(failure)) {
       return new Refusal("the peer's certificate " + faultOfCertificate(failure));
     }
+    // The JDK gives a received alert only by name, in the message.
+    if (dialler && Sockets.describe(failure).endsWith("Received fatal alert: internal_error")) {
+      return new IOException("the listener cannot use its own certificate or key: see its log");
+    }
     if (dialler && (failure instanceof SSLException || failure instanceof EOFException)) {
       // In TLS 1.3 the dialler finishes first, and hears of the listener's verdict only later.
       String how = failure instanceof EOFException ? "it hung up" : Sockets.describe(failure);

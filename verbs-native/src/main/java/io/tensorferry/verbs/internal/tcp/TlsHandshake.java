@@ -29,6 +29,10 @@ final class TlsHandshake {
   static final byte RECORD_TYPE = 0x16;
 
   private static final byte ALERT_TYPE = 0x15;
+
+  /** A whole record: the fatal alert {@code internal_error} of RFC 8446, section 6. */
+  private static final byte[] INTERNAL_ERROR = {ALERT_TYPE, 3, 3, 0, 2, 2, 80};
+
   private static final ByteBuffer NOTHING = ByteBuffer.allocate(0);
 
   private final Poller poller;
@@ -138,6 +142,9 @@ final class TlsHandshake {
     try {
       fresh = tls.newEngine();
     } catch (IOException e) {
+      if (!dialler) {
+        sendInternalError();
+      }
       throw new Refusal(Sockets.describe(e));
     }
     int recordBytes = fresh.getSession().getPacketBufferSize();
@@ -229,6 +236,15 @@ final class TlsHandshake {
       throw new SSLException(e);
     }
     return new TlsStream(socket, done, peer, incoming.flip());
+  }
+
+  /** With no engine to say so, the dialler would take the fault for its own certificate's. */
+  private void sendInternalError() {
+    try {
+      socket.write(ByteBuffer.wrap(INTERNAL_ERROR));
+    } catch (IOException expected) {
+      // The peer has gone.
+    }
   }
 
   /** Tells the peer why, if the engine has an alert for it and the socket has room. */
