@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.LongSummaryStatistics;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.Function;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeAll;
@@ -32,8 +33,6 @@ import org.junit.jupiter.api.condition.OS;
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 class SignalTest {
-  private static final String USUAL_TIMEOUTS =
-      "handshake-timeout = 10s, probe-timeout = 3s, peer-timeout = 10s";
   private static final String TAKES_NOTHING = "receive-mode = posted";
 
   /** Where the victim is when the signal comes. The first five are its states. */
@@ -47,6 +46,11 @@ class SignalTest {
     VICTIM_CLOSING,
     SURVIVOR_CLOSING,
     STREAMING;
+
+    /** Only those that are to end the channel: any other could fire on a busy machine first. */
+    String usualTimeouts() {
+      return "peer-timeout = 10s" + (awaited(true) == null ? "" : ", handshake-timeout = 10s");
+    }
 
     /** The message that would end this state, or null after the handshake. */
     Class<? extends BootstrapMessage> awaited(boolean victimDials) {
@@ -94,7 +98,7 @@ class SignalTest {
   void aPauseLosesNothing() throws IOException {
     List<Moment> moments = new ArrayList<>(List.of(Moment.values()));
     moments.removeAll(List.of(Moment.IDLE, Moment.VICTIM_CLOSING, Moment.SURVIVOR_CLOSING));
-    List<Held> channels = holdEach(moments, "");
+    List<Held> channels = holdEach(moments, moment -> "");
 
     victim.process.freeze();
     relays.forEach(Relay::release);
@@ -113,7 +117,7 @@ class SignalTest {
   @Test
   @Order(2)
   void aFrozenProcessBecomesATypedFailureAndRecoversWhenThawed() throws IOException {
-    List<Held> channels = holdEach(List.of(Moment.values()), USUAL_TIMEOUTS);
+    List<Held> channels = holdEach(List.of(Moment.values()), Moment::usualTimeouts);
 
     long signalNs = System.nanoTime();
     victim.process.freeze();
@@ -140,7 +144,7 @@ class SignalTest {
   @Test
   @Order(3)
   void aKilledProcessBecomesATypedFailure() throws IOException {
-    List<Held> channels = holdEach(List.of(Moment.values()), "");
+    List<Held> channels = holdEach(List.of(Moment.values()), moment -> "");
 
     long signalNs = System.nanoTime();
     victim.close();
@@ -169,16 +173,20 @@ class SignalTest {
                 signal, phase, ms.getCount(), ms.getMin(), ms.getMax()));
   }
 
-  private List<Held> holdEach(List<Moment> moments, String timeouts) throws IOException {
+  private List<Held> holdEach(List<Moment> moments, Function<Moment, String> timeouts)
+      throws IOException {
     List<Held> channels = new ArrayList<>();
     for (Moment moment : moments) {
       for (String provider : List.of("shm", "tcp")) {
-        channels.add(open(moment, provider, true, timeouts));
-        channels.add(open(moment, provider, false, timeouts));
+        for (boolean victimDials : List.of(true, false)) {
+          // One at a time, so that no step of a handshake spends its deadline behind the others.
+          Held channel = open(moment, provider, victimDials, timeouts.apply(moment));
+          relays.forEach(relay -> Rig.await(relay.holding));
+          awaitMoment(channel);
+          channels.add(channel);
+        }
       }
     }
-    relays.forEach(relay -> Rig.await(relay.holding));
-    channels.forEach(SignalTest::awaitMoment);
     return channels;
   }
 
