@@ -5,11 +5,14 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.verbs.internal.tcp.Tls;
 import java.io.IOException;
+import java.net.Inet4Address;
 import java.net.InetSocketAddress;
+import java.net.StandardProtocolFamily;
 import java.net.UnknownHostException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
+import java.nio.channels.UnsupportedAddressTypeException;
 import java.time.Duration;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -69,13 +72,13 @@ final class Acceptor {
     }
     // By family, or an IPv4 wildcard would also listen on IPv6 and report itself as [::].
     ServerSocketChannel server =
-        address.getAddress() instanceof java.net.Inet4Address
-            ? ServerSocketChannel.open(java.net.StandardProtocolFamily.INET)
+        address.getAddress() instanceof Inet4Address
+            ? ServerSocketChannel.open(StandardProtocolFamily.INET)
             : ServerSocketChannel.open();
     try {
       server.bind(address, backlog).configureBlocking(false);
       return server;
-    } catch (IOException | java.nio.channels.UnsupportedAddressTypeException e) {
+    } catch (IOException | UnsupportedAddressTypeException e) {
       Sockets.close(server);
       throw new IOException(
           "cannot listen on "

@@ -290,7 +290,7 @@ final class ChannelActor implements PeerLink.Listener {
       } else if (command instanceof HandlerStopped) {
         session.inbound.refuseAll(Inbound.HANDLER_STOPPED);
         session.close(context.settings.closeTimeout, null);
-      } else if (!(command instanceof DataCommands)) {
+      } else {
         LOG.warn(
             "A channel ignores {}: only Channel's own methods make commands",
             command.getClass().getName());

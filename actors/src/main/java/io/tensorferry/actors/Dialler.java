@@ -10,6 +10,7 @@ import java.net.InetSocketAddress;
 import java.net.UnknownHostException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
+import java.nio.channels.UnsupportedAddressTypeException;
 import java.util.ArrayDeque;
 import java.util.List;
 import java.util.concurrent.Executor;
@@ -95,7 +96,7 @@ final class Dialler {
       } else {
         context.loop.register(opened, SelectionKey.OP_CONNECT, () -> finish(opened));
       }
-    } catch (IOException | java.nio.channels.UnsupportedAddressTypeException e) {
+    } catch (IOException | UnsupportedAddressTypeException e) {
       onFailure(e);
     }
   }

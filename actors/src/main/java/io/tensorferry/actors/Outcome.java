@@ -1,6 +1,9 @@
 package io.tensorferry.actors;
 
-/** How a send ended. Whatever it is, the channel no longer uses the message's memory. */
+/**
+ * How a send ended. Whatever it is, the channel no longer uses the message's memory. Later releases
+ * may add some.
+ */
 public enum Outcome {
   /** The message is on its way. This makes no claim that it arrived. */
   SENT,

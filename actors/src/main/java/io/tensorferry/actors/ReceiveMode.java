@@ -2,7 +2,8 @@ package io.tensorferry.actors;
 
 /**
  * Where a channel puts the tensors that it receives. In each mode the channel owns the memory until
- * the handler gets it in a {@link Channel.Received} or {@link Channel.Returned}.
+ * the handler gets it in a {@link Channel.Received} or {@link Channel.Returned}. Later releases may
+ * add modes.
  */
 public enum ReceiveMode {
   /** In the pool, under the channel's byte budget. */

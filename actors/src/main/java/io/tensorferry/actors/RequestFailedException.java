@@ -20,7 +20,7 @@ public final class RequestFailedException extends IOException {
   private final String reason;
   private final transient @Nullable CloseReason closeReason;
 
-  public RequestFailedException(Kind kind, String reason, @Nullable CloseReason closeReason) {
+  RequestFailedException(Kind kind, String reason, @Nullable CloseReason closeReason) {
     super(kind + ": " + reason);
     this.kind = kind;
     this.reason = reason;

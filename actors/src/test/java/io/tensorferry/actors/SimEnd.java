@@ -6,6 +6,7 @@ import akka.actor.testkit.typed.Effect;
 import akka.actor.testkit.typed.javadsl.BehaviorTestKit;
 import akka.actor.testkit.typed.javadsl.TestInbox;
 import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.internal.ChannelMailbox;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.Allocator;
@@ -107,10 +108,11 @@ final class SimEnd {
     if (!actor.selfInbox().hasMessages()) {
       return false;
     }
-    if (actor.isAlive()) {
-      actor.runOne();
-    } else if (actor.selfInbox().receiveMessage() instanceof Operation operation) {
-      // What the real mailbox does for a channel that has stopped.
+    // As the real mailbox, this keeps a shortcut from the behavior and answers for a stopped one.
+    Channel.Command command = actor.selfInbox().receiveMessage();
+    if (actor.isAlive() && !(command instanceof ChannelMailbox.Shortcut)) {
+      actor.run(command);
+    } else if (command instanceof Operation operation) {
       operation.refuse(remains);
     }
     return true;

@@ -19,16 +19,20 @@ public final class Broadcast {
    * A broadcast has arrived whole. Whoever takes this event owns the message and closes it, on any
    * thread. If the event becomes a dead letter or goes unhandled, the message is closed at once.
    */
-  public static final class Received
-      implements Perishable, NoSerializationVerificationNeeded, DeadLetterSuppression {
+  public static class Received
+      implements AutoCloseable, NoSerializationVerificationNeeded, DeadLetterSuppression {
     private final String topic;
     private final Address source;
     private final TensorMessage message;
 
-    Received(String topic, Address source, TensorMessage message) {
+    private Received(String topic, Address source, TensorMessage message) {
       this.topic = topic;
       this.source = source;
       this.message = message;
+    }
+
+    static Received of(String topic, Address source, TensorMessage message) {
+      return new Delivery(topic, source, message);
     }
 
     public String topic() {
@@ -56,6 +60,13 @@ public final class Broadcast {
     @Override
     public String toString() {
       return "Received(" + topic + " from " + source + ": " + message + ")";
+    }
+  }
+
+  /** Keeps the internal interface out of the public type. */
+  private static final class Delivery extends Received implements Perishable {
+    Delivery(String topic, Address source, TensorMessage message) {
+      super(topic, source, message);
     }
   }
 

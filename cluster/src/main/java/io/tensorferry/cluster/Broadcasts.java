@@ -13,6 +13,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
 import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
@@ -79,7 +80,7 @@ final class Broadcasts implements Executor {
   /** On any thread. */
   CompletableFuture<Broadcast.Report> start(
       String topic, TensorMessage message, Collection<Address> members, Duration timeout) {
-    long deadlineNs = System.nanoTime() + Node.checkDuration(timeout).toNanos();
+    long deadlineNs = System.nanoTime() + Timeouts.check(timeout).toNanos();
     // With one order for all chains, no two can wait for each other's budget. It also keeps the
     // members of one host together.
     List<Address> route =

@@ -7,6 +7,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.ReceiveMode;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.MessageLimits.Kind;
@@ -125,7 +126,7 @@ final class ClusterSettings {
   }
 
   private Duration duration(String key) {
-    return read(key, path -> Node.checkDuration(config.getDuration(path)));
+    return read(key, path -> Timeouts.check(config.getDuration(path)));
   }
 
   private long bytes(String key, long min, long max) {

@@ -4,6 +4,7 @@ import akka.actor.Cancellable;
 import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.cluster.TensorClusterException.Kind;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
@@ -27,7 +28,7 @@ final class Fetcher {
   }
 
   CompletableFuture<TensorMessage> fetch(TensorRef ref, @Nullable Rows rows, Duration timeout) {
-    Fetch fetch = new Fetch(ref, new FetchRequest(ref.id, rows, Node.checkDuration(timeout)));
+    Fetch fetch = new Fetch(ref, new FetchRequest(ref.id, rows, Timeouts.check(timeout)));
     fetch.request.toMessage().close(); // So that a bad name fails in the caller's thread.
     Cancellable timer = node.after(timeout, fetch::timeOut);
     var unused = fetch.result.whenComplete((message, failure) -> timer.cancel());

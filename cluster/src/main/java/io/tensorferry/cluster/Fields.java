@@ -2,6 +2,7 @@ package io.tensorferry.cluster;
 
 import akka.actor.Address;
 import akka.actor.AddressFromURIString;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.protocol.internal.Text;
 import java.time.Duration;
 import java.util.Map;
@@ -37,7 +38,7 @@ record Fields(Map<String, String> values) {
   }
 
   Duration duration(String key) {
-    return Node.checkDuration(Duration.ofMillis(number(key)));
+    return Timeouts.check(Duration.ofMillis(number(key)));
   }
 
   Address address(String key) {

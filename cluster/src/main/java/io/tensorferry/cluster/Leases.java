@@ -6,6 +6,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.Requests;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.cluster.TensorClusterException.Kind;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -24,7 +25,7 @@ final class Leases {
   }
 
   TensorLease open(TensorMessage message, Duration duration) {
-    Node.checkDuration(duration);
+    Timeouts.check(duration);
     TensorRef ref = new TensorRef(node.self, Node.randomId());
     // Kept, or a received message would hold up its channel for as long as the lease lasts.
     TensorLease lease = new TensorLease(node, this, ref, Cargo.share(message).keep());

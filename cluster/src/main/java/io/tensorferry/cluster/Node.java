@@ -36,7 +36,6 @@ final class Node {
   /** Long enough for the switchboard to hear of that close. */
   static final Duration REOPENING_DELAY = Duration.ofMillis(100);
 
-  private static final Duration MAX_DURATION = Duration.ofDays(24);
   private static final SecureRandom RANDOM = new SecureRandom();
 
   final ActorSystem<?> system;
@@ -76,15 +75,6 @@ final class Node {
     byte[] bits = new byte[16];
     RANDOM.nextBytes(bits);
     return HexFormat.of().formatHex(bits);
-  }
-
-  /** Akka's scheduler refuses 2^31 ticks, which is 24 days at its shortest tick. */
-  static Duration checkDuration(Duration duration) {
-    if (duration.compareTo(Duration.ZERO) <= 0 || duration.compareTo(MAX_DURATION) > 0) {
-      throw new IllegalArgumentException(
-          duration + " is out of range: give a time above 0 and of at most 24 days");
-    }
-    return duration;
   }
 
   static Throwable cause(Throwable failure) {

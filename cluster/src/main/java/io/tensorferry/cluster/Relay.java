@@ -195,7 +195,7 @@ final class Relay {
       return Subscription.missing(waybill.topic());
     }
     subscription.subscriber.tell(
-        new Broadcast.Received(waybill.topic(), waybill.source(), whole.whole()));
+        Broadcast.Received.of(waybill.topic(), waybill.source(), whole.whole()));
     return Step.DELIVERED;
   }
 

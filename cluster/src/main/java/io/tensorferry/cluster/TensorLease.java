@@ -1,6 +1,7 @@
 package io.tensorferry.cluster;
 
 import akka.actor.Cancellable;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
@@ -37,7 +38,7 @@ public final class TensorLease implements AutoCloseable {
    * @throws IllegalArgumentException unless the duration is above 0 and at most 24 days
    */
   public synchronized boolean renew(Duration duration) {
-    Node.checkDuration(duration);
+    Timeouts.check(duration);
     if (!isOpen()) {
       return false;
     }

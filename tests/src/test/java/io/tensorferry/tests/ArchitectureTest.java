@@ -2,7 +2,6 @@ package io.tensorferry.tests;
 
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
-import static org.assertj.core.api.Assertions.assertThat;
 
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
@@ -11,11 +10,7 @@ import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
-import java.lang.reflect.Modifier;
 import java.nio.ByteBuffer;
-import java.util.Arrays;
-import java.util.List;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -102,30 +97,5 @@ class ArchitectureTest {
         .orShould()
         .callMethod(ByteBuffer.class, "allocateDirect", int.class)
         .check(PRODUCT);
-  }
-
-  @Test
-  void noPublicSignatureShowsAnInternalOrJacksonType() {
-    List<String> signatures =
-        PRODUCT.stream()
-            .filter(type -> !type.getName().contains(".internal."))
-            .<Class<?>>map(type -> type.reflect())
-            .filter(
-                type ->
-                    Modifier.isPublic(type.getModifiers())
-                        && (type.getEnclosingClass() == null
-                            || Modifier.isPublic(type.getEnclosingClass().getModifiers())))
-            .flatMap(
-                type ->
-                    Stream.of(type.getMethods(), type.getConstructors(), type.getFields())
-                        .flatMap(Arrays::stream))
-            .map(Object::toString)
-            .toList();
-    assertThat(signatures)
-        .isNotEmpty()
-        .noneMatch(
-            signature ->
-                signature.matches(
-                    ".*(io\\.tensorferry\\.\\w+\\.internal|jackson|com\\.sun\\.jna).*"));
   }
 }

@@ -29,16 +29,13 @@ import org.jspecify.annotations.Nullable;
  * event. A request ends with its future, so a reply, a timeout and a cancel can race freely.
  */
 public final class OpenRequests {
-  /** Akka's scheduler refuses 2^31 ticks, which is 24 days at its shortest tick. */
-  private static final Duration MAX_TIMEOUT = Duration.ofDays(24);
-
   /** {@code left} says that a connection has had the request, so that only it can reply. */
   private record Open(
       ActorRef<Channel.Command> channel,
       CompletableFuture<TensorMessage> reply,
       AtomicBoolean left) {
     void fail(Kind kind, String reason, @Nullable CloseReason closeReason) {
-      reply.completeExceptionally(new RequestFailedException(kind, reason, closeReason));
+      reply.completeExceptionally(RequestFailures.create(kind, reason, closeReason));
     }
   }
 
@@ -63,10 +60,7 @@ public final class OpenRequests {
       Duration timeout) {
     requireNonNull(channel, "channel");
     requireNonNull(message, "request");
-    if (timeout.isNegative() || timeout.isZero() || timeout.compareTo(MAX_TIMEOUT) > 0) {
-      throw new IllegalArgumentException(
-          "a timeout of " + timeout + " is out of range: give more than 0 and at most 24 days");
-    }
+    Timeouts.check(timeout);
     String id = idPrefix + numbers.incrementAndGet();
     TensorMessage marked =
         Metadata.edit(
