@@ -43,7 +43,7 @@ public final class Main {
       description = "Show the library's log, and stack traces.")
   boolean verbose;
 
-  private Main() {}
+  Main() {}
 
   public static void main(String[] arguments) {
     Runtime.getRuntime().addShutdownHook(new Thread(Terminal::endStatus, "terminal"));
@@ -51,7 +51,7 @@ public final class Main {
     System.exit(new Main().run(arguments));
   }
 
-  private int run(String[] arguments) {
+  CommandLine parser() {
     CommandLine line =
         new CommandLine(this)
             // A file's name may start with @.
@@ -65,8 +65,12 @@ public final class Main {
     String release = Main.class.getPackage().getImplementationVersion();
     line.getCommandSpec()
         .version("tensorferry " + Objects.requireNonNullElse(release, "(unpackaged)"));
+    return line;
+  }
+
+  private int run(String[] arguments) {
     try {
-      return line.execute(arguments);
+      return parser().execute(arguments);
     } catch (OutOfMemoryError e) {
       return onFailure(new Failure("out of memory: raise -Xmx in JAVA_OPTS", e));
     }

@@ -10,40 +10,34 @@ import java.util.Collections;
 import java.util.List;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.api.Test;
 
 /** Keeps the manual's code true: all of it is cut from examples and tests that the build runs. */
 class DocsTest {
   private static final Pattern JAVA_BLOCK =
       Pattern.compile("^ *```java\\R(.*?)^ *```", Pattern.DOTALL | Pattern.MULTILINE);
 
-  @ParameterizedTest
-  @ValueSource(
-      strings = {
-        "README.md",
-        "docs/guide.md",
-        "docs/observability.md",
-        "docs/djl.md",
-        "docs/cluster.md",
-        "docs/services.md"
-      })
-  void everyJavaBlockIsAnExcerptOfAnExample(String page) throws IOException {
-    List<List<String>> sources = sourcesOfExamplesThatRun();
-    List<String> blocks =
-        JAVA_BLOCK
-            .matcher(Files.readString(Path.of("..", page)))
-            .results()
-            .map(match -> match.group(1))
-            .toList();
+  private static List<Path> pages() throws IOException {
+    try (Stream<Path> top = Files.list(Path.of(".."));
+        Stream<Path> docs = Files.list(Path.of("../docs"))) {
+      return Stream.concat(top, docs).filter(file -> file.toString().endsWith(".md")).toList();
+    }
+  }
 
-    assertThat(blocks).isNotEmpty();
+  @Test
+  void everyJavaBlockIsAnExcerptOfAnExample() throws IOException {
+    List<List<String>> sources = sourcesOfExamplesThatRun();
+    List<String> blocks = new ArrayList<>();
+    for (Path page : pages()) {
+      JAVA_BLOCK.matcher(Files.readString(page)).results().forEach(it -> blocks.add(it.group(1)));
+    }
     assertThat(blocks)
+        .isNotEmpty()
         .filteredOn(
             block ->
                 sources.stream()
                     .allMatch(source -> Collections.indexOfSubList(source, lines(block)) < 0))
-        .as("the Java blocks of %s that are in no example", page)
+        .as("the Java blocks that are in no example")
         .isEmpty();
   }
 

@@ -13,11 +13,13 @@ import io.tensorferry.actors.Channel.Established;
 import io.tensorferry.actors.Channel.Received;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Peer;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tests.channel.Authority.Identity;
+import io.tensorferry.tests.docs.Page;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -189,6 +191,40 @@ class TlsTest extends AdmissionSuite {
     expectRefused(endpoint, client.trusting(renewed.trusted()).applyTo(open));
     expectAdmitted(endpoint, renewed.applyTo(open));
     old.expectAlive();
+  }
+
+  @Test
+  void theManualsCommandsMakeFilesThatWork(@TempDir Path made) throws IOException {
+    String script = String.join("", Page.named("docs/security.md").blocks("sh"));
+    Process shell =
+        new ProcessBuilder("sh", "-ec", script)
+            .directory(made.toFile())
+            .redirectErrorStream(true)
+            .start();
+    String output = new String(shell.getInputStream().readAllBytes(), US_ASCII);
+    assertThat(Rig.await(shell.onExit()).exitValue()).as(output).isZero();
+    ChannelSettings settings =
+        open.withTls(made.resolve("tls.crt"), made.resolve("tls.key"), made.resolve("ca.crt"));
+    expectChannel(settings, settings);
+  }
+
+  @Test
+  void aListenerWhoseFileBreaksTakesTheBlameAndRecovers() throws IOException {
+    Identity live =
+        new Identity(directory.resolve("c2"), directory.resolve("k2"), directory.resolve("a2"));
+    install(server, live);
+    Endpoint endpoint = listenForAll(live.applyTo(open));
+    for (Path file : List.of(live.certificate(), live.key(), live.trusted())) {
+      Files.writeString(file, "half-written");
+      CloseReason reason =
+          rig.dial(endpoint, asClient).expectClosed(CloseReason.Kind.PEER_LOST).reason();
+      assertThat(reason.message())
+          .contains("the listener cannot use its own certificate or key")
+          .doesNotContain(file.toString());
+      install(server, live);
+      expectAdmitted(endpoint, asClient);
+    }
+    awaitLog(live.certificate().toString());
   }
 
   @ParameterizedTest
