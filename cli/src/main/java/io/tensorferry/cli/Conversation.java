@@ -80,8 +80,14 @@ final class Conversation implements AutoCloseable {
 
   /** Waits for the next message, which must be of that type, and returns its metadata. */
   Map<String, String> expect(String type) throws InterruptedException {
+    Map<String, String> fields = receiveFields();
+    FileProtocol.expect(fields, type);
+    return fields;
+  }
+
+  /** Waits for the next message, and returns its metadata. */
+  Map<String, String> receiveFields() throws InterruptedException {
     try (TensorMessage message = receive()) {
-      FileProtocol.expect(message.metadata(), type);
       return message.metadata();
     }
   }

@@ -32,55 +32,72 @@ final class DemoCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "FILE",
       arity = "0..1",
-      description = "A safetensors file. The default is a generated model.")
+      description = "A tensor file or a model's folder. The default is a generated model.")
   private @Nullable Path file;
 
   @Mixin private ProviderOption provider;
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    if (file != null) {
-      SourceFile.open(file).close();
-    }
+    List<Shipment.Item> given = file != null ? Shipment.of(List.of(file)) : List.of();
     try (SecondProcess peer =
             SecondProcess.start(List.of(DemoPeerCommand.NAME, "--provider", provider.name()));
         Node node = Node.start("demo", PATIENCE);
         Scratch scratch = Scratch.adopt(Path.of(peer.awaitLine(DemoPeerCommand.SCRATCH)))) {
       Path model = file != null ? file : DemoModel.write(scratch.path(), node.ferry().pool());
+      List<Shipment.Item> items = file != null ? given : Shipment.of(List.of(model));
       Endpoint endpoint = peer.awaitListening();
       Terminal.result("Process " + peer.pid() + " is listening on " + endpoint);
-      send(node, endpoint, model);
-      Path copy = scratch.path().resolve(DemoPeerCommand.RECEIVED).resolve(model.getFileName());
-      long mismatch = Files.mismatch(model, copy);
-      if (mismatch >= 0) {
-        throw new Failure("the received file differs from " + model + " at byte " + mismatch);
-      }
-      Terminal.result("Verified: the received file is byte for byte the one sent");
+      send(node, endpoint, model, items);
+      verify(items, scratch.path().resolve(DemoPeerCommand.RECEIVED));
     }
     return ExitCode.OK;
   }
 
-  private void send(Node node, Endpoint endpoint, Path model)
+  private void send(Node node, Endpoint endpoint, Path model, List<Shipment.Item> items)
       throws IOException, InterruptedException {
     Terminal.result("Handshake:");
-    try (SourceFile source = SourceFile.open(model);
-        Sender sender =
-            Sender.connect(
-                node, endpoint, provider.applyTo(node.ferry().settings()), DemoCommand::show)) {
-      long startNs = System.nanoTime();
-      sender.send(source);
-      double seconds = (System.nanoTime() - startNs) / 1e9;
+    try (Sender sender =
+        Sender.connect(
+            node, endpoint, provider.applyTo(node.ferry().settings()), DemoCommand::show)) {
+      long bytes = 0;
+      long elapsedNs = 0;
+      for (Shipment.Item item : items) {
+        try (SourceFile source = SourceFile.open(item)) {
+          long startNs = System.nanoTime();
+          sender.send(source);
+          elapsedNs += System.nanoTime() - startNs;
+          bytes += source.size();
+        }
+      }
       sender.finish();
+      double seconds = elapsedNs / 1e9;
+      int tensors = items.stream().mapToInt(Shipment.Item::tensorCount).sum();
       Terminal.result(
           String.format(
               Locale.ROOT,
-              "Moved %s (%d tensors, %s) in %.3f s: %s/s from disk to disk",
-              source.name(),
-              source.tensorCount(),
-              Terminal.size(source.size()),
+              "Moved %s (%s%d %s, %s) in %.3f s: %s/s from disk to disk",
+              model.getFileName(),
+              items.size() > 1 ? items.size() + " files, " : "",
+              tensors,
+              tensors == 1 ? "tensor" : "tensors",
+              Terminal.size(bytes),
               seconds,
-              Terminal.size(Math.round(source.size() / seconds))));
+              Terminal.size(Math.round(bytes / seconds))));
     }
+  }
+
+  private static void verify(List<Shipment.Item> items, Path received) throws IOException {
+    for (Shipment.Item item : items) {
+      long mismatch = Files.mismatch(item.path(), received.resolve(item.name()));
+      if (mismatch >= 0) {
+        throw new Failure("the received file differs from " + item.path() + " at byte " + mismatch);
+      }
+    }
+    Terminal.result(
+        "Verified: "
+            + (items.size() > 1 ? "each" : "the")
+            + " received file is byte for byte the one sent");
   }
 
   private static void show(ChannelInfo info) {

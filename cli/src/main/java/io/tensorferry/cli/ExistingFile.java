@@ -55,14 +55,22 @@ final class ExistingFile implements Inbox.Arrival {
     }
   }
 
+  String sha256() throws IOException {
+    return Sha256.of(file, String.valueOf(path.getFileName()));
+  }
+
+  /** Whoever wrote it may not have synced it. */
+  void sync() throws IOException {
+    file.force(true);
+    Inbox.syncDirectoryOf(path);
+  }
+
   @Override
   public boolean commit() throws IOException {
     if (file.position() != file.size()) {
       throw differs();
     }
-    // Whoever wrote it may not have synced it.
-    file.force(true);
-    Inbox.syncDirectoryOf(path);
+    sync();
     return true;
   }
 
@@ -71,7 +79,7 @@ final class ExistingFile implements Inbox.Arrival {
     file.close();
   }
 
-  private static IOException differs() {
+  static IOException differs() {
     return new IOException(
         "a different file of that name exists: remove it, or run `receive` with --overwrite");
   }

@@ -6,20 +6,22 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The messages of {@code send} and {@code receive}, as {@code docs/cli.md} specifies them. Other
- * releases speak this too: add keys, which a peer ignores, and change nothing within a version.
+ * The messages of {@code send} and {@code receive}, as {@code docs/file-protocol.md} has them.
+ * Other releases speak this too: add keys, which a peer ignores, and change nothing within a version.
  */
 final class FileProtocol {
   /** The key of the hello metadata that lists the sender's versions, separated by commas. */
   static final String VERSIONS = "tensorferry.files";
 
   static final String VERSION = "1";
-  static final String SAFETENSORS = "safetensors";
+  static final String SHA256 = "sha256";
   static final int MAX_MESSAGE_BYTES = 16 << 20;
 
   static final String TYPE = "type";
   static final String WELCOME = "welcome";
   static final String FILE = "file";
+  static final String COMPARE = "compare";
+  static final String DIGEST = "digest";
   static final String READY = "ready";
   static final String DATA = "data";
   static final String END = "end";
@@ -30,7 +32,12 @@ final class FileProtocol {
   private FileProtocol() {}
 
   static boolean isSpokenBy(Peer sender) {
-    return List.of(sender.metadata().getOrDefault(VERSIONS, "").split(",")).contains(VERSION);
+    return lists(sender.metadata(), VERSIONS, VERSION);
+  }
+
+  /** Whether an optional key has the item among its values, which commas separate. */
+  static boolean lists(Map<String, String> fields, String key, String item) {
+    return List.of(fields.getOrDefault(key, "").split(",")).contains(item);
   }
 
   static TensorMessage.Builder message(String type) {

@@ -2,17 +2,15 @@ package io.tensorferry.cli;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.tensors.Safetensors;
+import io.tensorferry.tensors.TensorFile;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.FileStore;
 import java.nio.file.Files;
-import java.nio.file.InvalidPathException;
-import java.nio.file.LinkOption;
-import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
+import java.util.HashSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -35,6 +33,9 @@ final class Inbox {
   private final Path directory;
   private final boolean overwrite;
 
+  /** Guarded by itself. */
+  private final Set<Path> swept = new HashSet<>();
+
   private Inbox(Path directory, boolean overwrite) {
     this.directory = directory;
     this.overwrite = overwrite;
@@ -44,35 +45,47 @@ final class Inbox {
   static Inbox open(Path directory, boolean overwrite) {
     try {
       Files.createDirectories(directory);
-      Path real = directory.toRealPath();
-      PartialFile.sweep(real);
-      PartialFile.create(real).close();
-      return new Inbox(real, overwrite);
+      Inbox inbox = new Inbox(directory.toRealPath(), overwrite);
+      inbox.sweep(inbox.directory);
+      PartialFile.create(inbox.directory).close();
+      return inbox;
     } catch (IOException e) {
       throw new Failure("cannot store files in " + directory + ": " + Failure.reason(e), e);
     }
   }
 
-  Arrival begin(String name, long size) throws IOException {
-    Path target = resolve(name);
-    BasicFileAttributes existing = attributesOf(target);
+  /** The regular file of that name and size, which may be the one on offer. */
+  @Nullable ExistingFile candidate(String name, FileKind kind, long size) throws IOException {
+    Destination target = Destination.of(directory, name, kind);
+    BasicFileAttributes existing = target.attributes();
+    return existing != null && existing.isRegularFile() && existing.size() == size
+        ? ExistingFile.open(target.path(), size)
+        : null;
+  }
+
+  /** Fails unless a file that is known to differ may be replaced. */
+  void checkOverwrites() throws IOException {
+    if (!overwrite) {
+      throw ExistingFile.differs();
+    }
+  }
+
+  Arrival begin(String name, FileKind kind, long size) throws IOException {
+    Destination target = Destination.of(directory, name, kind);
+    BasicFileAttributes existing = target.attributes();
     if (existing != null && !overwrite) {
-      return ExistingFile.open(target, size);
+      return ExistingFile.open(target.path(), size);
     }
     if (existing != null && existing.isDirectory()) {
       throw new IOException("a directory of that name is in the way");
     }
-    FileStore disk = diskOrNull();
-    // A file system that does not know its size reports zeros.
-    if (disk != null && disk.getTotalSpace() > 0 && disk.getUnallocatedSpace() < size) {
-      throw new IOException(
-          "no space left on the disk: it needs "
-              + Terminal.size(size)
-              + " and "
-              + Terminal.size(disk.getUnallocatedSpace())
-              + " is free");
+    // On the target's file system, and yet no directory is made for a file that then fails.
+    Path nearest = target.nearestDirectory();
+    for (Path on = nearest; on != null && on.startsWith(directory); on = on.getParent()) {
+      sweep(on);
     }
-    return new NewFile(PartialFile.create(directory), target);
+    checkSpace(nearest, size);
+    return new NewFile(PartialFile.create(nearest), target, kind);
   }
 
   static void syncDirectoryOf(Path file) throws IOException {
@@ -81,44 +94,43 @@ final class Inbox {
     }
   }
 
-  private Path resolve(String name) throws IOException {
-    if (Set.of("", ".", "..").contains(name)
-        || name.contains("/")
-        || name.contains("\0")
-        || PartialFile.isPartial(name)) {
-      throw new IOException("that is not a plain file name");
-    }
-    try {
-      return directory.resolve(name);
-    } catch (InvalidPathException e) {
-      throw new IOException("the receiver's locale cannot spell that name: set LC_ALL=C.UTF-8", e);
+  /** Only once, and so before this process has a partial file there. */
+  private void sweep(Path folder) throws IOException {
+    synchronized (swept) {
+      if (swept.add(folder)) {
+        PartialFile.sweep(folder);
+      }
     }
   }
 
-  private @Nullable FileStore diskOrNull() {
+  private static void checkSpace(Path folder, long size) throws IOException {
+    FileStore disk;
     try {
-      return Files.getFileStore(directory);
+      disk = Files.getFileStore(folder);
     } catch (IOException noMountPoint) {
       // As in a chroot. A full disk then shows when a write fails.
-      return null;
+      return;
     }
-  }
-
-  private static @Nullable BasicFileAttributes attributesOf(Path file) throws IOException {
-    try {
-      return Files.readAttributes(file, BasicFileAttributes.class, LinkOption.NOFOLLOW_LINKS);
-    } catch (NoSuchFileException e) {
-      return null;
+    // A file system that does not know its size reports zeros.
+    if (disk.getTotalSpace() > 0 && disk.getUnallocatedSpace() < size) {
+      throw new IOException(
+          "no space left on the disk: it needs "
+              + Terminal.size(size)
+              + " and "
+              + Terminal.size(disk.getUnallocatedSpace())
+              + " is free");
     }
   }
 
   private final class NewFile implements Arrival {
     private final PartialFile partial;
-    private final Path target;
+    private final Destination target;
+    private final FileKind kind;
 
-    NewFile(PartialFile partial, Path target) {
+    NewFile(PartialFile partial, Destination target, FileKind kind) {
       this.partial = partial;
       this.target = target;
+      this.kind = kind;
     }
 
     @Override
@@ -130,24 +142,34 @@ final class Inbox {
 
     @Override
     public boolean commit() throws IOException {
-      var unused = Safetensors.readHeader(partial.channel());
-      partial.channel().force(true);
-      if (overwrite) {
-        partial.replace(target);
-      } else if (!partial.publish(target)) {
-        // Another sender got there first.
-        try (ExistingFile existing = ExistingFile.open(target, partial.channel().size())) {
-          existing.compareWith(partial.channel());
-          return existing.commit();
-        }
+      if (kind.format == null) {
+        return publish();
       }
-      syncDirectoryOf(target);
-      return false;
+      // Open until the end, since closing any descriptor of the partial file drops its lock.
+      try (TensorFile unused = TensorFile.open(partial.path(), kind.format)) {
+        return publish();
+      }
     }
 
     @Override
     public void close() throws IOException {
       partial.close();
+    }
+
+    private boolean publish() throws IOException {
+      partial.channel().force(true);
+      target.createDirectories();
+      if (overwrite) {
+        partial.replace(target.path());
+      } else if (!partial.publish(target.path())) {
+        // Another sender got there first.
+        try (ExistingFile existing = ExistingFile.open(target.path(), partial.channel().size())) {
+          existing.compareWith(partial.channel());
+          return existing.commit();
+        }
+      }
+      syncDirectoryOf(target.path());
+      return false;
     }
   }
 }

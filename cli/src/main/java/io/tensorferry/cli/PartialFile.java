@@ -80,6 +80,10 @@ final class PartialFile implements AutoCloseable {
     }
   }
 
+  Path path() {
+    return path;
+  }
+
   FileChannel channel() {
     return channel;
   }

@@ -31,9 +31,7 @@ final class Receiver {
     for (Map<String, String> next = first; !FileProtocol.type(next).equals(FileProtocol.DONE); ) {
       FileProtocol.expect(next, FileProtocol.FILE);
       receiveFile(next);
-      try (TensorMessage message = sender.receive()) {
-        next = message.metadata();
-      }
+      next = sender.receiveFields();
     }
   }
 
@@ -41,26 +39,58 @@ final class Receiver {
     String name = FileProtocol.text(fields, "name");
     String format = FileProtocol.text(fields, "format");
     long size = FileProtocol.number(fields, "size");
-    if (!format.equals(FileProtocol.SAFETENSORS)) {
+    FileKind kind = FileKind.named(format);
+    if (kind == null) {
       throw new Failure(name + ": the format `" + format + "` is unknown: upgrade the receiver");
     }
     boolean existed;
-    try (Inbox.Arrival arrival = inbox.begin(name, size);
-        Progress progress = Progress.start(name, size)) {
-      sender.send(FileProtocol.message(FileProtocol.READY).build());
-      receiveData(arrival, size, progress);
-      existed = arrival.commit();
+    try {
+      existed =
+          (FileProtocol.lists(fields, "digests", FileProtocol.SHA256) && has(name, kind, size))
+              || store(name, kind, size);
     } catch (IOException e) {
       throw new Failure("cannot store " + name + ": " + Failure.reason(e), e);
     } catch (Failure e) {
       throw new Failure(name + " was not stored: " + e.getMessage(), e);
     }
     Terminal.result(
-        "received " + name + " (" + Terminal.size(size) + (existed ? ", already here)" : ")"));
+        existed
+            ? "skipped " + name + " (" + Terminal.size(size) + ", already here)"
+            : "received " + name + " (" + Terminal.size(size) + ")");
     sender.send(
         FileProtocol.message(FileProtocol.STORED)
             .metadata("existed", Boolean.toString(existed))
             .build());
+  }
+
+  /** Whether the sender's file is here already. Both ends read their copies at the same time. */
+  private boolean has(String name, FileKind kind, long size)
+      throws IOException, InterruptedException {
+    try (ExistingFile ours = inbox.candidate(name, kind, size)) {
+      if (ours == null) {
+        return false;
+      }
+      sender.send(
+          FileProtocol.message(FileProtocol.COMPARE)
+              .metadata("algorithm", FileProtocol.SHA256)
+              .build());
+      if (ours.sha256().equals(FileProtocol.text(sender.expect(FileProtocol.DIGEST), "value"))) {
+        ours.sync();
+        return true;
+      }
+      inbox.checkOverwrites();
+      return false;
+    }
+  }
+
+  private boolean store(String name, FileKind kind, long size)
+      throws IOException, InterruptedException {
+    try (Inbox.Arrival arrival = inbox.begin(name, kind, size);
+        Progress progress = Progress.start(name, size)) {
+      sender.send(FileProtocol.message(FileProtocol.READY).build());
+      receiveData(arrival, size, progress);
+      return arrival.commit();
+    }
   }
 
   private void receiveData(Inbox.Arrival arrival, long size, Progress progress)

@@ -2,12 +2,8 @@ package io.tensorferry.cli;
 
 import io.tensorferry.actors.Endpoint;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Collection;
-import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -17,10 +13,10 @@ import picocli.CommandLine.Parameters;
 
 @Command(
     name = "send",
-    description = "Sends safetensors files, and exits 0 once the receiver has them on disk.")
+    description = "Sends tensor files and model folders, and exits 0 once they are stored.")
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 final class SendCommand implements Callable<Integer> {
-  @Parameters(paramLabel = "FILE", arity = "1..*", description = "The files to send.")
+  @Parameters(paramLabel = "FILE", arity = "1..*", description = "Safetensors, .npy or .npz files, or models' folders.")
   private List<Path> files;
 
   @Option(
@@ -39,7 +35,7 @@ final class SendCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
-    Collection<Path> checked = checkFiles();
+    List<Shipment.Item> items = Shipment.of(files);
     try (Node node = Node.start("send", checksums.defaults());
         Sender sender =
             Sender.connect(
@@ -47,34 +43,17 @@ final class SendCommand implements Callable<Integer> {
                 to,
                 security.applyTo(provider.applyTo(node.ferry().settings())),
                 state -> {})) {
-      for (Path path : checked) {
-        try (SourceFile file = SourceFile.open(path)) {
-          boolean existed = sender.send(file);
+      for (Shipment.Item item : items) {
+        try (SourceFile file = SourceFile.open(item)) {
+          String size = Terminal.size(file.size());
           Terminal.result(
-              "sent "
-                  + file.name()
-                  + " ("
-                  + Terminal.size(file.size())
-                  + (existed ? ", already there)" : ")"));
+              sender.send(file)
+                  ? "skipped " + file.name() + " (" + size + ", already there)"
+                  : "sent " + file.name() + " (" + size + ")");
         }
       }
       sender.finish();
     }
     return ExitCode.OK;
-  }
-
-  /** Finds a bad file before anything is sent. A file that is named twice is sent once. */
-  private Collection<Path> checkFiles() throws IOException {
-    Map<String, Path> byName = new LinkedHashMap<>();
-    for (Path path : files) {
-      try (SourceFile file = SourceFile.open(path)) {
-        Path other = byName.putIfAbsent(file.name(), path);
-        if (other != null && !Files.isSameFile(other, path)) {
-          throw new Failure(
-              other + " and " + path + " would be stored under the same name: rename one");
-        }
-      }
-    }
-    return byName.values();
   }
 }

@@ -39,20 +39,24 @@ final class Sender implements AutoCloseable {
 
   /** Returns once the file is on the receiver's disk: true if it was there already. */
   boolean send(SourceFile file) throws IOException, InterruptedException {
-    try (Progress progress = Progress.start(file.name(), file.size())) {
+    try {
       receiver.send(
           FileProtocol.message(FileProtocol.FILE)
               .metadata("name", file.name())
-              .metadata("format", FileProtocol.SAFETENSORS)
+              .metadata("format", file.kind().wireName())
               .metadata("size", Long.toString(file.size()))
+              .metadata("digests", FileProtocol.SHA256)
               .build());
-      receiver.expect(FileProtocol.READY);
-      while (file.hasNext()) {
-        receiver.send(file.next(node.ferry().pool()));
-        progress.reach(file.offset());
+      Map<String, String> answer = receiver.receiveFields();
+      if (FileProtocol.type(answer).equals(FileProtocol.COMPARE)) {
+        sendDigest(file, FileProtocol.text(answer, "algorithm"));
+        answer = receiver.receiveFields();
+        if (FileProtocol.type(answer).equals(FileProtocol.STORED)) {
+          return true;
+        }
       }
-      file.checkUnchanged();
-      receiver.send(FileProtocol.message(FileProtocol.END).build());
+      FileProtocol.expect(answer, FileProtocol.READY);
+      sendData(file);
       return "true".equals(receiver.expect(FileProtocol.STORED).get("existed"));
     } catch (IOException | RuntimeException e) {
       receiver.reportError(Failure.describe(e));
@@ -68,6 +72,27 @@ final class Sender implements AutoCloseable {
   @Override
   public void close() {
     receiver.close();
+  }
+
+  private void sendDigest(SourceFile file, String algorithm)
+      throws IOException, InterruptedException {
+    if (!algorithm.equals(FileProtocol.SHA256)) {
+      throw FileProtocol.violation("the receiver chose the digest " + algorithm);
+    }
+    String digest = file.sha256();
+    file.checkUnchanged();
+    receiver.send(FileProtocol.message(FileProtocol.DIGEST).metadata("value", digest).build());
+  }
+
+  private void sendData(SourceFile file) throws IOException, InterruptedException {
+    try (Progress progress = Progress.start(file.name(), file.size())) {
+      while (file.hasNext()) {
+        receiver.send(file.next(node.ferry().pool()));
+        progress.reach(file.offset());
+      }
+    }
+    file.checkUnchanged();
+    receiver.send(FileProtocol.message(FileProtocol.END).build());
   }
 
   // Any Tensorferry service accepts a channel, and may then stay silent for ever.

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.tensors.Safetensors;
+import io.tensorferry.tensors.TensorFile;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
@@ -21,7 +21,10 @@ import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** A checked file, read as a series of bounded messages: its header, and then its tensors. */
+/**
+ * A file, read as a series of bounded messages: of a safetensors file its header and then its
+ * tensors, and of any other its bytes as they are.
+ */
 final class SourceFile implements AutoCloseable {
   static final int MESSAGE_BYTES = 4 << 20;
   static final int MESSAGE_TENSORS = 1024;
@@ -29,37 +32,51 @@ final class SourceFile implements AutoCloseable {
   /** Keeps a name, and a message's names together, well within the channel's limits. */
   private static final int MAX_NAME_CHARS = 1024;
 
+  private static final String UNNAMED = "bytes";
+
+  private final Shipment.Item item;
   private final Path path;
   private final FileChannel file;
   private final BasicFileAttributes attributes;
   private final Iterator<Map.Entry<String, TensorSpec>> unread;
-  private final int tensorCount;
   private Map.@Nullable Entry<String, TensorSpec> current;
   private long currentDone;
   private long offset;
 
-  private SourceFile(Path path, FileChannel file, BasicFileAttributes attributes)
+  private SourceFile(Shipment.Item item, FileChannel file, BasicFileAttributes attributes)
       throws IOException {
-    this.path = path;
+    this.item = item;
+    this.path = item.path();
     this.file = file;
     this.attributes = attributes;
-    Safetensors.Header header = Safetensors.readHeader(file);
-    tensorCount = header.tensors().size();
-    unread = header.tensors().entrySet().iterator();
-    current = Map.entry("header", TensorSpec.of(DType.U8, header.dataOffset()));
+    Map<String, TensorSpec> tensors = Map.of();
+    if (item.kind() == FileKind.SAFETENSORS) {
+      try (TensorFile listed = TensorFile.open(path, TensorFile.Format.SAFETENSORS)) {
+        tensors = listed.tensors();
+      }
+    }
+    // All of this must be about one file.
+    if (!Objects.equals(attributesOf(path).fileKey(), attributes.fileKey())) {
+      throw changed();
+    }
+    checkUnchanged();
+    unread = tensors.entrySet().iterator();
+    long leading = size() - tensors.values().stream().mapToLong(TensorSpec::byteSize).sum();
+    String name = item.kind() == FileKind.SAFETENSORS ? "header" : UNNAMED;
+    current = leading == 0 ? null : Map.entry(name, TensorSpec.of(DType.U8, leading));
   }
 
-  /** Opens a file, or throws a {@link Failure} if it is not a whole safetensors file. */
-  static SourceFile open(Path path) {
+  static SourceFile open(Shipment.Item item) {
+    Path path = item.path();
     try {
-      BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
+      BasicFileAttributes attributes = attributesOf(path);
       if (!attributes.isRegularFile()) {
-        throw new IOException("not a regular file: name a safetensors file");
+        throw new IOException("no longer a regular file");
       }
       FileChannel file = FileChannel.open(path);
       try {
-        return new SourceFile(path, file, attributes);
-      } catch (IOException e) {
+        return new SourceFile(item, file, attributes);
+      } catch (IOException | RuntimeException e) {
         file.close();
         throw e;
       }
@@ -69,15 +86,23 @@ final class SourceFile implements AutoCloseable {
   }
 
   String name() {
-    return String.valueOf(path.getFileName());
+    return item.name();
   }
 
   long size() {
     return attributes.size();
   }
 
-  int tensorCount() {
-    return tensorCount;
+  FileKind kind() {
+    return item.kind();
+  }
+
+  String sha256() {
+    try {
+      return Sha256.of(file, name());
+    } catch (IOException e) {
+      throw failure(path, e);
+    }
   }
 
   /** How much of the file has been read. */
@@ -116,7 +141,7 @@ final class SourceFile implements AutoCloseable {
   void checkUnchanged() throws IOException {
     boolean changed = file.size() != size();
     if (!changed && Files.exists(path)) {
-      BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
+      BasicFileAttributes now = attributesOf(path);
       // Another file under the same name has not touched the one that is open.
       changed =
           Objects.equals(now.fileKey(), attributes.fileKey())
@@ -141,7 +166,7 @@ final class SourceFile implements AutoCloseable {
       if (currentDone == first.getValue().byteSize()) {
         advance();
       }
-      String name = first.getKey().length() > MAX_NAME_CHARS ? "bytes" : first.getKey();
+      String name = first.getKey().length() > MAX_NAME_CHARS ? UNNAMED : first.getKey();
       return List.of(Map.entry(name, TensorSpec.of(DType.U8, length)));
     }
     List<Map.Entry<String, TensorSpec>> pieces = new ArrayList<>();
@@ -175,6 +200,10 @@ final class SourceFile implements AutoCloseable {
       }
       offset += read;
     }
+  }
+
+  private static BasicFileAttributes attributesOf(Path path) throws IOException {
+    return Files.readAttributes(path, BasicFileAttributes.class);
   }
 
   private Failure changed() {

@@ -3,6 +3,7 @@ package io.tensorferry.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import java.nio.file.Files;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.javadsl.Behaviors;
 import com.typesafe.config.ConfigFactory;
@@ -21,10 +22,12 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** A sender written from docs/cli.md, in literals, so that a change to the wire fails here. */
+/** A sender written from docs/file-protocol.md, in literals: a change to the wire fails here. */
 class FileProtocolTest {
   private static final byte[] MODEL = Models.of("one");
   private static final String FILE = "type=file name=m format=safetensors size=" + MODEL.length;
+  private static final String SHA256_OF_ABC =
+      "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
   private static Node node;
 
   @TempDir Path out;
@@ -78,6 +81,53 @@ class FileProtocolTest {
   }
 
   @Test
+  void aFileThatIsThereIsSkippedByItsDigestWithNoData() throws Exception {
+    Files.writeString(Files.createDirectory(out.resolve("d")).resolve("c"), "abc");
+    try (Conversation receiver =
+        announce("type=file name=d/c format=companion size=3 digests=later,sha256")) {
+      assertThat(receiver.expect("compare")).containsEntry("algorithm", "sha256");
+      receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
+      assertThat(receiver.expect("stored")).containsEntry("existed", "true");
+      receiver.send(message("type=done").build());
+    }
+    assertThat(reception.awaitEnd()).isTrue();
+  }
+
+  @Test
+  void theSameNameAndSizeAreNotEnough() throws Exception {
+    Files.writeString(out.resolve("c"), "abd");
+    try (Conversation receiver =
+        announce("type=file name=c format=companion size=3 digests=sha256")) {
+      receiver.expect("compare");
+      receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
+      assertThatThrownBy(receiver::receive).hasMessageContaining("--overwrite");
+    }
+    assertThat(reception.awaitEnd()).isFalse();
+    assertThat(out.resolve("c")).hasContent("abd");
+  }
+
+  @Test
+  void aSenderWithNoKnownDigestIsAskedForTheBytes() throws Exception {
+    Files.write(out.resolve("m"), MODEL);
+    try (Conversation receiver = announce(FILE + " digests=later")) {
+      receiver.expect("ready");
+      finish(receiver);
+    }
+    assertThat(reception.awaitEnd()).isTrue();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"npy, NPY", "npz, NPZ"})
+  void aFileMustHaveTheFormatThatWasAnnounced(String format, String needed)
+      throws InterruptedException {
+    Conversation receiver = announce(FILE.replace("safetensors", format));
+    receiver.expect("ready");
+    sendModel(receiver, 0);
+    receiver.send(message("type=end").build());
+    assertRefused(receiver, "cannot store m: a safetensors file, where the format " + needed);
+  }
+
+  @Test
   void anUnknownVersionIsRejected() {
     try (Conversation receiver = connect("2")) {
       assertThatThrownBy(receiver::receive).hasMessageContaining("version 1");
@@ -86,10 +136,10 @@ class FileProtocolTest {
 
   @ParameterizedTest
   @CsvSource({
-    "type=file name=m format=npy size=1, format `npy` is unknown",
+    "type=file name=m format=gguf size=1, format `gguf` is unknown",
     "type=file name=m format=safetensors size=-1, `size` is not a number",
     "type=file format=safetensors size=1, no `name`",
-    "type=file name=a/\033[2Jb format=safetensors size=1, a/\\u001b[2Jb: that is not a plain file name"
+    "type=file name=../\033[2Jb format=npz size=1, ../\\u001b[2Jb: that is not a plain relative"
   })
   void aBadAnnouncementIsRefused(String announcement, String problem) throws InterruptedException {
     assertRefused(announce(announcement), problem);

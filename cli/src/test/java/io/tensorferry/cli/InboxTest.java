@@ -3,6 +3,7 @@ package io.tensorferry.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import java.nio.charset.StandardCharsets;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -26,15 +27,18 @@ class InboxTest {
         ".",
         "..",
         "../x",
-        "a/b",
+        "a/../../x",
+        "a/./b",
+        "a//b",
+        ".tensorferry-00000000-0000-0000-0000-000000000000.part/b",
         "x/",
         "a\0b",
         ".tensorferry-00000000-0000-0000-0000-000000000000.part"
       })
-  void onlyAPlainNameIsStored(String name) throws IOException {
+  void onlyAPlainRelativePathIsStored(String name) throws IOException {
     Path inner = out.resolve("inner");
     assertThatThrownBy(() -> store(Inbox.open(inner, true), name, MODEL))
-        .hasMessageContaining("not a plain file name");
+        .hasMessageContaining("not a plain relative path");
     assertThat(inner).isEmptyDirectory();
     assertThat(out.toFile().list()).containsExactly("inner");
   }
@@ -42,7 +46,7 @@ class InboxTest {
   @Test
   void anAbsoluteNameIsRefused() {
     assertThatThrownBy(() -> store(Inbox.open(out, true), elsewhere + "/m", MODEL))
-        .hasMessageContaining("not a plain file name");
+        .hasMessageContaining("not a plain relative path");
     assertThat(elsewhere).isEmptyDirectory();
   }
 
@@ -56,6 +60,69 @@ class InboxTest {
     assertThat(Files.isSymbolicLink(link)).isFalse();
     assertThat(link).hasBinaryContent(OTHER);
     assertThat(outside).hasBinaryContent(MODEL);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"link/m", "link/new/m", "real/link/m", "dangling/m"})
+  void aLinkOnTheWayIsNeverFollowed(String name) throws IOException {
+    Path outside = Files.write(elsewhere.resolve("m"), MODEL);
+    Files.createSymbolicLink(out.resolve("link"), elsewhere);
+    Files.createSymbolicLink(Files.createDirectory(out.resolve("real")).resolve("link"), elsewhere);
+    Files.createSymbolicLink(out.resolve("dangling"), elsewhere.resolve("missing"));
+    Inbox inbox = Inbox.open(out, true);
+    assertThatThrownBy(() -> store(inbox, name, OTHER)).hasMessageContaining("a symbolic link");
+    assertThatThrownBy(() -> inbox.candidate(name, FileKind.SAFETENSORS, MODEL.length))
+        .hasMessageContaining("a symbolic link");
+    assertThat(elsewhere.toFile().list()).containsExactly("m");
+    assertThat(outside).hasBinaryContent(MODEL);
+  }
+
+  @Test
+  void aLinkThatAppearsDuringTheTransferIsNotFollowed() throws IOException {
+    try (Inbox.Arrival arrival = begin(Inbox.open(out, true), "late/m", MODEL)) {
+      Files.createSymbolicLink(out.resolve("late"), elsewhere);
+      assertThatThrownBy(arrival::commit).hasMessageContaining("late is a symbolic link");
+    }
+    assertThat(elsewhere).isEmptyDirectory();
+  }
+
+  @Test
+  void directoriesAreMadeOnlyForAFileThatIsStored() throws IOException {
+    Inbox inbox = Inbox.open(out, false);
+    begin(inbox, "a/b/m", MODEL).close();
+    assertThat(out).isEmptyDirectory();
+    store(inbox, "a/b/m", MODEL);
+    assertThat(out.resolve("a/b/m")).hasBinaryContent(MODEL);
+    assertThatThrownBy(() -> store(inbox, "a/b/m/n", MODEL))
+        .hasMessageContaining("a/b/m is a file");
+    assertThatThrownBy(() -> store(inbox, "d/".repeat(64) + "m", MODEL))
+        .hasMessageContaining("64 parts");
+  }
+
+  @Test
+  void whatAKilledReceiverLeftOnAFilesWayIsClearedAway() throws IOException {
+    Path inner = Files.createDirectories(out.resolve("a/b"));
+    Path left = out.resolve("a/.tensorferry-00000000-0000-0000-0000-000000000000.part");
+    Files.write(left, MODEL);
+    store(Inbox.open(out, false), "a/b/m", MODEL);
+    assertThat(left).doesNotExist();
+    assertThat(inner.toFile().list()).containsExactly("m");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {".profile", ".ssh/config", "model/.git/config"})
+  void aCompanionIsNeverHidden(String name) {
+    assertThatThrownBy(() -> Inbox.open(out, true).begin(name, FileKind.COMPANION, 1))
+        .hasMessageContaining("hidden");
+  }
+
+  @Test
+  void anIndexThatPassesForTensorsOpensNoOtherFile() throws IOException {
+    Files.write(out.resolve("shard"), MODEL);
+    byte[] index = "{\"weight_map\":{\"t\":\"shard\"}}".getBytes(StandardCharsets.UTF_8);
+    assertThatThrownBy(() -> store(Inbox.open(out, false), "m", index))
+        .hasMessageContaining("where the format SAFETENSORS is needed");
+    assertThat(out.toFile().list()).containsExactly("shard");
   }
 
   @Test
@@ -97,7 +164,7 @@ class InboxTest {
 
   @Test
   void aFileLargerThanTheDiskIsRefusedAtOnce() {
-    assertThatThrownBy(() -> Inbox.open(out, false).begin("m", 1L << 59))
+    assertThatThrownBy(() -> Inbox.open(out, false).begin("m", FileKind.NPY, 1L << 59))
         .hasMessageContaining("no space left");
     assertThat(out).isEmptyDirectory();
   }
@@ -109,7 +176,7 @@ class InboxTest {
   }
 
   private static Inbox.Arrival begin(Inbox inbox, String name, byte[] content) throws IOException {
-    Inbox.Arrival arrival = inbox.begin(name, content.length);
+    Inbox.Arrival arrival = inbox.begin(name, FileKind.SAFETENSORS, content.length);
     arrival.append(new ByteBuffer[] {ByteBuffer.wrap(content)});
     return arrival;
   }

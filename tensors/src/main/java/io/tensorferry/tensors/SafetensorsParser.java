@@ -1,16 +1,13 @@
 package io.tensorferry.tensors;
 
-import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
-import com.fasterxml.jackson.core.StreamReadFeature;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -19,6 +16,7 @@ import java.nio.charset.CharacterCodingException;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -27,7 +25,7 @@ import java.util.stream.LongStream;
 
 /**
  * Parses and checks one safetensors header: a little-endian 64-bit length, then that much JSON. It
- * streams, so a false length costs no memory. Only calls that Jackson 2.11 has are used.
+ * streams, so a false length costs no memory.
  */
 final class SafetensorsParser {
   static final String METADATA = "__metadata__";
@@ -36,11 +34,10 @@ final class SafetensorsParser {
   /** Jackson's own limit since 2.16, which the calls of 2.11 cannot raise. */
   static final int MAX_NAME_CHARS = 50_000;
 
-  static final JsonFactory JSON =
-      JsonFactory.builder()
-          .disable(JsonFactory.Feature.CANONICALIZE_FIELD_NAMES)
-          .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
-          .build();
+  private static final String FORMAT = "safetensors";
+
+  /** The tensors are in the order of their bytes, which run from the offset to the file's end. */
+  record Header(Map<String, TensorSpec> tensors, Map<String, String> metadata, long dataOffset) {}
 
   private record Entry(String name, TensorSpec spec, long begin, long end) {}
 
@@ -52,39 +49,32 @@ final class SafetensorsParser {
     this.json = json;
   }
 
-  static Safetensors.Header parse(FileChannel file) throws IOException {
+  static Header parse(FileChannel file) throws IOException {
     long fileBytes = file.size();
     long dataOffset = Long.BYTES + headerLength(file, fileBytes);
     // Our own decoder, since Jackson would guess at other encodings and let bad UTF-8 pass.
     try (JsonParser json =
-        JSON.createParser(
+        Json.FACTORY.createParser(
             new InputStreamReader(
-                new FileRange(file, Long.BYTES, dataOffset),
+                ByteSource.of(file, Long.BYTES, dataOffset),
                 StandardCharsets.UTF_8.newDecoder()))) {
       SafetensorsParser parser = new SafetensorsParser(json);
       parser.readRoot();
-      return new Safetensors.Header(
-          parser.layOut(fileBytes - dataOffset), parser.metadata, dataOffset);
+      return new Header(
+          parser.layOut(fileBytes - dataOffset), Collections.unmodifiableMap(parser.metadata), dataOffset);
     } catch (CharacterCodingException e) {
       throw invalid("its header is not UTF-8");
     } catch (JsonProcessingException e) {
-      // What follows the first clause names Jackson's classes and settings.
-      String problem =
-          String.valueOf(e.getOriginalMessage())
-              .split(" \\(start marker|, from `|: enable `", 2)[0];
-      throw invalid("its header's JSON is bad: " + Text.printable(problem, 200));
+      throw invalid("its header's JSON is bad: " + Json.problem(e));
     } catch (IllegalArgumentException e) {
       throw invalid(String.valueOf(e.getMessage()));
     }
   }
 
   private static long headerLength(FileChannel file, long fileBytes) throws IOException {
-    byte[] start = new FileRange(file, 0, Long.BYTES).readNBytes(Long.BYTES);
+    byte[] start = ByteSource.of(file, 0, Long.BYTES).readNBytes(Long.BYTES);
     if (start.length < Long.BYTES) {
       throw truncated("it has only " + start.length + " bytes");
-    }
-    if (new String(start, StandardCharsets.ISO_8859_1).equals("version ")) {
-      throw new IOException("a Git LFS pointer, not a safetensors file: run `git lfs pull`");
     }
     long length = ByteBuffer.wrap(start).order(ByteOrder.LITTLE_ENDIAN).getLong();
     if (length < 0 || length > MAX_HEADER_BYTES) {
@@ -140,7 +130,7 @@ final class SafetensorsParser {
         case "dtype" -> dtype = readDtype();
         case "shape" -> shape = readSizes(field, Limits.MAX_RANK);
         case "data_offsets" -> offsets = readSizes(field, 2);
-        default -> json.skipChildren();
+        default -> Json.skip(json);
       }
     }
     if (dtype == null || shape == null || offsets == null || offsets.length != 2) {
@@ -235,43 +225,10 @@ final class SafetensorsParser {
   }
 
   private static IOException invalid(String problem) {
-    return new IOException(
-        "not a valid safetensors file (" + problem + "): check its format, or save it again");
+    return FileErrors.invalid(FORMAT, problem);
   }
 
   private static IOException truncated(String problem) {
-    return new IOException(
-        "a truncated safetensors file (" + problem + "): copy or download it again");
-  }
-
-  /** Part of a file, read without moving the channel's position. */
-  private static final class FileRange extends InputStream {
-    private final FileChannel file;
-    private final long end;
-    private long position;
-
-    FileRange(FileChannel file, long start, long end) {
-      this.file = file;
-      this.position = start;
-      this.end = end;
-    }
-
-    @Override
-    public int read() throws IOException {
-      byte[] one = new byte[1];
-      return read(one, 0, 1) < 0 ? -1 : Byte.toUnsignedInt(one[0]);
-    }
-
-    @Override
-    public int read(byte[] into, int offset, int length) throws IOException {
-      if (position == end) {
-        return -1;
-      }
-      int read =
-          file.read(
-              ByteBuffer.wrap(into, offset, (int) Math.min(length, end - position)), position);
-      position += Math.max(0, read);
-      return read;
-    }
+    return FileErrors.truncated(FORMAT, problem);
   }
 }

@@ -1,6 +1,5 @@
 package io.tensorferry.tensors;
 
-import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.core.JsonGenerator;
 import io.tensorferry.protocol.DType;
@@ -10,90 +9,96 @@ import java.io.IOException;
 import java.io.StringWriter;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.channels.FileChannel;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
-import java.nio.file.attribute.PosixFileAttributeView;
-import java.util.Collection;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
+import java.nio.file.LinkOption;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
 import java.util.Map;
-import java.util.UUID;
 
-/** Writes a safetensors file under a temporary name, and renames it once it is on disk. */
+/** Writes safetensors files, and the shards and index of a model's folder. */
 final class SafetensorsWriter {
+  private static final String UNSHARDED_NAME = "model.safetensors";
+
   private SafetensorsWriter() {}
 
-  static void write(Path file, TensorMessage message) throws IOException {
-    // Our own handles, so that the memory is not reused if another thread closes the message.
-    Map<String, Tensor> tensors = new LinkedHashMap<>();
-    try {
-      message.tensors().entrySet().stream()
-          .sorted(Comparator.comparingInt(entry -> -entry.getValue().dtype().bits()))
-          .forEachOrdered(entry -> tensors.put(entry.getKey(), entry.getValue().share()));
-      replace(file, header(tensors, message.metadata()), tensors.values());
-    } finally {
-      tensors.values().forEach(Tensor::close);
-    }
-  }
-
-  private static void replace(Path file, ByteBuffer header, Collection<Tensor> tensors)
+  static void write(Path file, Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
-    if (Files.exists(file) && !Files.isRegularFile(file)) {
-      throw new IOException(Text.reason(file.toString()) + ": not a regular file");
-    }
-    Path temporary =
-        file.toAbsolutePath().resolveSibling(".safetensors-" + UUID.randomUUID() + ".part");
-    try {
-      try (FileChannel channel =
-          FileChannel.open(temporary, StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE)) {
-        keepPermissions(file, temporary);
-        writeAll(channel, header);
-        for (Tensor tensor : tensors) {
-          writeAll(channel, tensor);
-        }
-        channel.force(true);
+    Map<String, Tensor> aligned = new LinkedHashMap<>();
+    tensors.entrySet().stream()
+        .sorted(Comparator.comparingInt(entry -> -entry.getValue().dtype().bits()))
+        .forEachOrdered(entry -> aligned.put(entry.getKey(), entry.getValue()));
+    ByteBuffer header = header(aligned, metadata);
+    AtomicFile.replace(
+        file,
+        channel -> {
+          TensorBytes.Sink sink = TensorBytes.into(channel);
+          sink.accept(header);
+          for (Tensor tensor : aligned.values()) {
+            TensorBytes.drain(tensor, sink);
+          }
+        });
+  }
+
+  static void writeSharded(
+      Path folder, Map<String, Tensor> tensors, Map<String, String> metadata, long maxShardBytes)
+      throws IOException {
+    // Shards cannot be replaced in one step, so a reader would see parts of two models.
+    for (String name : List.of(ShardIndex.USUAL_NAME, UNSHARDED_NAME)) {
+      if (Files.exists(folder.resolve(name), LinkOption.NOFOLLOW_LINKS)) {
+        throw FileErrors.at(folder, "it holds a model already: write to a new folder");
       }
-      Files.move(temporary, file, StandardCopyOption.ATOMIC_MOVE);
-    } finally {
-      Files.deleteIfExists(temporary);
     }
-    try (FileChannel directory = FileChannel.open(requireNonNull(temporary.getParent()))) {
-      directory.force(true);
-    } catch (IOException unsupported) {
-      // Not every system can sync a directory, and the file is in place.
+    Files.createDirectories(folder);
+    List<Map<String, Tensor>> shards = cut(tensors, maxShardBytes);
+    Map<String, String> shardOfTensor = new LinkedHashMap<>();
+    List<Path> written = new ArrayList<>();
+    try {
+      for (Map<String, Tensor> shard : shards) {
+        String name =
+            String.format(
+                Locale.ROOT, "model-%05d-of-%05d.safetensors", written.size() + 1, shards.size());
+        write(folder.resolve(name), shard, metadata);
+        written.add(folder.resolve(name));
+        shard.keySet().forEach(tensor -> shardOfTensor.put(tensor, name));
+      }
+      new ShardIndex(shardOfTensor)
+          .write(
+              folder.resolve(ShardIndex.USUAL_NAME),
+              tensors.values().stream().mapToLong(Tensor::byteSize).sum());
+    } catch (IOException | RuntimeException e) {
+      for (Path shard : written) {
+        Files.deleteIfExists(shard);
+      }
+      throw e;
     }
   }
 
-  private static void keepPermissions(Path replaced, Path temporary) throws IOException {
-    var view = Files.getFileAttributeView(temporary, PosixFileAttributeView.class);
-    if (view != null && Files.exists(replaced)) {
-      view.setPermissions(Files.getPosixFilePermissions(replaced));
+  private static List<Map<String, Tensor>> cut(Map<String, Tensor> tensors, long maxShardBytes) {
+    List<Map<String, Tensor>> shards = new ArrayList<>();
+    Map<String, Tensor> shard = new LinkedHashMap<>();
+    long room = maxShardBytes;
+    for (Map.Entry<String, Tensor> tensor : tensors.entrySet()) {
+      if (tensor.getValue().byteSize() > room && !shard.isEmpty()) {
+        shards.add(shard);
+        shard = new LinkedHashMap<>();
+        room = maxShardBytes;
+      }
+      shard.put(tensor.getKey(), tensor.getValue());
+      room -= tensor.getValue().byteSize();
     }
-  }
-
-  private static void writeAll(FileChannel channel, Tensor tensor) throws IOException {
-    long runBytes = tensor.extent.runBytes();
-    for (long done = 0; done < tensor.byteSize(); ) {
-      int length = (int) Math.min(Safetensors.IO_BYTES, runBytes - done % runBytes);
-      writeAll(channel, tensor.bytes(done, length));
-      done += length;
-    }
-  }
-
-  private static void writeAll(FileChannel channel, ByteBuffer bytes) throws IOException {
-    while (bytes.hasRemaining()) {
-      channel.write(bytes);
-    }
+    shards.add(shard);
+    return shards;
   }
 
   private static ByteBuffer header(Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
     StringWriter text = new StringWriter();
-    try (JsonGenerator json = SafetensorsParser.JSON.createGenerator(text)) {
+    try (JsonGenerator json = Json.FACTORY.createGenerator(text)) {
       json.writeStartObject();
       if (!metadata.isEmpty()) {
         json.writeObjectFieldStart(SafetensorsParser.METADATA);

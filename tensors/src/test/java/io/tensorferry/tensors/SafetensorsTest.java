@@ -60,7 +60,7 @@ class SafetensorsTest {
       }
     }
     try (FileChannel channel = FileChannel.open(file)) {
-      Safetensors.Header header = Safetensors.readHeader(channel);
+      SafetensorsParser.Header header = SafetensorsParser.parse(channel);
       long offset = header.dataOffset();
       for (TensorSpec spec : header.tensors().values()) {
         assertThat(offset % Math.max(1, spec.dtype().bits() / 8)).as("offset of %s", spec).isZero();

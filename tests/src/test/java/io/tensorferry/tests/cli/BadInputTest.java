@@ -77,7 +77,7 @@ class BadInputTest {
         1, "missing: no such file", "send", model, directory.resolve("missing"), "--to", nobody);
     assertFails(1, "cut: a truncated", "demo", cut);
     assertFails(1, "after its last tensor", "send", padded, "--to", nobody);
-    assertFails(1, "not a regular file", "send", directory, "--to", nobody);
+    assertFails(1, "not a regular file", "send", "/dev/null", "--to", nobody);
     assertFails(1, "same name", "send", model, namesake, "--to", nobody);
   }
 
