@@ -1,0 +1,33 @@
+package io.tensorferry.gpu.internal.elf;
+
+import io.tensorferry.gpu.CodeObject;
+import java.util.List;
+
+/** What one code object holds. */
+public record Contents(
+    String target,
+    int version,
+    boolean stripped,
+    List<CodeObject.Kernel> kernels,
+    List<CodeObject.Variable> variables) {
+
+  record Kernel(
+      String name,
+      String symbol,
+      List<CodeObject.Argument> arguments,
+      long groupSegmentBytes,
+      long privateSegmentBytes,
+      long kernargSegmentBytes,
+      int sgprCount,
+      int vgprCount,
+      int sgprSpillCount,
+      int vgprSpillCount,
+      int wavefrontSize,
+      int maxWorkgroupSize)
+      implements CodeObject.Kernel {}
+
+  record Argument(String name, String typeName, String kind, long offset, long sizeBytes)
+      implements CodeObject.Argument {}
+
+  record Variable(String name, long sizeBytes, long fileOffset) implements CodeObject.Variable {}
+}
