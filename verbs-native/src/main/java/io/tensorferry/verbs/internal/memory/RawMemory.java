@@ -36,18 +36,6 @@ public final class RawMemory {
     return UNSAFE.getByte(address);
   }
 
-  public static void putByte(long address, byte value) {
-    UNSAFE.putByte(address, value);
-  }
-
-  public static short getShort(long address) {
-    return UNSAFE.getShort(address);
-  }
-
-  public static void putShort(long address, short value) {
-    UNSAFE.putShort(address, value);
-  }
-
   public static int getInt(long address) {
     return UNSAFE.getInt(address);
   }

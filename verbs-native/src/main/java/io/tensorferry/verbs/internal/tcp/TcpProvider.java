@@ -18,9 +18,6 @@ public final class TcpProvider implements Provider {
 
   /** With {@code nics} here and n at the peer, a channel uses {@code nics} × n connections. */
   public TcpProvider(int nics) {
-    if (nics < 1) {
-      throw new IllegalArgumentException("tcp needs at least 1 NIC, not " + nics);
-    }
     this.nics = nics;
   }
 

@@ -1,6 +1,5 @@
 package io.tensorferry.verbs.internal.shm;
 
-import io.tensorferry.verbs.internal.Bootstrap;
 import io.tensorferry.verbs.internal.CompletionQueue;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Fabric;
@@ -39,7 +38,8 @@ final class SteppedEnd implements Poller, AutoCloseable {
   }
 
   SteppedEnd(ShmProvider provider, boolean control) {
-    fabric = provider.open(new FabricContext(this, new Mute(), () -> wakes++));
+    // shm never uses the bootstrap connection.
+    fabric = provider.open(new FabricContext(this, null, () -> wakes++));
     Device device = fabric.devices().get(0);
     queue = device.createCompletionQueue(2 * DEPTH);
     pair = device.createQueuePair(queue, new QueuePairSpec(0, control, DEPTH, DEPTH, SCATTER));
@@ -117,21 +117,5 @@ final class SteppedEnd implements Poller, AutoCloseable {
   @Override
   public void close() {
     fabric.close();
-  }
-
-  private static final class Mute implements Bootstrap {
-    @Override
-    public boolean isDialler() {
-      return true;
-    }
-
-    @Override
-    public void receiveWith(Receiver receiver) {}
-
-    @Override
-    public void send(byte[] message) {}
-
-    @Override
-    public void close() {}
   }
 }
