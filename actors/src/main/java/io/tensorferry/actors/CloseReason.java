@@ -63,6 +63,10 @@ public final class CloseReason {
     return "channel with " + peer + ": " + cause;
   }
 
+  String cause() {
+    return cause;
+  }
+
   @Override
   public String toString() {
     return kind + " in " + state + ": " + message();

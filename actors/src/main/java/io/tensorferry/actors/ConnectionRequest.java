@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
+import akka.actor.typed.ActorSystem;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
@@ -66,6 +67,10 @@ public final class ConnectionRequest
   @Override
   public String toString() {
     return "ConnectionRequest(" + peer + ")";
+  }
+
+  ActorSystem<?> system() {
+    return connection.system();
   }
 
   void rejectIfOpen(String reason) {

@@ -39,13 +39,13 @@ final class Engine {
   private static final Duration HOUSEKEEPING_INTERVAL = Duration.ofSeconds(1);
   private static final Duration TERMINATION_PATIENCE = Duration.ofSeconds(5);
 
+  final ActorSystem<?> system;
   final Services services;
   final TcpProvider tcp;
   final int maxPendingConnections;
   final Executor lookUps;
   final Executor handshakes;
 
-  private final ActorSystem<?> system;
   private final Threads threads;
   private final int maxChannels;
   private final Duration poolIdleTime;

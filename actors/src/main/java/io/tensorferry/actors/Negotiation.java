@@ -22,7 +22,8 @@ import org.jspecify.annotations.Nullable;
  * What the two ends agree on before any queue pair is built, and which providers are left to try.
  */
 final class Negotiation {
-  private static final String UNENCRYPTED =
+  static final String NOT_ALLOWED_BY_PEER = "the peer's settings do not allow it";
+  static final String UNENCRYPTED =
       "it cannot encrypt, so under TLS it needs tensorferry.channel.tls-allow-ibverbs at both ends";
 
   private final ChannelContext context;
@@ -114,7 +115,9 @@ final class Negotiation {
     if (untried.isEmpty()) {
       StringJoiner causes = new StringJoiner("; ");
       failed.forEach((name, why) -> causes.add(name + ": " + why));
-      context.end(CloseReason.Kind.INCOMPATIBLE, "no provider works (" + causes + ")");
+      context.end(
+          CloseReason.Kind.INCOMPATIBLE,
+          "no provider works (" + causes + "): run `tensorferry doctor` at both ends");
       return false;
     }
     provider = untried.removeFirst();
@@ -146,7 +149,7 @@ final class Negotiation {
     if (!context.settings.providers.contains(name)) {
       return "this end's settings do not allow it";
     }
-    return allowed.contains(name) ? "the peer's settings do not allow it" : UNENCRYPTED;
+    return allowed.contains(name) ? NOT_ALLOWED_BY_PEER : UNENCRYPTED;
   }
 
   private void agree(Terms terms) {

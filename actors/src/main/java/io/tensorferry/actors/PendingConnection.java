@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static java.util.function.Predicate.not;
 
 import akka.actor.typed.ActorRef;
+import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
@@ -41,6 +42,11 @@ final class PendingConnection implements PeerLink.Listener {
     link.attach(
         connection,
         acceptor.settings.credentials.secretExchange(link, loop, acceptor.engine.handshakes));
+  }
+
+  /** Any thread. */
+  ActorSystem<?> system() {
+    return acceptor.engine.system;
   }
 
   /** Any thread. */

@@ -8,6 +8,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import akka.actor.typed.javadsl.Receive;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Tensorferry;
 
 /** The answering end of one benchmark line. */
@@ -26,6 +27,9 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
     return Behaviors.receive(
         (context, request) -> {
           try {
+            if (Doctor.answer(request)) {
+              return Behaviors.same();
+            }
             BenchCell cell = BenchCell.fromMetadata(request.peer().metadata());
             BenchBuffers buffers =
                 new BenchBuffers(ferry.pool(), cell.window(), cell.replyBytes(), cell.bytes());

@@ -6,6 +6,7 @@ import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import java.util.Map;
@@ -67,6 +68,9 @@ final class Reception {
 
   private synchronized void admit(ConnectionRequest request) {
     try {
+      if (Doctor.answer(request)) {
+        return;
+      }
       if (!FileProtocol.isSpokenBy(request.peer())) {
         request.reject(
             "this port takes only files from `tensorferry send`, in version "

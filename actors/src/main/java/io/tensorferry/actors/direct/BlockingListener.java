@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Endpoint;
 import java.io.IOException;
 import java.nio.channels.ClosedChannelException;
@@ -34,9 +35,13 @@ public final class BlockingListener implements AutoCloseable {
     return listener.endpoint();
   }
 
-  /** Waits for the next peer, whoever it is, and accepts it. */
+  /** Waits for the next peer, whoever it is, and accepts it. A {@link Doctor} does not count. */
   public BlockingChannel accept() throws IOException, InterruptedException {
-    return accept(nextRequest());
+    ConnectionRequest request = nextRequest();
+    while (Doctor.answer(request)) {
+      request = nextRequest();
+    }
+    return accept(request);
   }
 
   /** Accepts a peer with the listener's settings, and waits for the handshake. */

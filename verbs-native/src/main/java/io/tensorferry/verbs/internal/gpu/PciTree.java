@@ -97,10 +97,11 @@ final class PciTree {
     List<String> path = new ArrayList<>();
     String numaNode = "";
     try {
-      for (Path at = link.toRealPath(); at.getFileName() != null; at = at.getParent()) {
-        if (ROOT_OR_FUNCTION.matcher(at.getFileName().toString()).matches()) {
+      for (Path at = link.toRealPath(); at != null; at = at.getParent()) {
+        String name = String.valueOf(at.getFileName());
+        if (ROOT_OR_FUNCTION.matcher(name).matches()) {
           numaNode = path.isEmpty() ? attribute(at, "numa_node") : numaNode;
-          path.add(0, at.getFileName().toString());
+          path.add(0, name);
         }
       }
     } catch (IOException absent) {

@@ -29,6 +29,33 @@ final class Discovery {
 
   /** Returns at least one port, or throws {@link VerbsException} with what is wrong with each. */
   List<Found> scan() {
+    Survey survey = new Survey(settings.devices());
+    List<Found> found = scan(survey);
+    if (found.isEmpty()) {
+      StringJoiner problems = new StringJoiner("; ", "no RDMA port can be used; ", "");
+      survey.problems.forEach((name, problem) -> problems.add(name + ": " + problem));
+      throw new VerbsException(problems.toString());
+    }
+    return found;
+  }
+
+  /** What a scan would find now, and what it would leave out. */
+  Survey survey() {
+    Survey survey = new Survey(settings.devices());
+    try {
+      for (Found found : scan(survey)) {
+        Port port = found.port;
+        survey.usable.put(
+            found.adapter.name + ":" + port.number(),
+            new Survey.Choice(port.gid().index(), port.gid().isRoutable(), port.mtu()));
+      }
+    } catch (VerbsException e) {
+      survey.failure = e.getMessage();
+    }
+    return survey;
+  }
+
+  private List<Found> scan(Survey survey) {
     Libibverbs.load();
     int[] count = new int[1];
     long list = Libibverbs.created("ibv_get_device_list", Libibverbs.ibv_get_device_list(count));
@@ -38,7 +65,8 @@ final class Discovery {
         long device = RawMemory.getLong(list + (long) i * Long.BYTES);
         present.put(Libibverbs.ibv_get_device_name(device), device);
       }
-      return choose(present);
+      survey.listed = present.keySet();
+      return choose(present, survey.problems);
     } finally {
       Libibverbs.ibv_free_device_list(list);
     }
@@ -49,10 +77,9 @@ final class Discovery {
     adapters.clear();
   }
 
-  private List<Found> choose(Map<String, Long> present) {
+  private List<Found> choose(Map<String, Long> present, Map<String, String> problems) {
     LockBudget budget = LockBudget.ofProcess();
     List<Map.Entry<Adapter, Port>> usable = new ArrayList<>();
-    StringJoiner problems = new StringJoiner("; ", "no RDMA port can be used; ", "");
     for (String name : PortChoice.devices(settings.devices(), present.keySet())) {
       long device = requireNonNull(present.get(name));
       try {
@@ -62,17 +89,14 @@ final class Discovery {
           try {
             usable.add(Map.entry(adapter, adapter.port(number, settings)));
           } catch (VerbsException e) {
-            problems.add(name + ":" + number + ": " + e.getMessage());
+            problems.put(name + ":" + number, String.valueOf(e.getMessage()));
           }
         }
       } catch (VerbsException e) {
-        problems.add(name + ": " + e.getMessage());
+        problems.put(name, String.valueOf(e.getMessage()));
       }
     }
-    if (usable.isEmpty()) {
-      throw new VerbsException(problems.toString());
-    }
-    long share = budget.share(usable.size());
+    long share = budget.share(Math.max(1, usable.size()));
     return usable.stream()
         .map(
             each ->

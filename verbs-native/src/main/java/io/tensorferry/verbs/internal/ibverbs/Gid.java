@@ -31,6 +31,11 @@ record Gid(int index, int type, long prefix, long suffix) {
     return isIpv4() ? 0 : 1;
   }
 
+  /** False for RoCE v1 and for link-local RoCE v2. */
+  boolean isRoutable() {
+    return type == Abi.IBV_GID_TYPE_ROCE_V2 ? !isLinkLocal() : type != Abi.IBV_GID_TYPE_ROCE_V1;
+  }
+
   private boolean isIpv4() {
     return prefix == 0 && suffix >>> 32 == 0xffff;
   }

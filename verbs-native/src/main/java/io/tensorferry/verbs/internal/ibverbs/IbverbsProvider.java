@@ -53,6 +53,12 @@ public final class IbverbsProvider implements Provider {
     }
   }
 
+  /** Looks at every port afresh, for the doctor. Off the loop. */
+  public synchronized Survey survey() {
+    checkOpen();
+    return discovery.survey();
+  }
+
   /** If a fabric is still open, the devices close with the last one rather than under it. */
   @Override
   public synchronized void close() {
@@ -62,10 +68,14 @@ public final class IbverbsProvider implements Provider {
     }
   }
 
-  private synchronized List<Discovery.Found> acquire() {
+  private void checkOpen() {
     if (closed) {
       throw new VerbsException("the ibverbs provider is closed");
     }
+  }
+
+  private synchronized List<Discovery.Found> acquire() {
+    checkOpen();
     List<Discovery.Found> found = ports.get();
     openFabrics++;
     return found;

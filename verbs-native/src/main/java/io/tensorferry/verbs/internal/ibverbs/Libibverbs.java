@@ -65,7 +65,7 @@ final class Libibverbs {
       case Abi.EPERM, Abi.EACCES ->
           "give this user access to /dev/infiniband, and raise `ulimit -l`";
       case Abi.ENOSYS -> "the kernel has no RDMA support; load ib_uverbs and the NIC's driver";
-      default -> "check the device with `ibv_devinfo` and `dmesg`";
+      default -> "check the device with `tensorferry doctor`, `ibv_devinfo` and `dmesg`";
     };
   }
 

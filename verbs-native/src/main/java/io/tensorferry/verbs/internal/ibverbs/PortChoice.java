@@ -18,7 +18,7 @@ final class PortChoice {
     List<String> sorted = present.stream().sorted().toList();
     if (sorted.isEmpty()) {
       throw new VerbsException(
-          "this host has no RDMA device: check `ibv_devices`, install the NIC's user-space driver, and in a container pass /dev/infiniband");
+          "libibverbs finds no RDMA device: install the NIC's user-space driver, in a container pass /dev/infiniband, or ask `tensorferry doctor`");
     }
     List<String> names = wanted.stream().map(entry -> entry.split(":", -1)[0]).distinct().toList();
     for (String name : names) {

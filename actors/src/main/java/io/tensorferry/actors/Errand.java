@@ -1,0 +1,58 @@
+package io.tensorferry.actors;
+
+import java.time.Duration;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
+/**
+ * A call into a resolver or a driver, which may never return and cannot be interrupted. It has a
+ * thread of its own, so that one that hangs holds up neither other work nor a shutdown.
+ */
+final class Errand<T> {
+  private final FutureTask<T> task;
+  private final Duration patience;
+  private final long startNs = System.nanoTime();
+
+  /** The call threw, or is still under way. The message says which. */
+  static final class Failed extends Exception {
+    final boolean timedOut;
+
+    private Failed(String message, Throwable cause) {
+      super(message, cause);
+      timedOut = cause instanceof TimeoutException;
+    }
+
+    String reason() {
+      return String.valueOf(getMessage());
+    }
+  }
+
+  private Errand(Callable<T> call, Duration patience) {
+    task = new FutureTask<>(call);
+    this.patience = patience;
+  }
+
+  static <T> Errand<T> start(Callable<T> call, Duration patience) {
+    Errand<T> errand = new Errand<>(call, patience);
+    Thread thread = new Thread(errand.task, "tensorferry-doctor");
+    thread.setDaemon(true);
+    thread.start();
+    return errand;
+  }
+
+  /** Waits for what is left of the patience. */
+  T await() throws Failed, InterruptedException {
+    long leftNs = TimeUnit.NANOSECONDS.convert(patience) - (System.nanoTime() - startNs);
+    try {
+      return task.get(leftNs, TimeUnit.NANOSECONDS);
+    } catch (TimeoutException e) {
+      throw new Failed("no answer within " + patience.toMillis() + " ms", e);
+    } catch (ExecutionException e) {
+      Throwable cause = e.getCause() == null ? e : e.getCause();
+      throw new Failed(cause.getMessage() == null ? cause.toString() : cause.getMessage(), cause);
+    }
+  }
+}

@@ -1,0 +1,114 @@
+package io.tensorferry.actors;
+
+import static io.tensorferry.actors.Findings.object;
+
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.gpu.GpuRuntime;
+import io.tensorferry.verbs.internal.gpu.NicAffinity;
+import io.tensorferry.verbs.internal.gpu.NicAffinity.Nearness;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** The doctor's look at GPUs and their nearest NICs. To have none is no problem. */
+final class GpuCheck {
+  private static final String CHECK_DRIVER =
+      "check the driver with `nvidia-smi` or `rocminfo`, and `dmesg`";
+
+  private final NicAffinity affinity;
+  private final Map<String, Errand<List<Found>>> runtimes = new LinkedHashMap<>();
+
+  /** A GPU, with the answers for which a driver may block. */
+  private record Found(Gpu gpu, String model, long memoryBytes) {}
+
+  /** Starts to load each runtime, so that the other checks need not wait for them. */
+  GpuCheck(List<GpuRuntime> all, NicAffinity affinity, Duration patience) {
+    this.affinity = affinity;
+    for (GpuRuntime runtime : all) {
+      runtimes.put(runtime.kind(), Errand.start(() -> list(runtime), patience));
+    }
+  }
+
+  void report(List<String> nics, Findings findings) throws InterruptedException {
+    List<Object> gpus = new ArrayList<>();
+    List<Object> absent = new ArrayList<>();
+    findings.line(
+        runtimes.isEmpty() ? "GPUs: tensorferry-gpu-native is not on the class path" : "GPUs");
+    for (Map.Entry<String, Errand<List<Found>>> runtime : runtimes.entrySet()) {
+      try {
+        for (Found found : runtime.getValue().await()) {
+          gpus.add(report(found, nics, findings));
+        }
+      } catch (Errand.Failed e) {
+        absent.add(object("name", runtime.getKey(), "reason", e.reason()));
+        findings.line("  " + runtime.getKey() + ": none (" + e.reason() + ")");
+        if (e.timedOut) {
+          findings.problem(
+              "gpu-failed", runtime.getKey(), "its runtime gave " + e.reason(), CHECK_DRIVER);
+        }
+      }
+    }
+    findings.fact("gpus", gpus);
+    findings.fact("absent_gpu_runtimes", absent);
+  }
+
+  private static List<Found> list(GpuRuntime runtime) {
+    return runtime.gpus().stream()
+        .map(gpu -> new Found(gpu, gpu.model(), gpu.memoryBytes()))
+        .toList();
+  }
+
+  private Object report(Found found, List<String> nics, Findings findings) {
+    Gpu gpu = found.gpu;
+    List<String> ranked = affinity.ranked(gpu, nics);
+    findings.line(
+        "  %s: %s, %s, PCI address %s"
+            .formatted(
+                gpu.name(),
+                found.model,
+                Findings.size(found.memoryBytes),
+                Findings.orUnknown(gpu.pciAddress())));
+    if (!ranked.isEmpty()) {
+      List<String> described =
+          ranked.stream().map(nic -> nic + " (" + label(gpu, nic).replace('-', ' ') + ")").toList();
+      findings.line("    NICs, nearest first: " + String.join(", ", described));
+    }
+    advise(gpu, ranked, findings);
+    return object(
+        "name", gpu.name(),
+        "model", found.model,
+        "memory_bytes", found.memoryBytes,
+        "pci_address", gpu.pciAddress(),
+        "nics", ranked.stream().map(nic -> object("name", nic, "why", label(gpu, nic))).toList());
+  }
+
+  private void advise(Gpu gpu, List<String> ranked, Findings findings) {
+    String failure = gpu.failure();
+    if (failure != null) {
+      findings.problem(
+          "gpu-failed", gpu.name(), failure, "restart the process, and " + CHECK_DRIVER);
+    }
+    Nearness nearest = ranked.isEmpty() ? Nearness.UNKNOWN : affinity.nearness(gpu, ranked.get(0));
+    String override = affinity.override(gpu);
+    if (override != null && nearest != Nearness.OVERRIDE) {
+      findings.problem(
+          "gpu-nic-unusable",
+          gpu.name(),
+          "tensorferry.gpu.nics gives it " + override + ", which is not in use",
+          "mend that port, or name one of " + ranked);
+    } else if (nearest == Nearness.OTHER_NUMA_NODE) {
+      findings.problem(
+          "gpu-nic-far",
+          gpu.name(),
+          "its nearest NIC is on another NUMA node, so RDMA crosses the link between processors",
+          "bring up a port on its own node, or use a GPU that has one");
+    }
+  }
+
+  private String label(Gpu gpu, String nic) {
+    return affinity.nearness(gpu, nic).name().toLowerCase(Locale.ROOT).replace('_', '-');
+  }
+}

@@ -1,0 +1,67 @@
+package io.tensorferry.cli;
+
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Doctor;
+import io.tensorferry.actors.Endpoint;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Model.OptionSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "doctor",
+    description = "Says what this host offers, what is wrong with it, and how to mend that.")
+@SuppressWarnings("NullAway.Init") // picocli sets the fields.
+final class DoctorCommand implements Callable<Integer> {
+  @Option(
+      names = "--to",
+      paramLabel = "HOST:PORT",
+      description = "Handshake with a listener, and show which pairs of NICs work.")
+  private @Nullable Endpoint to;
+
+  @Option(names = "--json", description = "Print one JSON object.")
+  private boolean json;
+
+  @Mixin private ProviderOption provider;
+
+  @Mixin private SecurityOptions security;
+
+  @Spec private CommandSpec command;
+
+  @Override
+  public Integer call() throws InterruptedException {
+    checkUsage();
+    try (Node node = Node.start("doctor")) {
+      ChannelSettings settings = provider.applyTo(node.ferry().settings());
+      Doctor.Report report =
+          to == null
+              ? Doctor.examineHost(node.system(), settings)
+              : Doctor.examinePeer(node.system(), to, security.applyTo(settings));
+      // It is printable already, and a line of JSON must not be cut short.
+      System.out.println(
+          SecurityOptions.withOptionNames(json ? report.toJson() : report.toString()));
+      if (!report.works()) {
+        throw new Failure("no provider works: the report has the problems and their remedies");
+      }
+      return ExitCode.OK;
+    }
+  }
+
+  private void checkUsage() {
+    if (to != null) {
+      security.checkUsage();
+      return;
+    }
+    for (OptionSpec option : command.mixins().get("security").options()) {
+      if (command.commandLine().getParseResult().hasMatchedOption(option)) {
+        throw new ParameterException(command.commandLine(), option.longestName() + " needs --to");
+      }
+    }
+  }
+}
