@@ -1,0 +1,93 @@
+"""Channels and listeners for asyncio."""
+
+import asyncio
+
+from . import _dialler
+from ._acceptor import Acceptor
+from ._address import Address, parse
+from ._arrays import Tensors
+from ._handles import ChannelHandle, ListenerHandle, Metadata
+from ._message import Message
+from ._settings import Settings
+
+
+class AsyncChannel(ChannelHandle):
+    """A `Channel` whose methods are coroutines. Cancelling one acts like its timeout."""
+
+    async def send(
+        self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None, confirm: bool = True
+    ) -> None:
+        """See `Channel.send`."""
+        await self._send(tensors, metadata, confirm).wait_async(timeout)
+
+    async def receive(self, *, into: Tensors | None = None, timeout: float | None = None) -> Message:
+        """See `Channel.receive`."""
+        return await self._receive(into).wait_async(timeout)
+
+    async def ask(self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None) -> Message:
+        """See `Channel.ask`."""
+        return await self._ask(tensors, metadata).wait_async(timeout)
+
+    async def reply(
+        self, request: Message, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None
+    ) -> None:
+        """See `Channel.reply`."""
+        await self._reply(request, tensors, metadata).wait_async(timeout)
+
+    async def fail(self, request: Message, reason: str, *, timeout: float | None = None) -> None:
+        """See `Channel.fail`."""
+        await self._fail(request, reason).wait_async(timeout)
+
+    async def close(self) -> None:
+        """See `Channel.close`."""
+        await self.__aexit__(None, None, None)
+
+    def __aiter__(self) -> "AsyncChannel":
+        return self
+
+    async def __anext__(self) -> Message:
+        try:
+            return await self.receive()
+        except EOFError:
+            raise StopAsyncIteration from None
+
+    async def __aenter__(self) -> "AsyncChannel":
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if close := self._close(error):
+            await close.wait_async(None)
+
+
+class AsyncListener(ListenerHandle):
+    """A `Listener` whose `accept` is a coroutine."""
+
+    async def accept(self, *, timeout: float | None = None) -> AsyncChannel:
+        """See `Listener.accept`."""
+        return AsyncChannel(await self._accept().wait_async(timeout))
+
+    def __aiter__(self) -> "AsyncListener":
+        return self
+
+    async def __anext__(self) -> AsyncChannel:
+        try:
+            return await self.accept()
+        except EOFError:
+            raise StopAsyncIteration from None
+
+    async def __aenter__(self) -> "AsyncListener":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+
+async def connect_async(address: Address, settings: Settings | None = None) -> AsyncChannel:
+    """See `connect`."""
+    call = await asyncio.to_thread(_dialler.prepare, parse(address), settings or Settings())
+    return AsyncChannel(await call.wait_async(None))
+
+
+async def listen_async(address: Address, settings: Settings | None = None) -> AsyncListener:
+    """See `listen`."""
+    return AsyncListener(await asyncio.to_thread(Acceptor, parse(address), settings or Settings()))

@@ -1,0 +1,104 @@
+"""Channels and listeners whose methods wait."""
+
+from collections.abc import Iterator
+
+from . import _dialler
+from ._acceptor import Acceptor
+from ._address import Address, parse
+from ._arrays import Tensors
+from ._handles import ChannelHandle, ListenerHandle, Metadata
+from ._message import Message
+from ._settings import Settings
+
+
+class Channel(ChannelHandle):
+    """Messages of named tensors, in both directions. Any threads may use it at once.
+
+    A timeout is in seconds, and raises TimeoutError. However a call ends, the channel is then done with its arrays.
+    """
+
+    def send(
+        self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None, confirm: bool = True
+    ) -> None:
+        """Sends arrays, PyTorch tensors, or anything with the buffer protocol or DLPack, as one message.
+
+        Returns once the peer has it, or raises SendError. With `confirm=False` it returns once the message is on
+        its way, and `close` raises if it did not arrive.
+        """
+        self._send(tensors, metadata, confirm).wait(timeout)
+
+    def receive(self, *, into: Tensors | None = None, timeout: float | None = None) -> Message:
+        """Waits for the next message. The tensors named in `into` go to those arrays, and the others to new ones.
+
+        After the last message it raises EOFError, or ChannelError if the channel failed. A timeout or an interrupt
+        loses no message, and nor does the ValueError for one that does not fit `into`.
+        """
+        return self._receive(into).wait(timeout)
+
+    def ask(self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None) -> Message:
+        """Sends a request, and waits for its reply. Raises RequestError if the peer fails it."""
+        return self._ask(tensors, metadata).wait(timeout)
+
+    def reply(
+        self, request: Message, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None
+    ) -> None:
+        """Answers a request that came on this channel, like a send with `confirm=False`."""
+        self._reply(request, tensors, metadata).wait(timeout)
+
+    def fail(self, request: Message, reason: str, *, timeout: float | None = None) -> None:
+        """Answers a request with a failure."""
+        self._fail(request, reason).wait(timeout)
+
+    def close(self) -> None:
+        """Waits until the peer has all that was sent, for at most `close_timeout`, and drops what was not received.
+
+        Raises SendError if a message that was not confirmed did not arrive, or may not have.
+        """
+        self.__exit__(None, None, None)
+
+    def __iter__(self) -> Iterator[Message]:
+        """Receives until either end closes the channel."""
+        while True:
+            try:
+                yield self.receive()
+            except EOFError:
+                return
+
+    def __enter__(self) -> "Channel":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if close := self._close(error):
+            close.wait(None)
+
+
+class Listener(ListenerHandle):
+    """A bound port. Handshakes run in the background, and a peer that fails one never shows up here."""
+
+    def accept(self, *, timeout: float | None = None) -> Channel:
+        """Waits for the next peer. Raises EOFError once the listener is closed."""
+        return Channel(self._accept().wait(timeout))
+
+    def __iter__(self) -> Iterator[Channel]:
+        """Accepts until the listener is closed."""
+        while True:
+            try:
+                yield self.accept()
+            except EOFError:
+                return
+
+    def __enter__(self) -> "Listener":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def connect(address: Address, settings: Settings | None = None) -> Channel:
+    """Opens a channel to "HOST:PORT", or raises ChannelError."""
+    return Channel(_dialler.prepare(parse(address), settings or Settings()).wait(None))
+
+
+def listen(address: Address, settings: Settings | None = None) -> Listener:
+    """Binds "HOST:PORT". Any address but loopback needs a secret, TLS or `insecure` in the settings."""
+    return Listener(Acceptor(parse(address), settings or Settings()))

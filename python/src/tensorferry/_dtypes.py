@@ -1,0 +1,121 @@
+"""The wire's dtypes, and how NumPy holds each."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+import numpy
+import numpy.typing
+
+Array = numpy.typing.NDArray[Any]
+
+
+class DType(NamedTuple):
+    name: str
+    code: int
+    bits: int
+    common_name: str
+    """What NumPy, PyTorch and ml_dtypes call it."""
+
+
+_IN_NUMPY = (
+    DType("BOOL", 1, 8, "bool"),
+    DType("U8", 2, 8, "uint8"),
+    DType("I8", 3, 8, "int8"),
+    DType("U16", 4, 16, "uint16"),
+    DType("I16", 5, 16, "int16"),
+    DType("U32", 6, 32, "uint32"),
+    DType("I32", 7, 32, "int32"),
+    DType("U64", 8, 64, "uint64"),
+    DType("I64", 9, 64, "int64"),
+    DType("F16", 10, 16, "float16"),
+    DType("F32", 12, 32, "float32"),
+    DType("F64", 13, 64, "float64"),
+    DType("C64", 14, 64, "complex64"),
+    DType("C128", 15, 128, "complex128"),
+)
+_AS_BITS = (
+    DType("BF16", 11, 16, "bfloat16"),
+    DType("F8_E5M2", 16, 8, "float8_e5m2"),
+    DType("F8_E4M3", 17, 8, "float8_e4m3fn"),
+    DType("F8_E8M0", 18, 8, "float8_e8m0fnu"),
+    DType("F8_E4M3FNUZ", 19, 8, "float8_e4m3fnuz"),
+    DType("F8_E5M2FNUZ", 20, 8, "float8_e5m2fnuz"),
+)
+_PACKED = (DType("F6_E2M3", 21, 6, ""), DType("F6_E3M2", 22, 6, ""), DType("F4", 23, 4, ""))
+
+BY_CODE = {each.code: each for each in _IN_NUMPY + _AS_BITS + _PACKED}
+BY_NAME = {each.name: each for each in BY_CODE.values()}
+BY_COMMON_NAME = {each.common_name: each for each in _IN_NUMPY + _AS_BITS}
+
+# A record of one field keeps its name through slices, copies and files, and refuses arithmetic on the bits.
+_STORAGE: dict[DType, numpy.dtype[Any]] = {
+    **{each: numpy.dtype(each.common_name).newbyteorder("<") for each in _IN_NUMPY},
+    **{each: numpy.dtype([(each.name, f"<u{each.bits // 8}")]) for each in _AS_BITS},
+}
+_BY_STORAGE = {held.newbyteorder(order): each for each, held in _STORAGE.items() for order in ("<", ">")}  # type: ignore[arg-type]
+_PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")
+
+
+class Spec(NamedTuple):
+    """A tensor's dtype and shape, as on the wire."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+
+    @property
+    def bits(self) -> int:
+        return self.dtype.bits * math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.bits // 8
+
+    def in_numpy(self) -> tuple[numpy.dtype[Any], tuple[int, ...]]:
+        """Elements of under a byte stay packed: a flat array, whose field's name holds the shape."""
+        if self.dtype in _STORAGE:
+            return _STORAGE[self.dtype], self.shape
+        return numpy.dtype([(str(self), "u1")]), (self.nbytes,)
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+def dtype(name: str) -> numpy.dtype[Any]:
+    """The NumPy dtype that stands for a Tensorferry dtype, such as "F32" or "BF16".
+
+    For one that NumPy lacks, it is a record whose one field has that name and holds the bits. So
+    `bits.view(tensorferry.dtype("BF16"))` is sent as BF16. The packed F4 and F6 take their shape too: "F4[2, 8]".
+    """
+    if packed := _packed(name):
+        return packed.in_numpy()[0]
+    if name in BY_NAME and BY_NAME[name] in _STORAGE:
+        return _STORAGE[BY_NAME[name]]
+    known = [each.name for each in _STORAGE] + [f"{each.name}[SHAPE]" for each in _PACKED]
+    raise ValueError(f"{name!r} is not one of {', '.join(known)}")
+
+
+def spec_of(array: Array) -> Spec:
+    """Raises TypeError for a dtype that cannot travel."""
+    held = array.dtype
+    if held in _BY_STORAGE:
+        return Spec(_BY_STORAGE[held], array.shape)
+    if held.name in BY_COMMON_NAME:
+        return Spec(BY_COMMON_NAME[held.name], array.shape)
+    packed = _packed(held.names[0]) if held.names and held.itemsize == 1 else None
+    if packed is None:
+        raise TypeError(f"its dtype is {held}, but only booleans and numbers travel: {_remedy(held)}")
+    if packed.bits != 8 * array.size:
+        raise TypeError(f"it has {array.size} bytes, which is not the size of {packed}")
+    return packed
+
+
+def _packed(field: str) -> Spec | None:
+    match = _PACKED_FIELD.fullmatch(field)
+    return Spec(BY_NAME[match[1]], tuple(map(int, match[2].split(",")))) if match else None
+
+
+def _remedy(held: numpy.dtype[Any]) -> str:
+    if held.kind in "OSUT":
+        return "put text in the metadata, or encode it and send the bytes"
+    return "send each field as a tensor" if held.names else "convert it with astype"

@@ -1,0 +1,283 @@
+"""One connection's life: the handshake, heartbeats and the end."""
+
+import socket
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from . import _bootstrap, _framing
+from ._address import Endpoint, Route
+from ._bootstrap import Fields
+from ._call import Call
+from ._connection import Connection
+from ._credentials import Credentials, certificate_names
+from ._errors import ChannelError, Kind, printable, violation
+from ._handshake import STEP_TYPES, Agreement, Handshake
+from ._peer import Peer
+from ._reactor import Reactor, Timer, log
+from ._settings import Settings
+from ._traffic import Traffic
+from ._watchdog import Watchdog
+
+_MAX_HELLO_BYTES = 20 << 10
+_GOODBYE_WAIT_S = 2
+_HEARTBEAT = _framing.message(_bootstrap.encode("heartbeat"))
+_ABORT_CODES: dict[str, Kind] = {
+    "rejected": "REJECTED",
+    "unauthenticated": "UNAUTHENTICATED",
+    "incompatible": "INCOMPATIBLE",
+}
+
+established: "set[Session]" = set()
+
+
+class Session:
+    """Calls `on_outcome` with nothing once it is established, and with the error when it ends."""
+
+    peer: Peer
+    traffic: Traffic
+
+    def __init__(
+        self,
+        reactor: Reactor,
+        sock: socket.socket,
+        route: Route,
+        settings: Settings,
+        on_outcome: "Callable[[Session, ChannelError | None], None]",
+    ) -> None:
+        self.reactor = reactor
+        self.settings = settings
+        self.address = str(Endpoint(*route.address[:2]))
+        self.on_outcome = on_outcome
+        self._route = route
+        self._connection = Connection(reactor, sock, self)
+        self._parser = _framing.Parser(self)
+        self._messages = bytearray()
+        self._names: list[str] = []
+        self._is_dialler = False
+        self._has_greeted = False
+        self._agreement: Agreement | None = None
+        self._is_established = False
+        self._probes = {_framing.CONTROL_PAIR, _framing.BULK_PAIR}
+        self._is_probe = False
+        self._watchdog = Watchdog(reactor, settings.handshake_timeout, self._on_silence)
+        self._timers: dict[str, Timer] = {}
+        self._closers: list[Call[None]] = []
+        self._was_aborted = False
+        self._has_ended = False
+
+    def start(self, credentials: Credentials, dialled_host: str | None, admit: Callable[[], None]) -> None:
+        """`admit` raises if an authenticated peer cannot be taken."""
+
+        def check_peer() -> None:
+            wanted = self.settings.tls_peer_names
+            if wanted and not set(wanted) & set(self._names):
+                names = printable(", ".join(self._names))
+                raise ChannelError(f"the certificate of {names} has no name that is allowed", "UNAUTHENTICATED")
+            admit()
+
+        self._is_dialler = dialled_host is not None
+        self._handshake = Handshake(self.settings, credentials.keys, self._messages.extend)
+        self._steps = (self._handshake.dial if self._is_dialler else self._handshake.accept)(check_peer)
+        self._connection.start(credentials.tls, dialled_host)
+
+    def close(self, call: Call[None] | None) -> None:
+        """Gives earlier sends the close timeout. A loss goes to the call or, with none, to the log."""
+        self.traffic.begin_close()
+        if call:
+            call.withdraw = self._interrupt_close
+            self._closers.append(call)
+        if self._has_ended:
+            self._answer_closers()
+            return
+        if "close" not in self._timers:
+            self._timers["close"] = self.reactor.later(self.settings.close_timeout, self._on_close_timeout)
+        self._connection.flush()
+
+    def abort(self, reason: str) -> None:
+        self.end(ChannelError(reason, "LOCAL_FAILURE"))
+        self.traffic.begin_close()
+
+    def drop(self) -> None:
+        """Frees the descriptor at once, for a connection that has proved nothing."""
+        self.end(ChannelError("too many connections are waiting", "PEER_LOST"))
+        self._connection.close()
+
+    def end(self, error: ChannelError) -> None:
+        if self._has_ended:
+            return
+        self._has_ended = True
+        established.discard(self)
+        self._watchdog.cancel()
+        for timer in self._timers.values():
+            timer.cancel()
+        if self._has_greeted and not self._was_aborted and error.kind != "CLOSED":
+            self._messages += self._abort_message(error)
+        if self._agreement:
+            self.traffic.end(ChannelError(f"{self.address}: {error}", error.kind))
+        self._connection.finish(bytes(self._messages))
+        self.on_outcome(self, error)
+        if "close" in self._timers:
+            self._answer_closers()
+
+    def on_open(self, certificate: dict[str, Any] | None) -> None:
+        self._names = certificate_names(certificate or {})
+        if self._is_dialler:
+            self._greet()
+        next(self._steps)
+
+    def read_space(self) -> list[memoryview]:
+        return self._parser.space()
+
+    def on_read(self, count: int) -> None:
+        if self._is_established:
+            self._watchdog.feed()
+        self._parser.advance(count)
+
+    def next_output(self) -> Sequence[bytes | memoryview]:
+        if self._messages:
+            output = bytes(self._messages)
+            self._messages.clear()
+            return [output]
+        if not self._agreement or not self._is_established:
+            return []
+        link, outbound = self.traffic.link, self.traffic.outbound
+        outbound.on_all_written()
+        if frame := link.next_frame():
+            if link.has_said_goodbye:
+                self._timers["goodbye"] = self.reactor.later(_GOODBYE_WAIT_S, self._on_close_timeout)
+            return [_framing.send_header(self._agreement.control_pair, len(frame)), frame]
+        if not link.has_said_goodbye and (chunk := outbound.next_chunk()):
+            number, views = chunk
+            return [_framing.send_header(self._agreement.bulk_pair, sum(map(len, views)), number), *views]
+        return []
+
+    def on_foreign_start(self, first_byte: int) -> None:
+        if first_byte == _framing.TLS_FIRST_BYTE and not self._is_dialler:
+            self._messages += _framing.preamble(_framing.BOOTSTRAP)
+
+    def on_preamble(self, version: int, role: int) -> None:
+        if not self._is_dialler and (version != _framing.VERSION or role == _framing.BOOTSTRAP):
+            self._greet()
+        if version != _framing.VERSION:
+            raise ChannelError(f"the ends' framing versions are {version} and {_framing.VERSION}", "INCOMPATIBLE")
+        if role == _framing.TLS_REQUIRED and self._is_dialler:
+            raise ChannelError("the listener requires TLS: set tls_cert, tls_key and tls_ca", "UNAUTHENTICATED")
+        if role != _framing.BOOTSTRAP:
+            raise violation(f"its preamble has the role {role}")
+
+    def message_limit(self) -> int:
+        return _framing.MAX_MESSAGE_BYTES if self._handshake.is_authenticated else _MAX_HELLO_BYTES
+
+    def on_message(self, data: bytes) -> None:
+        message = _bootstrap.decode(data)
+        kind = message.text("type")
+        if kind == "abort":
+            reason = f"the peer ended the channel: {printable(message.text('reason'))}"
+            self._was_aborted = True
+            raise ChannelError(reason, _ABORT_CODES.get(message.text("code"), "PEER_LOST"))
+        if kind == "pairLost" or (kind in STEP_TYPES and self._is_established):
+            raise violation(f"{kind} came out of turn")
+        if kind in STEP_TYPES:
+            self._step(message)
+
+    def frame_limit(self) -> int:
+        return self._agreement.sizes.frameBytes if self._agreement else 0
+
+    def on_frame(self, data: bytes) -> None:
+        if self._take_probe(_framing.CONTROL_PAIR, len(data)):
+            return
+        link = self.traffic.link
+        link.on_frame(data)
+        if link.has_heard_goodbye:
+            raise ChannelError("the peer has closed the channel", "CLOSED")
+
+    def on_chunk_start(self, length: int, immediate: int) -> None:
+        self._is_probe = self._take_probe(_framing.BULK_PAIR, length)
+        if not self._is_probe:
+            self.traffic.inbound.on_chunk_start(length, immediate)
+
+    def chunk_space(self, offset: int) -> list[memoryview]:
+        return self.traffic.inbound.chunk_space(offset)
+
+    def on_chunk_end(self) -> None:
+        if not self._is_probe:
+            self.traffic.inbound.on_chunk_end()
+
+    def _greet(self) -> None:
+        self._has_greeted = True
+        self._messages += _framing.preamble(_framing.BOOTSTRAP)
+
+    def _take_probe(self, pair: int, length: int) -> bool:
+        """The first send on each queue pair is its probe."""
+        if pair not in self._probes:
+            return False
+        if length or not self._agreement:
+            raise violation("it sent on a queue pair before that was ready")
+        self._probes.remove(pair)
+        return True
+
+    def _step(self, message: Fields) -> None:
+        self._watchdog.feed()
+        try:
+            self._steps.send(message)
+        except StopIteration as finished:
+            self._establish(finished.value)
+        if self._handshake.agreement and not self._agreement:
+            self.traffic = Traffic(self.reactor, self._handshake.agreement, self._connection)
+            self._agreement = self._handshake.agreement
+
+    def _establish(self, agreement: Agreement) -> None:
+        self._is_established = True
+        established.add(self)
+        self.peer = Peer(
+            address=self.address,
+            name=agreement.peer.name,
+            metadata=MappingProxyType(agreement.peer.metadata),
+            identity=self._names[0] if self._names else None,
+        )
+        if self._route.is_loopback():
+            self._connection.stop_pacing()
+        self._watchdog.cancel()
+        self._watchdog = Watchdog(self.reactor, self.settings.peer_timeout, self._on_silence)
+        self._timers["heartbeat"] = self.reactor.later(agreement.heartbeat_s, lambda: self._beat(agreement))
+        self.on_outcome(self, None)
+
+    def _beat(self, agreement: Agreement) -> None:
+        self._timers["heartbeat"] = self.reactor.later(agreement.heartbeat_s, lambda: self._beat(agreement))
+        if not self._messages:
+            self._messages += _HEARTBEAT
+            self._connection.flush()
+
+    def _abort_message(self, error: ChannelError) -> bytes:
+        # A listener that has proved nothing does not learn this end's reasons.
+        is_private = self._is_dialler and not self._handshake.is_authenticated
+        code = error.kind.lower() if error.kind.lower() in _ABORT_CODES else "failed"
+        return _framing.message(_bootstrap.encode("abort", code=code, reason="" if is_private else str(error)[:400]))
+
+    def _on_silence(self) -> None:
+        if self._is_established:
+            self.end(ChannelError(f"the peer was silent for {self.settings.peer_timeout} s", "PEER_LOST"))
+        else:
+            self.end(ChannelError(f"the handshake stood still for {self.settings.handshake_timeout} s", "TIMED_OUT"))
+
+    def _on_close_timeout(self) -> None:
+        if self.traffic.link.has_said_goodbye:
+            self.end(ChannelError("the channel is closed", "CLOSED"))
+        else:
+            self.end(ChannelError(f"the close took over {self.settings.close_timeout} s (close_timeout)", "TIMED_OUT"))
+
+    def _interrupt_close(self) -> Exception:
+        self.abort("the close was interrupted")
+        return TimeoutError("the close was interrupted")
+
+    def _answer_closers(self) -> None:
+        outbound, closers, self._closers = self.traffic.outbound, self._closers, []
+        loss, outbound.first_loss = outbound.first_loss, None
+        if loss and not closers:
+            log.warning("a channel that was never closed lost %s", loss)
+        for call in closers:
+            if loss:
+                call.fail(loss)
+            else:
+                call.succeed(None)
