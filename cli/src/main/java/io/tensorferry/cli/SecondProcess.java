@@ -18,7 +18,8 @@ import java.util.concurrent.TimeUnit;
  * -9}.
  */
 final class SecondProcess implements AutoCloseable {
-  private static final String CHILD = "tensorferry.cli.child";
+  // Not under `tensorferry`, where every property is taken for a setting.
+  private static final String CHILD = "io.tensorferry.cli.child";
   private static final String LOG_PROPERTIES = "org.slf4j.simpleLogger.";
   private static final long EXIT_PATIENCE_SECONDS = 10;
 
