@@ -22,6 +22,7 @@ import picocli.CommandLine.TypeConversionException;
       DemoPeerCommand.class,
       SendCommand.class,
       ReceiveCommand.class,
+      InspectCommand.class,
       DoctorCommand.class,
       BenchCommand.class
     })

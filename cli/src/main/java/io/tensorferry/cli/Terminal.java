@@ -76,6 +76,11 @@ final class Terminal {
     return String.format(Locale.ROOT, unit == 0 ? "%.0f %s" : "%.1f %s", scaled, units[unit]);
   }
 
+  /** Such as {@code 1 tensor} or {@code 2 tensors}. */
+  static String count(int count, String noun) {
+    return count + " " + noun + (count == 1 ? "" : "s");
+  }
+
   /** One line of bounded length, with control and direction characters escaped. */
   static String printable(String text) {
     StringBuilder line = new StringBuilder();
