@@ -22,6 +22,8 @@ final class ChannelContext {
   final ChannelSettings settings;
   final Audience audience;
   final Jobs jobs;
+  final DeviceWork deviceWork = new DeviceWork(this);
+  final DevicePaths devicePaths = new DevicePaths();
   final ChannelStatistics statistics;
 
   /** The matrix that the data path runs on, once there is one. */

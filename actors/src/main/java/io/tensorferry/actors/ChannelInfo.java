@@ -15,6 +15,7 @@ public final class ChannelInfo {
   private final String provider;
   private final Map<String, String> skippedProviders;
   private final List<NicPair> pairs;
+  private final List<DevicePath> devicePaths;
   private final long heldBytes;
   private final long waitingBytes;
   private final long messagesSent;
@@ -30,6 +31,7 @@ public final class ChannelInfo {
       String provider,
       Map<String, String> skippedProviders,
       List<NicPair> pairs,
+      List<DevicePath> devicePaths,
       long heldBytes,
       long waitingBytes,
       ChannelStatistics statistics) {
@@ -38,6 +40,7 @@ public final class ChannelInfo {
     this.provider = provider;
     this.skippedProviders = Collections.unmodifiableMap(new LinkedHashMap<>(skippedProviders));
     this.pairs = List.copyOf(pairs);
+    this.devicePaths = devicePaths;
     this.heldBytes = heldBytes;
     this.waitingBytes = waitingBytes;
     messagesSent = statistics.messages(Direction.SEND);
@@ -71,6 +74,11 @@ public final class ChannelInfo {
   /** The local × remote matrix, row by row. Empty until the channel is established. */
   public List<NicPair> pairs() {
     return pairs;
+  }
+
+  /** One for each GPU and direction that the channel has used. */
+  public List<DevicePath> devicePaths() {
+    return devicePaths;
   }
 
   /** What received messages that are still open count against the budget. */

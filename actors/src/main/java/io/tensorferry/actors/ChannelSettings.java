@@ -6,6 +6,7 @@ import com.typesafe.config.ConfigValueFactory;
 import io.tensorferry.actors.internal.SettingNames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -29,6 +30,9 @@ public final class ChannelSettings {
 
   final List<String> providers;
   final ReceiveMode receiveMode;
+  final TensorDevice device;
+  final long deviceStagingBytes;
+  final boolean gpuDirect;
   final long budgetBytes;
   final long guaranteedBytes;
   final long windowBytes;
@@ -53,20 +57,24 @@ public final class ChannelSettings {
   private final Config config;
 
   ChannelSettings(Config config, Map<String, String> metadata) {
-    this(config, metadata, Credentials.Supplied.NOTHING, null);
+    this(config, metadata, Credentials.Supplied.NOTHING, null, TensorDevice.host());
   }
 
   private ChannelSettings(
       Config config,
       Map<String, String> metadata,
       Credentials.Supplied supplied,
-      @Nullable Credentials earlier) {
+      @Nullable Credentials earlier,
+      TensorDevice knownDevice) {
     this.config = config;
     this.metadata = metadata;
     SettingsReader read = new SettingsReader(config, "tensorferry.channel.");
     credentials = new Credentials(read, supplied, earlier);
     providers = read.choices("providers", PROVIDERS);
     receiveMode = read.choice("receive-mode", ReceiveMode.class);
+    device = read.device("receive-device", knownDevice);
+    deviceStagingBytes = read.bytes("gpu-staging", 2 << 20, 64 << 20);
+    gpuDirect = read.flag("gpu-direct");
     budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
     guaranteedBytes = read.bytes("guaranteed-budget", 0, Long.MAX_VALUE / 2);
     windowBytes = read.bytes("window", 1, 1 << 30);
@@ -97,6 +105,16 @@ public final class ChannelSettings {
 
   public ChannelSettings withReceiveMode(ReceiveMode mode) {
     return with("receive-mode", mode.name());
+  }
+
+  /**
+   * The device on which the pool holds what arrives. Memory that a receiver supplies may lie on
+   * any.
+   */
+  public ChannelSettings withDevice(TensorDevice receiving) {
+    Config named =
+        config.withValue("receive-device", ConfigValueFactory.fromAnyRef(receiving.name()));
+    return new ChannelSettings(named, metadata, credentials.supplied, credentials, receiving);
   }
 
   /** The pool memory that received messages may hold before the sender is stopped. */
@@ -130,7 +148,7 @@ public final class ChannelSettings {
               + Limits.MAX_HELLO_METADATA_BYTES
               + " bytes: send it in a message");
     }
-    return new ChannelSettings(config, copy, credentials.supplied, credentials);
+    return new ChannelSettings(config, copy, credentials.supplied, credentials, device);
   }
 
   /** What {@link #withMetadata} has set. */
@@ -181,6 +199,11 @@ public final class ChannelSettings {
     return with(overrides, credentials.supplied);
   }
 
+  /** Whether even a small message may be declined, so that its sender must wait for the verdict. */
+  boolean declines() {
+    return receiveMode != ReceiveMode.POOL || !device.isHost();
+  }
+
   private ChannelSettings with(String key, Object value) {
     return with(ConfigValueFactory.fromAnyRef(value).atPath(key), credentials.supplied);
   }
@@ -201,7 +224,7 @@ public final class ChannelSettings {
 
   private ChannelSettings with(Config overrides, Credentials.Supplied supplied) {
     return new ChannelSettings(
-        overrides.withFallback(config).resolve(), metadata, supplied, credentials);
+        overrides.withFallback(config).resolve(), metadata, supplied, credentials, device);
   }
 
   /** An empty name would turn the check off. */

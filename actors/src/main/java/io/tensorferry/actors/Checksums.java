@@ -1,5 +1,7 @@
 package io.tensorferry.actors;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.tensors.internal.Segments;
@@ -63,8 +65,13 @@ final class Checksums {
     return (int) crc.getValue();
   }
 
-  /** The sum of a chunk's bytes where they lie in the tensors, so that it covers staging too. */
+  /**
+   * The sum of a chunk's bytes: in the tensors if the host can read those, to cover staging too.
+   */
   int of(Chunk<?> chunk, Segments segments) {
+    if (chunk.route != Chunk.Route.HOST) {
+      return of(requireNonNull(chunk.buffer).address(), chunk.bytes);
+    }
     crc.reset();
     long end = chunk.offset + chunk.bytes;
     long position = chunk.offset;

@@ -5,11 +5,28 @@ import org.jspecify.annotations.Nullable;
 
 /** One range of a message's concatenated bytes, from its grant until its work request is back. */
 final class Chunk<M> {
+  /** How its bytes reach the NIC at this end. */
+  enum Route {
+    HOST,
+    /** The NIC reads or writes a GPU's memory itself. */
+    GPU_DIRECT,
+    /** All of it lies in {@link Chunk#buffer}, which a GPU fills or empties. */
+    GPU_STAGED
+  }
+
   final M message;
   final int number;
   final Pair pair;
   final long offset;
   final int bytes;
+
+  Route route = Route.HOST;
+
+  /** Whether a GPU is filling the buffer. */
+  boolean filling;
+
+  /** Why a GPU could not empty the buffer, or null. */
+  @Nullable String failure;
 
   /** Holds each staged byte at its offset in the chunk. */
   Staging.@Nullable Buffer buffer;

@@ -1,5 +1,8 @@
 package io.tensorferry.actors;
 
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
@@ -20,30 +23,62 @@ final class ChunkPlanner {
   /** Half of a loop's, so that one frozen peer cannot hold up the other channels. */
   private static final int MAX_REGISTERED_BUFFERS = 2;
 
+  private final ChannelContext context;
   private final Matrix matrix;
   private final Staging staging;
   private final boolean sending;
+  private final boolean summed;
   private final int chunkLimitBytes;
   private final Runnable retry;
   private final ScatterList list;
+  private @Nullable DevicePlanner device;
   private int heldBuffers;
   private boolean queued;
   private boolean refused;
 
-  /** {@code retry} runs when a plan that lacked a staging buffer may now succeed. */
-  ChunkPlanner(Matrix matrix, boolean sending, boolean summed, Runnable retry) {
+  /** The channel is woken when a plan that lacked a staging buffer may now succeed. */
+  ChunkPlanner(ChannelContext context, Matrix matrix, boolean sending, boolean summed) {
+    this.context = context;
+    this.summed = summed;
     this.matrix = matrix;
     this.staging = matrix.staging();
     this.sending = sending;
-    this.retry = retry;
+    retry = context::wake;
     chunkLimitBytes =
         Math.min(matrix.sizes().chunkBytes(), summed ? Checksums.SLICE_BYTES : Integer.MAX_VALUE);
     list = new ScatterList(matrix.maxScatter());
   }
 
+  /** For the chunks whose {@link Chunk#route} is not the host's. */
+  DevicePlanner device() {
+    if (device == null) {
+      device = new DevicePlanner(context, matrix, this, sending, summed);
+    }
+    return device;
+  }
+
+  /** After the {@link #registration}: the local NIC that each part of a message should take. */
+  NicRuns nearestNics(Segments segments) {
+    return segments.isOnGpu() ? device().routes.runs(segments) : NicRuns.NONE;
+  }
+
+  /** Sets a new chunk's route, and returns that. */
+  Chunk.Route route(Chunk<?> chunk, Segments segments) {
+    if (segments.isOnGpu()) {
+      device().route(chunk, segments);
+    }
+    return chunk.route;
+  }
+
   /** The longest chunk in which every large segment gets a scatter entry of its own. */
   int maxChunkBytes(Segments segments) {
     int limit = chunkLimitBytes;
+    if (segments.isOnGpu()) {
+      limit = Math.min(limit, PinnedPool.BUFFER_BYTES);
+      if (device().routes.stagesAll()) {
+        return limit;
+      }
+    }
     return Math.max(
         Math.min(limit, MIN_CHUNK_BYTES), segments.maxChunkBytes(matrix.maxScatter(), limit));
   }
@@ -56,11 +91,15 @@ final class ChunkPlanner {
     List<Runnable> missing = new ArrayList<>(0);
     for (int i = 0; i < segments.count(); i++) {
       Memory memory = segments.memory(i);
-      for (Device device : matrix.usableDevices()) {
-        if (segments.isDirect(i) && device.cachedRegion(memory) == null) {
-          missing.add(() -> device.cacheRegion(memory));
+      for (Device nic : matrix.usableDevices()) {
+        if (memory.gpu() == null && segments.isDirect(i) && nic.cachedRegion(memory) == null) {
+          missing.add(() -> nic.cacheRegion(memory));
         }
       }
+    }
+    Runnable onGpus = segments.isOnGpu() ? device().routes.registration(segments) : null;
+    if (onGpus != null) {
+      missing.add(onGpus);
     }
     return missing.isEmpty() ? null : () -> missing.forEach(Runnable::run);
   }
@@ -73,6 +112,9 @@ final class ChunkPlanner {
    * The chunk's ranges, valid until the next call, or null if it must wait for a staging buffer.
    */
   @Nullable ScatterList plan(Chunk<?> chunk, Segments segments) {
+    if (chunk.route != Chunk.Route.HOST) {
+      return device().plan(chunk, segments);
+    }
     list.clear().setAllocated(segments.isAllocated());
     chunk.stagedCount = 0;
     long end = chunk.offset + chunk.bytes;
@@ -113,6 +155,28 @@ final class ChunkPlanner {
   }
 
   void release(Chunk<?> chunk) {
+    if (chunk.route == Chunk.Route.HOST) {
+      releaseBuffer(chunk);
+    } else {
+      device().release(chunk);
+    }
+  }
+
+  /** Gives the chunk a staging buffer, unless it must wait for one. */
+  boolean takeBuffer(Chunk<?> chunk) {
+    if (heldBuffers == MAX_REGISTERED_BUFFERS && matrix.registersMemory()) {
+      return false;
+    }
+    chunk.buffer = staging.take(chunk.bytes, sending, retry);
+    if (chunk.buffer == null) {
+      refused = true;
+      return false;
+    }
+    heldBuffers++;
+    return true;
+  }
+
+  void releaseBuffer(Chunk<?> chunk) {
     if (chunk.buffer != null) {
       chunk.buffer.release();
       chunk.buffer = null;
@@ -121,27 +185,17 @@ final class ChunkPlanner {
   }
 
   private boolean stage(Chunk<?> chunk, long from, long to) {
-    if (chunk.buffer == null) {
-      if (heldBuffers == MAX_REGISTERED_BUFFERS && matrix.registersMemory()) {
-        return false;
-      }
-      chunk.buffer = staging.take(chunk.bytes, sending, retry);
-      if (chunk.buffer == null) {
-        refused = true;
-        return false;
-      }
-      heldBuffers++;
+    if (chunk.buffer == null && !takeBuffer(chunk)) {
+      return false;
     }
+    Staging.Buffer buffer = requireNonNull(chunk.buffer);
     if (chunk.staged == null) {
       chunk.staged = new int[matrix.maxScatter() + 1];
     }
     int start = (int) (from - chunk.offset);
     chunk.staged[chunk.stagedCount++] = start;
     chunk.staged[chunk.stagedCount++] = (int) (to - chunk.offset);
-    list.add(
-        chunk.buffer.address() + start,
-        (int) (to - from),
-        chunk.buffer.localKey(chunk.pair.device));
+    list.add(buffer.address() + start, (int) (to - from), buffer.localKey(chunk.pair.device));
     return true;
   }
 }

@@ -22,6 +22,7 @@ final class ChunkReceiver {
   private final Matrix matrix;
   private final Allocator allocator;
   private final @Nullable Checksums checksums;
+  private final Consumer<Chunk<Incoming>> onChunk;
   private final ArrayDeque<Incoming> pushed = new ArrayDeque<>();
   private final ArrayDeque<Incoming> ungranted = new ArrayDeque<>();
 
@@ -38,14 +39,21 @@ final class ChunkReceiver {
   private int nextPair;
   private int posted;
 
-  ChunkReceiver(Matrix matrix, Allocator allocator, @Nullable Checksums checksums, Runnable wake) {
+  /** {@code onChunk} gets each chunk that has arrived, once its bytes are in their place. */
+  ChunkReceiver(
+      ChannelContext context,
+      Matrix matrix,
+      @Nullable Checksums checksums,
+      Consumer<Chunk<Incoming>> onChunk) {
+    this.onChunk = onChunk;
     this.checksums = checksums;
-    this.allocator = allocator;
+    allocator = context.services.allocator;
     this.matrix = matrix;
-    planner = new ChunkPlanner(matrix, false, checksums != null, wake);
+    planner = new ChunkPlanner(context, matrix, false, checksums != null);
   }
 
-  void receive(Incoming message) {
+  void receive(Incoming message, Segments segments) {
+    message.ownNics = planner.nearestNics(segments);
     ungranted.addLast(message);
   }
 
@@ -115,11 +123,8 @@ final class ChunkReceiver {
     return true;
   }
 
-  /**
-   * Takes the completion of a pair's oldest receive. Returns its chunk, or null if that must wait
-   * for {@link #checkSlice}.
-   */
-  @Nullable Chunk<Incoming> onReceived(Pair pair, int bytes, int immediate) {
+  /** Takes the completion of a pair's oldest receive. */
+  void onReceived(Pair pair, int bytes, int immediate) {
     Chunk<Incoming> chunk = pair.receiving.getFirst();
     chunk.empty = bytes == 0;
     chunk.checksum = immediate ^ chunk.number;
@@ -135,20 +140,20 @@ final class ChunkReceiver {
     pair.bytesReceived += bytes;
     if (summed) {
       unchecked.addLast(chunk);
-      return null;
+    } else {
+      check(chunk);
+      accept(chunk);
     }
-    return accept(chunk);
   }
 
   /** Sums a turn's worth of the chunks that have arrived, and returns how many those were. */
-  int checkSlice(Consumer<Chunk<Incoming>> onChunk) {
+  int checkSlice() {
     int count = 0;
     for (long bytes = 0; !unchecked.isEmpty() && bytes < Checksums.SLICE_BYTES; count++) {
       // It stays in the queue until it has passed, so that a mismatch leaves it to be abandoned.
-      Chunk<Incoming> chunk = accept(unchecked.getFirst());
-      unchecked.removeFirst();
-      bytes += chunk.bytes;
-      onChunk.accept(chunk);
+      check(unchecked.getFirst());
+      bytes += unchecked.getFirst().bytes;
+      accept(unchecked.removeFirst());
     }
     return count;
   }
@@ -178,7 +183,7 @@ final class ChunkReceiver {
     pushed.forEach(onChunkDone);
   }
 
-  private Chunk<Incoming> accept(Chunk<Incoming> chunk) {
+  private void check(Chunk<Incoming> chunk) {
     Incoming message = chunk.message;
     if (!chunk.empty && !message.isOver()) {
       Segments segments = requireNonNull(message.segments);
@@ -186,10 +191,30 @@ final class ChunkReceiver {
       if (checksums != null && checksums.of(chunk, segments) != chunk.checksum) {
         throw new Checksums.Mismatch("message " + message.number, chunk.pair);
       }
-      message.receivedBytes += chunk.bytes;
     }
+  }
+
+  private void accept(Chunk<Incoming> chunk) {
+    Incoming message = chunk.message;
+    if (chunk.route == Chunk.Route.GPU_STAGED && !chunk.empty && !message.isOver()) {
+      planner
+          .device()
+          .copy(
+              chunk,
+              requireNonNull(message.segments),
+              requireNonNull(message.target),
+              failure -> onInPlace(chunk, failure));
+    } else {
+      onInPlace(chunk, null);
+    }
+  }
+
+  private void onInPlace(Chunk<Incoming> chunk, @Nullable String failure) {
+    chunk.failure = failure;
+    chunk.message.receivedBytes += chunk.empty ? 0 : chunk.bytes;
+    chunk.message.needsFlush |= chunk.route == Chunk.Route.GPU_DIRECT;
     finish(chunk);
-    return chunk;
+    onChunk.accept(chunk);
   }
 
   private boolean postPushed(Incoming message) {
@@ -198,7 +223,8 @@ final class ChunkReceiver {
       return false;
     }
     int bytes = (int) message.descriptor.payloadBytes();
-    if (message.parked == null && message.stage != Incoming.Stage.RECEIVING) {
+    if (message.parked == null
+        && (message.stage != Incoming.Stage.RECEIVING || message.segments == null)) {
       message.parked = allocator.allocate(bytes);
       message.segments = new Segments(message.parked, bytes);
     }
@@ -208,11 +234,11 @@ final class ChunkReceiver {
   }
 
   private boolean postNext(Incoming message) {
-    int bytes =
-        (int)
-            Math.min(
-                message.maxChunkBytes, message.descriptor.payloadBytes() - message.grantedBytes);
-    boolean done = grant(message, message.grantedBytes, bytes);
+    long offset = message.grantedBytes;
+    long inRuns = Math.min(message.senderNics.bytesFrom(offset), message.ownNics.bytesFrom(offset));
+    long left = message.descriptor.payloadBytes() - offset;
+    int bytes = (int) Math.min(message.maxChunkBytes, Math.min(left, inRuns));
+    boolean done = grant(message, offset, bytes);
     message.grantedBytes += done ? bytes : 0;
     return done;
   }
@@ -222,7 +248,7 @@ final class ChunkReceiver {
   }
 
   private boolean grant(Incoming message, long offset, int bytes) {
-    Pair pair = leastBusyPair();
+    Pair pair = bestPair(message.ownNics.nicAt(offset), message.senderNics.nicAt(offset));
     if (isFull(pair)) {
       return false;
     }
@@ -237,7 +263,12 @@ final class ChunkReceiver {
   }
 
   private boolean post(Chunk<Incoming> chunk) {
-    ScatterList target = planner.plan(chunk, requireNonNull(chunk.message.segments));
+    Segments segments = requireNonNull(chunk.message.segments);
+    if (planner.route(chunk, segments) == Chunk.Route.GPU_STAGED
+        && !planner.device().takeBuffer(chunk, segments, true)) {
+      return false;
+    }
+    ScatterList target = planner.plan(chunk, segments);
     if (target == null) {
       return false;
     }
@@ -252,17 +283,23 @@ final class ChunkReceiver {
     return pair.receiving.size() >= matrix.sizes().chunks();
   }
 
-  // So a slow pair gets less. Ties go round, so that short messages use every pair too.
-  private Pair leastBusyPair() {
+  // Of those nearest to the GPUs the least busy, so that a slow pair gets less. Ties go round, so
+  // that short messages use every pair too.
+  private Pair bestPair(int localNic, int remoteNic) {
     List<Pair> pairs = matrix.usablePairs();
     Pair best = pairs.get(nextPair % pairs.size());
     for (int i = 1; i < pairs.size(); i++) {
       Pair other = pairs.get((nextPair + i) % pairs.size());
-      if (other.receiving.size() < best.receiving.size()) {
+      int nearer = misses(best, localNic, remoteNic) - misses(other, localNic, remoteNic);
+      if (nearer > 0 || (nearer == 0 && other.receiving.size() < best.receiving.size())) {
         best = other;
       }
     }
     return best;
+  }
+
+  private static int misses(Pair pair, int localNic, int remoteNic) {
+    return (pair.localNic == localNic ? 0 : 2) + (pair.remoteNic == remoteNic ? 0 : 1);
   }
 
   private Incoming finish(Chunk<Incoming> chunk) {

@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.verbs.internal.ScatterList;
-import java.util.function.Consumer;
+import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,18 +19,22 @@ final class ChunkSender {
 
   private final Matrix matrix;
   private final @Nullable Checksums checksums;
-  private final Runnable wake;
-  private final Consumer<Outgoing> onChunkDone;
+  private final ChannelContext context;
+  private final Outbound outbound;
+
+  /** Chunks that a GPU has yet to start staging, in the order of their grants. */
+  private final ArrayDeque<Chunk<Outgoing>> unfilled = new ArrayDeque<>(0);
+
   private int unposted;
   private boolean unsubmitted;
 
   ChunkSender(
-      Matrix matrix, @Nullable Checksums checksums, Runnable wake, Consumer<Outgoing> onChunkDone) {
+      ChannelContext context, Matrix matrix, @Nullable Checksums checksums, Outbound outbound) {
     this.matrix = matrix;
     this.checksums = checksums;
-    this.wake = wake;
-    this.onChunkDone = onChunkDone;
-    planner = new ChunkPlanner(matrix, true, checksums != null, wake);
+    this.context = context;
+    this.outbound = outbound;
+    planner = new ChunkPlanner(context, matrix, true, checksums != null);
   }
 
   void grant(Outgoing message, long offset, int bytes, int number, int localNic, int remoteNic) {
@@ -74,6 +78,7 @@ final class ChunkSender {
       for (Pair pair : matrix.usablePairs()) {
         post(pair);
       }
+      startFilling();
     }
     planner.endRound();
     unsubmitted |= unposted < before;
@@ -96,8 +101,12 @@ final class ChunkSender {
   void onLost(Pair pair) {
     while (!pair.granted.isEmpty()) {
       unposted--;
-      finish(pair.granted.removeFirst());
+      Chunk<Outgoing> chunk = pair.granted.removeFirst();
+      if (!chunk.filling) {
+        finish(chunk);
+      }
     }
+    unfilled.removeIf(chunk -> chunk.pair == pair);
   }
 
   /** Once the fabric is closed, and nothing can read the chunks' memory. */
@@ -115,27 +124,70 @@ final class ChunkSender {
     chunk.pair.granted.addLast(chunk);
     chunk.message.openChunks++;
     unposted++;
+    if (planner.route(chunk, requireNonNull(chunk.message.segments)) == Chunk.Route.GPU_STAGED) {
+      unfilled.addLast(chunk);
+    }
+  }
+
+  // As far ahead of the sends as there are buffers, so that copy and transfer overlap.
+  private void startFilling() {
+    while (!unfilled.isEmpty()) {
+      Chunk<Outgoing> chunk = unfilled.getFirst();
+      Outgoing message = chunk.message;
+      if (!message.isStopped()) {
+        Segments segments = requireNonNull(message.segments);
+        if (!planner
+            .device()
+            .takeBuffer(chunk, segments, chunk.equals(chunk.pair.granted.peekFirst()))) {
+          return;
+        }
+        chunk.filling = true;
+        planner
+            .device()
+            .copy(
+                chunk,
+                segments,
+                requireNonNull(message.payload),
+                failure -> onFilled(chunk, failure));
+      }
+      unfilled.removeFirst();
+    }
+  }
+
+  private void onFilled(Chunk<Outgoing> chunk, @Nullable String failure) {
+    chunk.filling = false;
+    if (failure != null) {
+      outbound.fail(chunk.message, failure);
+    }
+    if (chunk.pair.lost) {
+      finish(chunk);
+    }
+    context.wake();
   }
 
   private void post(Pair pair) {
     long readBytes = 0;
     while (!pair.granted.isEmpty() && pair.sending.size() < matrix.sizes().chunks()) {
       if (readBytes >= READ_BYTES_PER_TURN) {
-        wake.run();
+        context.wake();
         break;
       }
       Chunk<Outgoing> chunk = pair.granted.getFirst();
       Outgoing message = chunk.message;
       Segments segments = requireNonNull(message.segments);
       // A posted receive cannot be taken back, so a message that was stopped fills it with nothing.
-      boolean stopped = message.cancelReason != null || message.verdict != null;
+      boolean stopped = message.isStopped();
+      if (chunk.filling
+          || (chunk.route == Chunk.Route.GPU_STAGED && chunk.buffer == null && !stopped)) {
+        break;
+      }
       ScatterList source = stopped ? planner.nothing() : planner.plan(chunk, segments);
       if (source == null) {
         break;
       }
       chunk.copyStaged(segments, true);
       int checksum = checksums == null || stopped ? 0 : checksums.of(chunk, segments);
-      readBytes += chunk.buffer == null && checksums == null ? 0 : chunk.bytes;
+      readBytes += chunk.stagedCount == 0 && checksums == null ? 0 : chunk.bytes;
       pair.bulk().postSend(pair.workId(Pair.CHUNK_SEND), source, chunk.number ^ checksum);
       message.postedBytes += source.totalBytes();
       pair.bytesSent += source.totalBytes();
@@ -148,6 +200,6 @@ final class ChunkSender {
   private void finish(Chunk<Outgoing> chunk) {
     planner.release(chunk);
     chunk.message.openChunks--;
-    onChunkDone.accept(chunk.message);
+    outbound.onChunkDone(chunk.message);
   }
 }

@@ -5,8 +5,8 @@ import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
+import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.verbs.internal.WorkStatus;
-import java.util.function.Consumer;
 
 /** Connects an established channel's sends and receives to its queue pairs. On the loop. */
 final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.Author {
@@ -18,7 +18,6 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   private final ControlLink control;
   private final ChunkSender chunkSender;
   private final ChunkReceiver chunkReceiver;
-  private final Consumer<Chunk<Incoming>> onCheckedChunk;
 
   private boolean closing;
   private boolean askedToConfirm;
@@ -40,7 +39,7 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     control = new ControlLink(matrix, checksums, link::send);
     chunkSender = outbound.attach(matrix, peer, checksums);
     chunkReceiver = inbound.attach(matrix, checksums);
-    onCheckedChunk = inbound::onChunk;
+
     failOver = new FailOver(context, link, matrix, control, chunkSender, chunkReceiver);
     control.start();
   }
@@ -84,7 +83,7 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
       return 0;
     }
     // Each chunk wakes the channel, so any that are left get the next turn.
-    int checked = chunkReceiver.checkSlice(onCheckedChunk);
+    int checked = chunkReceiver.checkSlice();
     chunkReceiver.postReceives();
     int posted = control.postFrames(this) + chunkSender.postChunks();
     // Everything is posted first, so that tcp writes a frame and its pushed chunk in one call.
@@ -136,8 +135,9 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   }
 
   @Override
-  public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
-    inbound.onAnnounce(descriptor, windowCost, maxChunkBytes);
+  public void onAnnounce(
+      Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
+    inbound.onAnnounce(descriptor, windowCost, maxChunkBytes, senderNics);
   }
 
   @Override
@@ -193,9 +193,6 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
       control.onReceived(bytes, immediate, this);
       return;
     }
-    Chunk<Incoming> chunk = chunkReceiver.onReceived(pair, bytes, immediate);
-    if (chunk != null) {
-      inbound.onChunk(chunk);
-    }
+    chunkReceiver.onReceived(pair, bytes, immediate);
   }
 }

@@ -7,15 +7,20 @@ import akka.actor.typed.ActorSystem;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.MailboxSelector;
 import akka.actor.typed.Props;
+import akka.actor.typed.eventstream.EventStream;
 import akka.actor.typed.javadsl.Adapter;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.verbs.internal.gpu.GpuFaults;
+import io.tensorferry.verbs.internal.gpu.NicAffinity;
 import io.tensorferry.verbs.internal.tcp.TcpProvider;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.channels.ServerSocketChannel;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -47,6 +52,7 @@ final class Engine {
   final Executor handshakes;
 
   private final Threads threads;
+  private final GpuFaults.Listener faults;
   private final int maxChannels;
   private final Duration poolIdleTime;
   private final Map<Listener, CompletableFuture<Void>> listeners = new ConcurrentHashMap<>();
@@ -75,7 +81,16 @@ final class Engine {
             allocator,
             settings.bytes("shared-budget", 0, Long.MAX_VALUE / 2),
             providers.all(),
-            loopCount);
+            loopCount,
+            new GpuServices(
+                new NicAffinity(Path.of("/sys"), settings.textMap("gpu.nics")),
+                threads::startGpuWorker,
+                allocator.cap()));
+    faults =
+        (gpu, address, reasons) ->
+            system
+                .eventStream()
+                .tell(new EventStream.Publish<>(TensorAccess.get().fault(gpu, address, reasons)));
     threads.createLoops(loopCount, spin);
   }
 
@@ -87,7 +102,8 @@ final class Engine {
             DeadLetters.create(services.stopped), "tensorferry-dead-letters", Props.empty());
     classic.eventStream().subscribe(Adapter.toClassic(deadLetters), AllDeadLetters.class);
     repeat(HOUSEKEEPING_INTERVAL, this::keepHouse);
-    repeat(poolIdleTime, () -> threads.background.execute(services.allocator::trimIdle));
+    repeat(poolIdleTime, () -> threads.background.execute(services::trimIdle));
+    GpuFaults.subscribe(faults);
     Shutdown.register(system, listeners.keySet(), services.channels);
     threads.start();
   }
@@ -209,10 +225,12 @@ final class Engine {
   private void keepHouse() {
     threads.warnIfBlocked();
     services.allocator.reclaim();
+    services.gpus.sweepEvents(threads.background);
   }
 
   /** Runs after the last actor has stopped, and before {@code whenTerminated} completes. */
   private void terminate() {
+    GpuFaults.unsubscribe(faults);
     try {
       boolean drained = awaitChannels();
       threads.stop(TERMINATION_PATIENCE);

@@ -7,14 +7,15 @@ import io.tensorferry.actors.internal.Withdrawals;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.memory.MemoryException;
-import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
@@ -34,6 +35,11 @@ final class Inbound {
   private final ChannelContext context;
   private final ReceiveMode mode;
   private final Allocator allocator;
+
+  /** The pool on the device that receives. */
+  private final Allocator targets;
+
+  private final DeviceTargets devices;
   private final Budget budget;
   private final OpenOffers offers;
   private final NumberedRing<Incoming> unsettled = new NumberedRing<>();
@@ -59,6 +65,8 @@ final class Inbound {
     this.context = context;
     mode = context.settings.receiveMode;
     allocator = context.services.allocator;
+    targets = allocator.on(TensorAccess.get().gpu(context.settings.device));
+    devices = new DeviceTargets(context, this);
     offers = new OpenOffers(context, this::decline);
     settlement = new Settlement(context.settings.windowBytes);
     budget =
@@ -70,7 +78,7 @@ final class Inbound {
   }
 
   ChunkReceiver attach(Matrix matrix, @Nullable Checksums checksums) {
-    chunks = new ChunkReceiver(matrix, allocator, checksums, context::wake);
+    chunks = new ChunkReceiver(context, matrix, checksums, this::onChunk);
     return chunks;
   }
 
@@ -115,19 +123,18 @@ final class Inbound {
         && descriptor.encodedBytes() <= Frames.MAX_REUSED_DESCRIPTOR_BYTES) {
       spare = message;
     } else if (message.inlineAddress != 0 && !message.isOver()) {
-      message.parked = allocator.allocate(descriptor.payloadBytes());
-      message.inlineAddress = message.parked.address();
-      RawMemory.copy(address, message.inlineAddress, descriptor.payloadBytes());
+      message.park(allocator);
     }
   }
 
-  void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
+  void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
     if (maxChunkBytes < Limits.MIN_FRAME_BYTES || descriptor.payloadBytes() == 0) {
       throw new ProtocolException(
           "it announced an empty message, or chunks of only " + maxChunkBytes + " bytes");
     }
     Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, true);
     message.maxChunkBytes = maxChunkBytes;
+    message.senderNics = senderNics;
     arrive(message);
   }
 
@@ -141,7 +148,7 @@ final class Inbound {
     giveBackIfDropped(requireNonNull(chunks).onReceiveFailed(pair));
   }
 
-  void onChunk(Chunk<Incoming> chunk) {
+  private void onChunk(Chunk<Incoming> chunk) {
     Incoming message = chunk.message;
     progress++;
     if (message.prefaulter != null) {
@@ -149,6 +156,8 @@ final class Inbound {
     }
     if (chunk.empty) {
       drop(message, true, CANCELLED_BY_SENDER);
+    } else if (chunk.failure != null) {
+      drop(message, false, chunk.failure);
     } else if (message.parked != null && !message.isOver()) {
       message.inlineAddress = message.parked.address();
       if (message.target != null) {
@@ -156,6 +165,33 @@ final class Inbound {
       }
     } else if (message.stage == Stage.RECEIVING
         && message.receivedBytes == message.descriptor.payloadBytes()) {
+      if (message.needsFlush) {
+        devices.flush(message);
+      } else {
+        message.stage = Stage.COMPLETE;
+      }
+    }
+    giveBackIfDropped(message);
+    advance();
+  }
+
+  /** The receiver's own work on a message's target has ended. */
+  void onWorkOver(Incoming message, @Nullable String failure) {
+    if (failure == null) {
+      receiveInto(message, requireNonNull(message.target));
+    } else {
+      drop(message, false, failure);
+    }
+    advance();
+  }
+
+  /** The last step on a GPU has ended, and with it one of the message's open uses. */
+  void onVisible(Incoming message, @Nullable String failure) {
+    message.openUses--;
+    if (failure != null) {
+      drop(message, false, failure);
+    } else if (!message.isOver()) {
+      message.forgetInlineBytes();
       message.stage = Stage.COMPLETE;
     }
     giveBackIfDropped(message);
@@ -327,7 +363,7 @@ final class Inbound {
     long bytes = Payload.storageBytes(message.descriptor);
     Storage quick;
     try {
-      quick = allocator.allocateQuickly(bytes);
+      quick = targets.allocateQuickly(bytes);
     } catch (MemoryException e) {
       onNoMemory(message, charge, e);
       return;
@@ -338,9 +374,10 @@ final class Inbound {
     }
     message.stage = Stage.PREPARING;
     context.jobs.call(
-        () -> allocator.allocateTouched(bytes, Prefaulter.STEP_BYTES),
+        () -> targets.allocateTouched(bytes, Prefaulter.STEP_BYTES),
         storage -> {
-          message.prefaulter = new Prefaulter(storage.memory(), bytes);
+          message.prefaulter =
+              targets.gpu() == null ? new Prefaulter(storage.memory(), bytes) : null;
           onAllocated(message, charge, storage);
           advance();
         },
@@ -364,7 +401,7 @@ final class Inbound {
     budget.refund(charge);
     // A small message's sender may already have been told SENT, so going on would leave a silent
     // gap.
-    if (message.inlineAddress != 0 && !message.pushed && mode == ReceiveMode.POOL) {
+    if (message.inlineAddress != 0 && !message.pushed && !context.settings.declines()) {
       throw failure;
     }
     drop(message, false, "the receiver is out of memory: " + failure.getMessage());
@@ -372,6 +409,9 @@ final class Inbound {
 
   private void receiveInto(Incoming message, Payload target) {
     message.target = target;
+    if (!target.isPlain() && devices.takesOver(message, target)) {
+      return;
+    }
     if (message.inlineAddress != 0) {
       target.copyFrom(message.inlineAddress);
       message.forgetInlineBytes();
@@ -393,7 +433,7 @@ final class Inbound {
         Math.min(message.maxChunkBytes, receiver.planner.maxChunkBytes(segments));
     Runnable registration = receiver.planner.registration(segments);
     if (registration == null) {
-      receiver.receive(message);
+      receiver.receive(message, segments);
       return;
     }
     message.openUses++;
@@ -402,7 +442,7 @@ final class Inbound {
         () -> {
           message.openUses--;
           giveBackIfDropped(message);
-          receiver.receive(message);
+          receiver.receive(message, segments);
           context.wake();
         });
   }
@@ -426,6 +466,7 @@ final class Inbound {
       return;
     }
     message.stage = Stage.DROPPED;
+    message.workWait.cancel();
     message.dropReason = Text.reason(reason);
     context.statistics.onOver(message);
     settlement.declined(message.number, cancelledBySender, message.dropReason);

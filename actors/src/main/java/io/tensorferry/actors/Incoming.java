@@ -2,9 +2,12 @@ package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.NicRuns;
+import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.Segments;
 import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.verbs.internal.memory.RawMemory;
 import org.jspecify.annotations.Nullable;
 
 /** One message, from the peer's record until it is delivered or dropped. On the loop. */
@@ -50,6 +53,18 @@ final class Incoming {
 
   int maxChunkBytes;
   @Nullable Segments segments;
+
+  /** The NICs nearest to the GPUs at either end. */
+  NicRuns senderNics = NicRuns.NONE;
+
+  NicRuns ownNics = NicRuns.NONE;
+
+  /** Whether a NIC has written any of it straight into a GPU's memory. */
+  boolean needsFlush;
+
+  /** For the receiver's own work on the target. */
+  Loop.Timer workWait = Loop.Timer.NONE;
+
   long grantedBytes;
   long receivedBytes;
 
@@ -76,6 +91,16 @@ final class Incoming {
 
   boolean isOver() {
     return stage == Stage.DELIVERED || stage == Stage.DROPPED;
+  }
+
+  /** Copies a small message out of its frame, unless that is done. */
+  Storage park(Allocator allocator) {
+    if (parked == null) {
+      parked = allocator.allocate(descriptor.payloadBytes());
+      RawMemory.copy(inlineAddress, parked.address(), descriptor.payloadBytes());
+      inlineAddress = parked.address();
+    }
+    return parked;
   }
 
   void forgetInlineBytes() {

@@ -43,7 +43,7 @@ final class Jobs {
   }
 
   <T> void call(Supplier<T> work, Consumer<T> onResult, Consumer<RuntimeException> onFailure) {
-    running++;
+    begin();
     loop.offLoop(
         () -> {
           Runnable next;
@@ -69,7 +69,12 @@ final class Jobs {
     }
   }
 
-  private void complete(Runnable completion) {
+  /** Counts work that runs elsewhere, until its {@link #complete}. */
+  void begin() {
+    running++;
+  }
+
+  void complete(Runnable completion) {
     try {
       completion.run();
     } catch (RuntimeException | VirtualMachineError | LinkageError e) {

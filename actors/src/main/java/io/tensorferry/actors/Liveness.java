@@ -151,8 +151,11 @@ final class Liveness {
     long stallMs = context.settings.stallWarning.toMillis();
     Outbound outbound = session.outbound;
     if (sending.passes(outbound.isWaiting(), outbound.progress() + sendingChunks, stallMs)) {
-      reportStall(
-          true, outbound.waitingBytes(), "the peer takes no more messages, and waiting sends hold");
+      String cause =
+          outbound.awaitsWork()
+              ? "a send waits for its event on a GPU"
+              : "the peer takes no more messages";
+      reportStall(true, outbound.waitingBytes(), cause + ", and waiting sends hold");
     }
     Inbound inbound = session.inbound;
     if (receiving.passes(inbound.isWaiting(), inbound.progress() + receivingChunks, stallMs)) {

@@ -224,6 +224,10 @@ final class Matrix extends Source implements CompletionHandler {
     return usableDevices;
   }
 
+  int indexOf(Device nic) {
+    return devices.indexOf(nic);
+  }
+
   /** Null unless it is one of the {@link #settledPairs}. */
   @Nullable Pair settledPair(int localNic, int remoteNic) {
     Pair pair =

@@ -173,7 +173,7 @@ final class Negotiation {
         settings.metadata,
         settings.windowBytes,
         Liveness.heartbeatMs(settings),
-        settings.receiveMode != ReceiveMode.POOL,
+        settings.declines(),
         settings.limits.messages());
   }
 }

@@ -8,9 +8,11 @@ import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.tensors.internal.Completion;
 import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.Segments;
 import java.util.ArrayDeque;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -71,7 +73,7 @@ final class Outbound {
       }
     }
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
-    chunks = new ChunkSender(matrix, checksums, context::wake, this::onChunkDone);
+    chunks = new ChunkSender(context, matrix, checksums, this);
     return chunks;
   }
 
@@ -126,6 +128,20 @@ final class Outbound {
     context.wake();
   }
 
+  /** Stops a send that a GPU has failed. Unlike a cancel, that keeps a close from succeeding. */
+  void fail(Outgoing send, String reason) {
+    if (!send.isStopped()) {
+      send.failed = true;
+      undelivered.addLost();
+      cancel(send, reason);
+    }
+  }
+
+  /** Whether the next send waits for its sender's own work on a GPU. */
+  boolean awaitsWork() {
+    return !queue.isEmpty() && queue.getFirst().heldBack && queue.getFirst().workWait != null;
+  }
+
   /** Refuses later sends. */
   void close(String reason) {
     closedReason = reason;
@@ -138,7 +154,7 @@ final class Outbound {
   /** After a flush: whether sends lack room in the peer's window, a frame's credit or a grant. */
   boolean lacksCredit() {
     if (queued > 0 || lastAnnounced < unsettled.first()) {
-      return queued > 0;
+      return queued > 0 && !awaitsWork();
     }
     Outgoing oldest = unsettled.get(unsettled.first());
     return oldest.verdict == null && oldest.openChunks == 0 && oldest.isIncomplete();
@@ -191,6 +207,11 @@ final class Outbound {
     requireNonNull(chunks).grant(unsettledSend(number), offset, bytes, chunk, localNic, remoteNic);
   }
 
+  void onChunkDone(Outgoing send) {
+    progress++;
+    answerIfFree(send);
+  }
+
   void onDeclined(long number, boolean cancelledBySender, String reason) {
     Outgoing send = unsettledSend(number);
     if (send.verdict != null) {
@@ -199,7 +220,7 @@ final class Outbound {
     if (cancelledBySender && send.cancelReason != null) {
       conclude(send, Outcome.NOT_SENT, send.cancelReason);
     } else {
-      undelivered.addLost();
+      countAsLost(send);
       conclude(send, Outcome.DECLINED, reason);
     }
   }
@@ -272,16 +293,23 @@ final class Outbound {
 
   private void abandon(Outgoing send, String reason, boolean certain) {
     if (send.verdict == null) {
-      undelivered.addLost();
+      countAsLost(send);
       conclude(send, certain || send.isIncomplete() ? Outcome.NOT_SENT : Outcome.UNKNOWN, reason);
+    }
+  }
+
+  private void countAsLost(Outgoing send) {
+    if (!send.failed) {
+      undelivered.addLost();
     }
   }
 
   /** Says whether the send has left the queue. */
   private boolean writeMessage(Outgoing send, FrameWriter frame, long bufferAddress) {
     Payload payload = requireNonNull(send.payload);
-    boolean inline = send.bytes <= maxInlineBytes;
-    if ((!inline && !prepare(send, payload))
+    boolean inline = send.bytes <= maxInlineBytes && !send.onGpu;
+    if ((send.heldBack && isStillHeldBack(send, payload))
+        || (!inline && !prepare(send, payload))
         || !descriptors.makeCurrent(payload.descriptor(), frame)) {
       return false;
     }
@@ -294,10 +322,7 @@ final class Outbound {
       }
       payload.copyTo(bufferAddress + offset);
       send.releaseMemory();
-    } else if (pushed
-        ? !frame.push()
-        : !frame.announce(
-            requireNonNull(chunks).planner.maxChunkBytes(requireNonNull(send.segments)))) {
+    } else if (pushed ? !frame.push() : !announce(requireNonNull(send.segments), frame)) {
       return false;
     }
     descriptors.onUsed();
@@ -321,6 +346,30 @@ final class Outbound {
       answer(send, Outcome.SENT, "");
     }
     return true;
+  }
+
+  private boolean announce(Segments segments, FrameWriter frame) {
+    ChunkPlanner planner = requireNonNull(chunks).planner;
+    return frame.announce(planner.maxChunkBytes(segments), planner.nearestNics(segments));
+  }
+
+  private boolean isStillHeldBack(Outgoing send, Payload payload) {
+    if (send.workWait == null) {
+      List<Completion> work = payload.awaited();
+      send.heldBack = !work.isEmpty();
+      if (send.heldBack) {
+        send.workWait = context.deviceWork.await(work, failure -> onWorkOver(send, failure));
+      }
+    }
+    return send.heldBack;
+  }
+
+  private void onWorkOver(Outgoing send, @Nullable String failure) {
+    send.heldBack = false;
+    if (failure != null) {
+      fail(send, failure);
+    }
+    context.wake();
   }
 
   private boolean canPush(Outgoing send) {
@@ -356,11 +405,6 @@ final class Outbound {
     return unsettled.get(number);
   }
 
-  private void onChunkDone(Outgoing send) {
-    progress++;
-    answerIfFree(send);
-  }
-
   private void conclude(Outgoing send, Outcome verdict, String reason) {
     context.statistics.onVerdict(send, verdict);
     send.verdict = verdict;
@@ -380,6 +424,9 @@ final class Outbound {
     unanswered--;
     setAwaited(send, false);
     send.timer.cancel();
+    if (send.workWait != null) {
+      send.workWait.cancel();
+    }
     send.releaseMemory();
     send.tell(context.audience, outcome, reason);
   }

@@ -10,6 +10,7 @@ import org.jspecify.annotations.Nullable;
 /** One send, from its command to its answer. Once told to a channel, on its loop. */
 final class Outgoing {
   final long bytes;
+  final boolean onGpu;
 
   @Nullable ActorRef<? super Channel.Answer> replyTo;
   @Nullable Object token;
@@ -31,6 +32,14 @@ final class Outgoing {
   /** Set for a message that goes in chunks. */
   @Nullable Segments segments;
 
+  /** Whether it may still have to wait for its sender's work on a GPU. */
+  boolean heldBack;
+
+  Loop.@Nullable Timer workWait;
+
+  /** Whether it was a GPU's failure, not the sender, that set the {@link #cancelReason}. */
+  boolean failed;
+
   boolean registering;
   int openChunks;
   long postedBytes;
@@ -46,6 +55,17 @@ final class Outgoing {
   Outgoing(Payload payload) {
     this.payload = payload;
     bytes = payload.descriptor().payloadBytes();
+    heldBack = !payload.isPlain();
+    onGpu = heldBack && payload.isOnGpu();
+  }
+
+  /** Whether the reason in its answer is its sender's own cancel or deadline. */
+  boolean wasTakenBack(String answeredReason) {
+    return !failed && answeredReason.equals(cancelReason);
+  }
+
+  boolean isStopped() {
+    return cancelReason != null || verdict != null;
   }
 
   /** Whether the peer cannot have the whole message. */

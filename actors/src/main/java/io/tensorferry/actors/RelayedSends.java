@@ -137,7 +137,7 @@ final class RelayedSends {
         refuseUntilResume(answer.reason());
       }
     } else if (!answer.succeeded()
-        && !answer.reason().equals(requireNonNull(ticket.relayed).outgoing.cancelReason)) {
+        && !requireNonNull(ticket.relayed).outgoing.wasTakenBack(answer.reason())) {
       undelivered.addRefused();
       refuseUntilResume(Refusals.AFTER_LOSS);
     }

@@ -16,6 +16,7 @@ final class Services {
   final String systemName;
   final Allocator allocator;
   final SharedBudget sharedBudget;
+  final GpuServices gpus;
   final HeapAllowance descriptorHeap = new HeapAllowance(Runtime.getRuntime().maxMemory() / 2);
   final LiveChannels channels = new LiveChannels();
   final Statistics statistics = new Statistics();
@@ -30,7 +31,9 @@ final class Services {
       Allocator allocator,
       long sharedBudgetBytes,
       List<Provider> providers,
-      int loopCount) {
+      int loopCount,
+      GpuServices gpus) {
+    this.gpus = gpus;
     this.systemName = systemName;
     this.allocator = allocator;
     this.sharedBudget = new SharedBudget(sharedBudgetBytes, allocator.cap());
@@ -55,9 +58,16 @@ final class Services {
     return staging;
   }
 
+  /** Off the loop. */
+  void trimIdle() {
+    allocator.trimIdle();
+    gpus.trimIdle();
+  }
+
   /** Once no channel is left. Off the loop. */
   void close() {
     stagings.values().forEach(RegisteredStaging::close);
+    gpus.close();
     allocator.close();
     providers.forEach(Provider::close);
   }

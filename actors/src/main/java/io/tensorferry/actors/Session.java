@@ -75,6 +75,7 @@ final class Session {
         negotiation.provider(),
         negotiation.skippedProviders(),
         pairs,
+        context.devicePaths.snapshot(),
         inbound.heldBytes(),
         outbound.waitingBytes(),
         context.statistics);

@@ -3,9 +3,12 @@ package io.tensorferry.actors;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigException;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.TensorDevice;
 import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.function.Function;
 
 /** Reads one section of the configuration, and names the setting in every error. */
@@ -56,6 +59,23 @@ final class SettingsReader {
 
   List<String> texts(String key) {
     return List.copyOf(get(key, config::getStringList));
+  }
+
+  Map<String, String> textMap(String key) {
+    Map<String, String> entries = new TreeMap<>();
+    get(key, config::getObject)
+        .forEach((name, value) -> entries.put(name, String.valueOf(value.unwrapped())));
+    return entries;
+  }
+
+  /** {@code known} spares a look-up, if it is the one. */
+  TensorDevice device(String key, TensorDevice known) {
+    String name = text(key);
+    try {
+      return name.equals(known.name()) ? known : TensorDevice.named(name);
+    } catch (IllegalArgumentException e) {
+      throw bad(key, String.valueOf(e.getMessage()));
+    }
   }
 
   List<String> choices(String key, List<String> allowed) {

@@ -12,6 +12,8 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
@@ -33,6 +35,9 @@ final class Threads {
 
   /** Apart too, since any stranger can cause this work. */
   final ThreadPoolExecutor handshakes;
+
+  /** One thread for each GPU that has work. */
+  private final ExecutorService gpuWork = Executors.newCachedThreadPool(this::newBackgroundThread);
 
   private final ActorSystem<?> system;
   private final Set<Thread> backgroundThreads =
@@ -69,6 +74,10 @@ final class Threads {
     return loops.get((int) (loopTurn.getAndIncrement() % loops.size()));
   }
 
+  void startGpuWorker(GpuWorker worker) {
+    gpuWork.execute(() -> worker.run(gpuWork::isShutdown));
+  }
+
   void warnIfBlocked() {
     loops.forEach(EventLoop::warnIfBlocked);
   }
@@ -81,6 +90,7 @@ final class Threads {
     background.shutdown();
     lookUps.shutdown();
     handshakes.shutdown();
+    gpuWork.shutdown();
     for (Thread thread : backgroundThreads.toArray(new Thread[0])) {
       thread.join(patience.toMillis());
     }

@@ -44,7 +44,11 @@ class DoctorTest {
     FakeHost host = new FakeHost(root);
     Path absent = root.resolve("absent");
     ChannelSettings settings =
-        FERRY.settings().withSecretFile(absent).withTls(absent, absent, absent).withReceiveMode(ReceiveMode.OFFERS);
+        FERRY
+            .settings()
+            .withSecretFile(absent)
+            .withTls(absent, absent, absent)
+            .withReceiveMode(ReceiveMode.OFFERS);
     assertThat(new LoopbackCheck(KIT.system()).report(settings, true, host.files, host.findings))
         .containsExactly("shm", "tcp");
     assertThat(host.problems()).containsExactly("provider-failed ibverbs");
@@ -56,9 +60,12 @@ class DoctorTest {
   @EnabledOnOs(OS.LINUX)
   void aPlainListenerAnswersOnEachProviderAndItsHandlerHearsNothing() throws Exception {
     TestProbe<Channel.Event> handler = KIT.createTestProbe();
-    ChannelSettings rails = FERRY.settings().withOverrides(ConfigFactory.parseString("same-rail-only = on"));
-    try (Listener listener = FERRY.listen(ANY_PORT, handler.ref(), rails).toCompletableFuture().join()) {
-      Doctor.Report report = Doctor.examinePeer(KIT.system(), listener.endpoint(), FERRY.settings());
+    ChannelSettings rails =
+        FERRY.settings().withOverrides(ConfigFactory.parseString("same-rail-only = on"));
+    try (Listener listener =
+        FERRY.listen(ANY_PORT, handler.ref(), rails).toCompletableFuture().join()) {
+      Doctor.Report report =
+          Doctor.examinePeer(KIT.system(), listener.endpoint(), FERRY.settings());
       Config json = FakeHost.parse(report);
       assertThat(json.getString("peer.provider")).isEqualTo("shm");
       assertThat(json.getConfigList("providers"))
@@ -70,7 +77,10 @@ class DoctorTest {
       assertThat(report.toString()).containsPattern("tcp0 +ok  --\n +tcp1 +--  ok");
       assertThat(FakeHost.problems(report)).noneMatch(problem -> problem.startsWith("p"));
 
-      FERRY.connect(listener.endpoint(), KIT.<Channel.Event>createTestProbe().ref(), TCP.withMetadata(Map.of("real", "")));
+      FERRY.connect(
+          listener.endpoint(),
+          KIT.<Channel.Event>createTestProbe().ref(),
+          TCP.withMetadata(Map.of("real", "")));
       Channel.Event first = handler.receiveMessage(AMPLE);
       Channel.Event second = handler.receiveMessage(AMPLE);
       assertThat(second.channel()).isEqualTo(first.channel());
@@ -93,7 +103,8 @@ class DoctorTest {
   @Test
   void aGatekeeperDecidesAndWhatItSendsIsNotLost() throws Exception {
     TestProbe<ConnectionRequest> gatekeeper = KIT.createTestProbe();
-    try (Listener listener = FERRY.listenForRequests(ANY_PORT, gatekeeper.ref()).toCompletableFuture().join()) {
+    try (Listener listener =
+        FERRY.listenForRequests(ANY_PORT, gatekeeper.ref()).toCompletableFuture().join()) {
       FutureTask<Doctor.Report> refused = examine(listener.endpoint(), TCP);
       gatekeeper.receiveMessage(AMPLE).reject("members only");
       assertThat(refused.get().works()).isFalse();
@@ -104,7 +115,9 @@ class DoctorTest {
       gatekeeper
           .receiveMessage(AMPLE)
           .accept(KIT.<Channel.Event>createTestProbe().ref())
-          .tell(Channel.send(TensorMessage.of("job", FERRY.pool().copyOf(new int[1]))).answerTo(answers.ref(), 1));
+          .tell(
+              Channel.send(TensorMessage.of("job", FERRY.pool().copyOf(new int[1])))
+                  .answerTo(answers.ref(), 1));
       assertThat(answers.receiveMessage(AMPLE).succeeded()).isFalse();
       assertThat(admitted.get().works()).isTrue();
     }
@@ -114,9 +127,13 @@ class DoctorTest {
   void aWrongSecretAndNoCommonProviderAreToldApart() throws Exception {
     ChannelSettings settings = FERRY.settings().withProvider("ibverbs").withSecret("right");
     try (Listener listener =
-        FERRY.listen(ANY_PORT, KIT.<Channel.Event>createTestProbe().ref(), settings).toCompletableFuture().join()) {
+        FERRY
+            .listen(ANY_PORT, KIT.<Channel.Event>createTestProbe().ref(), settings)
+            .toCompletableFuture()
+            .join()) {
       Doctor.Report wrong = examine(listener.endpoint(), settings.withSecret("wrong")).get();
-      assertThat(wrong.toString()).contains("secret is wrong", "Remedy: give the doctor the secret");
+      assertThat(wrong.toString())
+          .contains("secret is wrong", "Remedy: give the doctor the secret");
       Doctor.Report right = examine(listener.endpoint(), settings.withProvider("auto")).get();
       assertThat(right.toString())
           .contains("authenticated", "shm: DOES NOT WORK: the peer's settings do not allow it")
@@ -128,9 +145,13 @@ class DoctorTest {
   @Test
   void aSilentPortIsGivenUp() throws Exception {
     try (ServerSocket silent = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-      Endpoint endpoint = Endpoint.of(silent.getInetAddress().getHostAddress(), silent.getLocalPort());
+      Endpoint endpoint =
+          Endpoint.of(silent.getInetAddress().getHostAddress(), silent.getLocalPort());
       Doctor.Report report =
-          examine(endpoint, TCP.withOverrides(ConfigFactory.parseString("handshake-timeout = 50ms"))).get();
+          examine(
+                  endpoint,
+                  TCP.withOverrides(ConfigFactory.parseString("handshake-timeout = 50ms")))
+              .get();
       assertThat(report.works()).isFalse();
       assertThat(FakeHost.problems(report)).contains("peer-failed " + endpoint);
       assertThat(report.toString()).contains("handshake-timeout");

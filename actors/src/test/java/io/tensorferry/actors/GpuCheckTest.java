@@ -65,7 +65,8 @@ class GpuCheckTest {
     assertThat(host.problems()).containsExactly("gpu-nic-unusable cuda:0");
   }
 
-  private void check(Map<String, String> overrides, GpuRuntime... runtimes) throws InterruptedException {
+  private void check(Map<String, String> overrides, GpuRuntime... runtimes)
+      throws InterruptedException {
     NicAffinity affinity = new NicAffinity(host.files.root(), overrides);
     new GpuCheck(List.of(runtimes), affinity, Duration.ofMinutes(1))
         .report(List.of("mlx5_0:1", "mlx5_1:1"), host.findings);

@@ -37,7 +37,8 @@ class HostCheckTest {
     host.write("proc/self/status", "Name:\tjava\nSeccomp:\t2\nSeccomp_filters:\t1");
     new HostCheck(host.files, at(192, 0, 2, 7), AMPLE).report(host.findings);
     assertThat(host.problems()).isEmpty();
-    assertThat(host.text()).contains("node7 (192.0.2.7), in a container, under a system-call filter");
+    assertThat(host.text())
+        .contains("node7 (192.0.2.7), in a container, under a system-call filter");
   }
 
   @Test

@@ -42,7 +42,9 @@ class RdmaCheckTest {
     survey.usable.put("mlx5_0:1", new Survey.Choice(10, true, 4096));
     check();
     Config port = host.json().getConfigList("ports").get(0);
-    assertThat(port.getConfigList("gids")).map(gid -> gid.getInt("index")).containsExactly(0, 2, 10);
+    assertThat(port.getConfigList("gids"))
+        .map(gid -> gid.getInt("index"))
+        .containsExactly(0, 2, 10);
     assertThat(port.root().unwrapped())
         .containsEntry("used", true)
         .containsEntry("state", "ACTIVE")
@@ -67,7 +69,8 @@ class RdmaCheckTest {
     port(4, "InfiniBand", "4: ACTIVE", "5: LinkUp");
     survey.problems.put("mlx5_4:1", "it is not in partition 0x8001: correct the key");
     port(5, "Unknown", "4: ACTIVE", "5: LinkUp");
-    survey.problems.put("mlx5_5", "it is neither InfiniBand nor RoCE: use the tcp provider over it");
+    survey.problems.put(
+        "mlx5_5", "it is neither InfiniBand nor RoCE: use the tcp provider over it");
     check();
     assertThat(host.problems())
         .containsExactly(
@@ -79,7 +82,8 @@ class RdmaCheckTest {
             "port-unusable mlx5_4:1",
             "port-unusable mlx5_5:1");
     assertThat(host.text())
-        .contains("Remedy: run `ip link set eth0 up`", "Remedy: correct the key", "Remedy: use the tcp");
+        .contains(
+            "Remedy: run `ip link set eth0 up`", "Remedy: correct the key", "Remedy: use the tcp");
   }
 
   @Test
@@ -120,7 +124,8 @@ class RdmaCheckTest {
     survey.usable.put("hidden:2", new Survey.Choice(0, true, 4096));
     check();
     assertThat(host.problems()).isEmpty();
-    assertThat(host.text()).contains("mlx5_0:1: not in tensorferry.ibverbs.devices", "hidden:2: used");
+    assertThat(host.text())
+        .contains("mlx5_0:1: not in tensorferry.ibverbs.devices", "hidden:2: used");
   }
 
   @ParameterizedTest
@@ -171,7 +176,8 @@ class RdmaCheckTest {
     host.write("sys/class/net/eth" + number + "/mtu", "9000");
   }
 
-  private void port(int number, String layer, String state, String physicalState) throws IOException {
+  private void port(int number, String layer, String state, String physicalState)
+      throws IOException {
     String port = RdmaPort.DEVICES + "mlx5_" + number + "/ports/1/";
     host.write(port + "link_layer", layer);
     host.write(port + "state", state);

@@ -12,8 +12,10 @@ import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.Allocator;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.gpu.NicAffinity;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryException;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
@@ -37,6 +39,8 @@ final class SimEnd {
   ChannelSettings settings = DEFAULTS;
   BooleanSupplier failsToAllocate = () -> false;
   Consumer<Channel.Event> onEvent = event -> {};
+
+  Map<String, String> gpuNics = Map.of();
 
   Services services;
   private final SimWorld world;
@@ -63,7 +67,15 @@ final class SimEnd {
   }
 
   void start() {
-    services = new Services("simulated", allocator, 1L << 30, List.copyOf(providers.values()), 1);
+    services =
+        new Services(
+            "simulated",
+            allocator,
+            1L << 30,
+            List.copyOf(providers.values()),
+            1,
+            new GpuServices(
+                new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()));
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
     services.channels.add(
         link,
@@ -116,6 +128,25 @@ final class SimEnd {
       operation.refuse(remains);
     }
     return true;
+  }
+
+  private void stepLater(GpuWorker worker) {
+    stepLater(worker, 0);
+  }
+
+  private void stepLater(GpuWorker worker, long pauseNs) {
+    loop.schedule(
+        pauseNs + world.jitterNs() / 4,
+        () -> {
+          GpuWorker.Step step = worker.step();
+          if (step != GpuWorker.Step.IDLE) {
+            stepLater(
+                worker,
+                step == GpuWorker.Step.WORKED
+                    ? 0
+                    : Math.min(100_000_000, pauseNs + pauseNs / 4 + 10_000));
+          }
+        });
   }
 
   private Memory newSlab(long bytes) {

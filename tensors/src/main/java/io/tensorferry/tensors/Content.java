@@ -134,9 +134,7 @@ enum Content {
       names = ZipDirectory.read(file).stream().map(ZipMember::name).toList();
     } catch (IOException damaged) {
       // The first member's name is near the start.
-      return start.contains("/data.pkl")
-          ? PYTORCH
-          : start.contains(NpyHeader.SUFFIX) ? NPZ : OTHER;
+      return start.contains("/data.pkl") ? PYTORCH : start.contains(NpyHeader.SUFFIX) ? NPZ : OTHER;
     }
     if (names.isEmpty() || names.stream().anyMatch(NpyHeader::hasSuffix)) {
       return NPZ;

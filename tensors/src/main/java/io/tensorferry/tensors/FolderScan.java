@@ -37,7 +37,8 @@ final class FolderScan {
 
   static FolderScan of(Path folder) throws IOException {
     Content.checkLink(folder);
-    if (Files.isDirectory(folder.resolve("blobs")) && Files.isDirectory(folder.resolve("snapshots"))) {
+    if (Files.isDirectory(folder.resolve("blobs"))
+        && Files.isDirectory(folder.resolve("snapshots"))) {
       throw FileErrors.at(
           folder, "a repository of the Hugging Face cache: name a folder in its `snapshots`");
     }

@@ -47,7 +47,9 @@ public final class ModelFolder {
     return new ModelFolder(scan);
   }
 
-  /** The safetensors, {@code .npy} and {@code .npz} files. Opening one may still find it damaged. */
+  /**
+   * The safetensors, {@code .npy} and {@code .npz} files. Opening one may still find it damaged.
+   */
   public List<Path> tensorFiles() {
     return tensorFiles;
   }

@@ -75,7 +75,8 @@ record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize) {
           "its header claims " + length + " bytes, above the limit of " + MAX_DICTIONARY_BYTES);
     }
     // Version 3 has UTF-8, but only the field names of a structured array go beyond ASCII.
-    NpyDictionary dictionary = NpyDictionary.parse(new String(take(file, (int) length), ISO_8859_1));
+    NpyDictionary dictionary =
+        NpyDictionary.parse(new String(take(file, (int) length), ISO_8859_1));
     NpyHeader header =
         new NpyHeader(
             specOf(dictionary),
@@ -129,7 +130,8 @@ record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize) {
 
   private static TensorSpec specOf(NpyDictionary dictionary) throws IOException {
     String descr = dictionary.descr();
-    String code = !descr.isEmpty() && "<>|=".indexOf(descr.charAt(0)) >= 0 ? descr.substring(1) : descr;
+    String code =
+        !descr.isEmpty() && "<>|=".indexOf(descr.charAt(0)) >= 0 ? descr.substring(1) : descr;
     DType dtype = code.equals("?") ? DType.BOOL : DTYPES.get(code);
     if (dtype == null) {
       throw new IOException(unsupported(code, "(dtype " + Text.quote(descr) + ")"));

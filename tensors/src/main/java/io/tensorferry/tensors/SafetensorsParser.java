@@ -61,7 +61,9 @@ final class SafetensorsParser {
       SafetensorsParser parser = new SafetensorsParser(json);
       parser.readRoot();
       return new Header(
-          parser.layOut(fileBytes - dataOffset), Collections.unmodifiableMap(parser.metadata), dataOffset);
+          parser.layOut(fileBytes - dataOffset),
+          Collections.unmodifiableMap(parser.metadata),
+          dataOffset);
     } catch (CharacterCodingException e) {
       throw invalid("its header is not UTF-8");
     } catch (JsonProcessingException e) {

@@ -1,6 +1,5 @@
 package io.tensorferry.tensors;
 
-
 import com.fasterxml.jackson.core.JsonGenerator;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
@@ -11,11 +10,11 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.nio.file.LinkOption;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
-import java.nio.file.LinkOption;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;

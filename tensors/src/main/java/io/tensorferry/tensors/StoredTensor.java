@@ -21,7 +21,12 @@ record StoredTensor(
   static StoredTensor at(
       Path file, FileChannel channel, long offset, TensorSpec spec, ElementOrder order) {
     return new StoredTensor(
-        file, spec, order, () -> ByteSource.of(channel, offset, offset + spec.byteSize()), 0, false);
+        file,
+        spec,
+        order,
+        () -> ByteSource.of(channel, offset, offset + spec.byteSize()),
+        0,
+        false);
   }
 
   Tensor read(TensorPool pool) throws IOException {

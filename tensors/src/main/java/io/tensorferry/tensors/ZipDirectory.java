@@ -147,7 +147,10 @@ final class ZipDirectory {
     if (storedSize > fileBytes - start
         || (deflated ? size / MAX_DEFLATE_RATIO > storedSize : size != storedSize)) {
       throw invalid(
-          Text.quote(name) + " claims " + size + " bytes, which its part of the archive cannot hold");
+          Text.quote(name)
+              + " claims "
+              + size
+              + " bytes, which its part of the archive cannot hold");
     }
     taken.add(new Range(localAt, start + storedSize));
     return new ZipMember(name, start, storedSize, size, deflated, fixed.getInt(16));

@@ -26,7 +26,7 @@ public final class FrameReader {
     /** The payload lies at {@code payloadOffset} in the buffer, until this call returns. */
     void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm);
 
-    void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes);
+    void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics);
 
     void onPush(Descriptor descriptor, long windowCost);
 
@@ -96,7 +96,8 @@ public final class FrameReader {
         checkLength(length, Integer.BYTES);
         int maxChunkBytes =
             (int) Math.min(Integer.MAX_VALUE, Integer.toUnsignedLong(buffer.getInt(body)));
-        handler.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes);
+        NicRuns nics = NicRuns.read(buffer, body + Integer.BYTES, length - Integer.BYTES);
+        handler.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes, nics);
       }
       case Frames.PUSH -> {
         Descriptor current = take();

@@ -52,10 +52,11 @@ public final class FrameWriter {
     return record(Frames.INLINE, confirm, payloadBytes);
   }
 
-  public boolean announce(int maxChunkBytes) {
-    int body = record(Frames.ANNOUNCE, false, Integer.BYTES);
+  public boolean announce(int maxChunkBytes, NicRuns nics) {
+    int body = record(Frames.ANNOUNCE, false, Integer.BYTES + nics.encodedBytes());
     if (body >= 0) {
       buffer.putInt(body, maxChunkBytes);
+      nics.write(buffer, body + Integer.BYTES);
     }
     return body >= 0;
   }

@@ -36,7 +36,7 @@ class FramesTest {
     frame.begin(0, bytes.length);
     frame.descriptorPart(hex("01000000 0000 02 00 00000000"), 0);
     bytes[frame.inline(1, true)] = 42;
-    frame.announce(1 << 20);
+    frame.announce(1 << 20, NicRuns.NONE);
     frame.ready(3, 1L << 32, 4096, 6, 1, 2);
     frame.declined(4, true, "no");
     frame.cancel(8);
@@ -51,13 +51,36 @@ class FramesTest {
         .containsExactly(
             "onDescriptor[292]",
             "onInline[U8[], 269, 48, true]",
-            "onAnnounce[U8[], 268, 1048576]",
+            "onAnnounce[U8[], 268, 1048576, NICs [] from []]",
             "onReady[3, 4294967296, 4096, 6, 1, 2]",
             "onDeclined[4, true, no]",
             "onCancel[8]",
             "onConfirmAll[]",
             "onGoodbye[]",
             "onSettled[9]");
+  }
+
+  @Test
+  void anAnnouncementMayNameTheSendersNics() {
+    String descriptor = HEADER + "01 01 0000 0c000000 01000000 0000 02 00 00000000 00000000";
+    String announce =
+        "03 00 0000 1a000000 00001000 0200 0800000000000000 0300 0000000001000000 0100 000000000000";
+    NicRuns runs = NicRuns.NONE.then(8, 3).then(99, 3).then(1L << 32, 1);
+    byte[] bytes = new byte[56];
+    FrameWriter frame = new FrameWriter(littleEndian(bytes));
+    frame.begin(0, bytes.length);
+    frame.announce(1 << 20, runs);
+    assertThat(bytes).endsWith(hex(announce));
+    assertThat(read(descriptor + announce))
+        .contains("onAnnounce[U8[], 268, 1048576, NICs [3, 1] from [8, 4294967296]]");
+    assertThat(
+            new long[] {runs.nicAt(7), runs.nicAt(8), runs.bytesFrom(7), runs.bytesFrom(1L << 32)})
+        .containsExactly(NicRuns.ANY_NIC, 3, 1, Long.MAX_VALUE);
+    assertThatThrownBy(() -> read(descriptor + announce.replace(" 0200 ", " 0300 ")))
+        .hasMessageContaining("3 runs");
+    assertThatThrownBy(
+            () -> read(descriptor + announce.replace("0000000001000000", "0800000000000000")))
+        .hasMessageContaining("out of order");
   }
 
   @Test

@@ -49,6 +49,11 @@ public final class Completion {
     return completion;
   }
 
+  /** Any thread. */
+  public static boolean isAnyOpen() {
+    return !OPEN.isEmpty();
+  }
+
   /** Frees the events and storage of all work in the process that is over. */
   public static void sweep() {
     OPEN.forEach(Completion::settle);

@@ -1,5 +1,6 @@
 package io.tensorferry.tests.fuzz;
 
+import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
 import io.tensorferry.protocol.internal.FrameReader;
@@ -29,7 +30,7 @@ final class FramesTarget implements Target, FrameReader.Handler {
     writer.begin(second, 512);
     writer.descriptorPart(descriptor, firstPart);
     writer.inline((int) DescriptorTarget.SAMPLE.payloadBytes(), true);
-    writer.announce(1 << 20);
+    writer.announce(1 << 20, NicRuns.NONE.then(0, 1).then(4096, 0));
     writer.push();
     writer.ready(1, 2, 3, 4, 5, 6);
     writer.declined(1, true, "why");
@@ -73,7 +74,7 @@ final class FramesTarget implements Target, FrameReader.Handler {
   }
 
   @Override
-  public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes) {
+  public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
     Fuzzing.require(maxChunkBytes >= 0, "a chunk size is not negative");
     Fuzzing.require(windowCost > descriptor.encodedBytes(), "a descriptor counts in the window");
   }

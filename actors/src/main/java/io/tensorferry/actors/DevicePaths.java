@@ -1,0 +1,49 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Keeps a channel's {@link DevicePath}s. On the loop. */
+final class DevicePaths {
+  private final Map<Key, Tally> tallies = new LinkedHashMap<>();
+
+  private record Key(Gpu gpu, boolean sending) {}
+
+  private static final class Tally {
+    boolean direct;
+    String nic = "";
+    String reason = "";
+    long directBytes;
+    long stagedBytes;
+  }
+
+  void add(Gpu gpu, boolean sending, boolean direct, String nic, String reason, long bytes) {
+    Tally tally = tallies.computeIfAbsent(new Key(gpu, sending), key -> new Tally());
+    tally.direct = direct;
+    tally.nic = nic;
+    tally.reason = reason;
+    tally.directBytes += direct ? bytes : 0;
+    tally.stagedBytes += direct ? 0 : bytes;
+  }
+
+  List<DevicePath> snapshot() {
+    return tallies.entrySet().stream()
+        .map(entry -> path(entry.getKey(), entry.getValue()))
+        .toList();
+  }
+
+  private static DevicePath path(Key key, Tally tally) {
+    return new DevicePath(
+        TensorAccess.get().device(key.gpu),
+        key.sending,
+        tally.direct,
+        tally.nic,
+        Text.reason(tally.reason),
+        tally.directBytes,
+        tally.stagedBytes);
+  }
+}

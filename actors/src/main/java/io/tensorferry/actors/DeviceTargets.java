@@ -1,0 +1,87 @@
+package io.tensorferry.actors;
+
+import static java.util.Objects.requireNonNull;
+
+import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import java.util.List;
+
+/**
+ * The further steps of a message whose target lies on a GPU or waits for one. Each ends in a call
+ * of {@link Inbound}, from a later turn. On the loop.
+ */
+final class DeviceTargets {
+  private static final String PARKED =
+      "staged in pageable host memory: a short message comes without waiting for its memory";
+
+  private final ChannelContext context;
+  private final Inbound inbound;
+
+  DeviceTargets(ChannelContext context, Inbound inbound) {
+    this.context = context;
+    this.inbound = inbound;
+  }
+
+  /** Says false if the message can now go on as if its target were plain host memory. */
+  boolean takesOver(Incoming message, Payload target) {
+    message.stage = Incoming.Stage.RECEIVING;
+    message.workWait.cancel();
+    List<Completion> work = target.awaited();
+    if (!work.isEmpty()) {
+      message.workWait =
+          context.deviceWork.await(work, failure -> inbound.onWorkOver(message, failure));
+      return true;
+    }
+    if (!target.isOnGpu()) {
+      return false;
+    }
+    if (message.inlineAddress != 0) {
+      upload(message, target);
+      return true;
+    }
+    // A pushed message is parked, and comes here again once it has arrived.
+    return message.pushed;
+  }
+
+  private void upload(Incoming message, Payload target) {
+    Storage parked = message.park(context.services.allocator);
+    String nic = requireNonNull(context.established).controlPair().device.name();
+    Segments segments = new Segments(target);
+    int bytes = (int) message.descriptor.payloadBytes();
+    segments.forEachPiece(
+        0,
+        bytes,
+        (memory, address, at, piece) -> {
+          Gpu gpu = memory.gpu();
+          if (gpu != null) {
+            context.devicePaths.add(gpu, false, false, nic, PARKED, piece);
+          }
+        });
+    message.openUses++;
+    context.deviceWork.copy(
+        segments,
+        0,
+        bytes,
+        parked.address(),
+        false,
+        () -> {
+          Payload held = target.share();
+          message.parked = null;
+          return () -> {
+            parked.release();
+            held.release();
+          };
+        },
+        failure -> inbound.onVisible(message, failure));
+  }
+
+  /** Finishes a message some of whose chunks a NIC wrote into a GPU's memory. */
+  void flush(Incoming message) {
+    message.openUses++;
+    context.deviceWork.flush(
+        requireNonNull(message.segments), failure -> inbound.onVisible(message, failure));
+  }
+}
