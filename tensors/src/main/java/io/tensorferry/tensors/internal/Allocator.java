@@ -250,7 +250,7 @@ public final class Allocator implements AutoCloseable {
     }
     Memory slab = Memory.onGpu(device, address, bytes, true);
     slab.attach(
-        Allocator.class,
+        Memory.OWNER,
         () -> {
           try {
             device.free(address);

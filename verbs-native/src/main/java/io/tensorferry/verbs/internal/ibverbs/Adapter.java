@@ -27,6 +27,7 @@ final class Adapter {
   final AsyncEvents events;
   final ProtectionDomain domain;
   final RegionCache regions;
+  final GpuRegionCache gpuRegions;
 
   private final ByteBuffer attributes = Abi.struct(Abi.DeviceAttr.SIZE);
   private final AtomicInteger nextVector = new AtomicInteger();
@@ -39,6 +40,7 @@ final class Adapter {
     events = new AsyncEvents(context, background);
     domain = new ProtectionDomain(context);
     regions = new RegionCache(domain, budget, background, System::nanoTime);
+    gpuRegions = new GpuRegionCache(new GpuRegistrar(domain, Libc::close), background, System::nanoTime);
   }
 
   /** Opens an entry of the device list, and proves that it has reliable-connected queue pairs. */

@@ -72,6 +72,10 @@ final class Discovery {
     }
   }
 
+  List<Adapter> adapters() {
+    return List.copyOf(adapters.values());
+  }
+
   void close() {
     adapters.values().forEach(Adapter::close);
     adapters.clear();

@@ -77,12 +77,21 @@ final class IbverbsDevice implements Device {
 
   @Override
   public void cacheRegion(Memory memory) {
-    adapter.regions.add(memory);
+    if (memory.gpu() == null) {
+      adapter.regions.add(memory);
+    } else {
+      adapter.gpuRegions.add(memory);
+    }
   }
 
   @Override
   public @Nullable Region cachedRegion(Memory memory) {
-    return adapter.regions.find(memory);
+    return memory.gpu() == null ? adapter.regions.find(memory) : adapter.gpuRegions.find(memory);
+  }
+
+  @Override
+  public String regionNote(Memory memory) {
+    return adapter.gpuRegions.note(memory);
   }
 
   /** Runs a slow call that completions wait for, on this thread if no other is left. */

@@ -59,6 +59,15 @@ public final class IbverbsProvider implements Provider {
     return discovery.survey();
   }
 
+  /** Drops the registrations of GPU memory that were idle since the last call. Off the loop. */
+  public void trimIdle() {
+    List<Adapter> adapters;
+    synchronized (this) {
+      adapters = discovery.adapters();
+    }
+    adapters.forEach(adapter -> adapter.gpuRegions.trimIdle());
+  }
+
   /** If a fabric is still open, the devices close with the last one rather than under it. */
   @Override
   public synchronized void close() {

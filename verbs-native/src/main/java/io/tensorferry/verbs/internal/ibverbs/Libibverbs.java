@@ -8,7 +8,7 @@ import io.tensorferry.verbs.internal.VerbsException;
 /** The functions that libibverbs exports. Pointers are longs. Call {@link #load} first. */
 final class Libibverbs {
   // The versioned name, since the plain one comes only with the development package.
-  private static final String NAME = "libibverbs.so.1";
+  static final String NAME = "libibverbs.so.1";
 
   private static boolean loaded;
 

@@ -3,6 +3,8 @@ package io.tensorferry.verbs.internal.ibverbs;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.gpu.Gpu.Allocation;
+import io.tensorferry.verbs.internal.gpu.Gpu.DmaBuf;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
@@ -10,9 +12,13 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.IntFunction;
+import java.util.function.LongSupplier;
 
 /** A device's one protection domain, which owns every registration made in it. Off the loop. */
-final class ProtectionDomain implements RegionCache.Registrar {
+final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verbs {
+  private static final String BAR_REMEDY = "use allocations that fit the GPU's BAR1";
+
   private final long pointer;
   private final Set<Registration> registrations = ConcurrentHashMap.newKeySet();
 
@@ -30,29 +36,49 @@ final class ProtectionDomain implements RegionCache.Registrar {
 
   @Override
   public Region register(Memory memory, Runnable onClosed) {
-    lock.readLock().lock();
     try {
-      if (closed) {
-        throw new VerbsException("the ibverbs provider is closed");
-      }
-      int access = memory.isWritable() ? Abi.IBV_ACCESS_LOCAL_WRITE : 0;
-      long region = Libibverbs.ibv_reg_mr(pointer, memory.address(), memory.length(), access);
-      if (region == 0) {
-        int errno = Native.getLastError();
-        throw new VerbsException(
-            "ibv_reg_mr of " + memory.length() + " bytes",
-            errno,
-            errno == Abi.ENOMEM || errno == Abi.EPERM
-                ? "raise `ulimit -l` or register less memory"
-                : "check that the range is mapped and allows the requested access");
-      }
-      Registration registration = new Registration(region, onClosed);
-      registrations.add(registration);
-      return registration;
+      return register(
+          "ibv_reg_mr of " + memory.length() + " bytes",
+          () -> Libibverbs.ibv_reg_mr(pointer, memory.address(), memory.length(), access(memory.isWritable())),
+          errno ->
+              errno == Abi.ENOMEM || errno == Abi.EPERM
+                  ? "raise `ulimit -l` or register less memory"
+                  : "check that the range is mapped and allows the requested access",
+          onClosed);
     } finally {
-      lock.readLock().unlock();
       Reference.reachabilityFence(memory);
     }
+  }
+
+  @Override
+  public Region registerDmaBuf(DmaBuf exported, Allocation allocation, boolean writable) {
+    if (!DmaBufVerb.AVAILABLE) {
+      throw new VerbsException("libibverbs has no ibv_reg_dmabuf_mr: install rdma-core 34 or later");
+    }
+    return register(
+        "ibv_reg_dmabuf_mr",
+        () ->
+            DmaBufVerb.ibv_reg_dmabuf_mr(
+                pointer,
+                exported.offset(),
+                allocation.bytes(),
+                allocation.address(),
+                exported.descriptor(),
+                access(writable)),
+        errno -> errno == Abi.ENOMEM ? BAR_REMEDY : "dma-buf needs Linux 5.12 and a NIC that takes it",
+        () -> {});
+  }
+
+  @Override
+  public Region registerPeerMemory(Allocation allocation, boolean writable) {
+    return register(
+        "ibv_reg_mr",
+        () -> Libibverbs.ibv_reg_mr(pointer, allocation.address(), allocation.bytes(), access(writable)),
+        errno ->
+            errno == Abi.ENOMEM || errno == Abi.EPERM
+                ? "raise `ulimit -l`, or " + BAR_REMEDY
+                : "load a peer-memory driver, such as nvidia-peermem",
+        () -> {});
   }
 
   /** Call once, when no queue pair is left. */
@@ -64,6 +90,29 @@ final class ProtectionDomain implements RegionCache.Registrar {
       Libibverbs.ibv_dealloc_pd(pointer);
     } finally {
       lock.writeLock().unlock();
+    }
+  }
+
+  private static int access(boolean writable) {
+    return writable ? Abi.IBV_ACCESS_LOCAL_WRITE : 0;
+  }
+
+  private Region register(String call, LongSupplier verb, IntFunction<String> remedy, Runnable onClosed) {
+    lock.readLock().lock();
+    try {
+      if (closed) {
+        throw new VerbsException("the ibverbs provider is closed");
+      }
+      long region = verb.getAsLong();
+      if (region == 0) {
+        int errno = Native.getLastError();
+        throw new VerbsException(call, errno, remedy.apply(errno));
+      }
+      Registration registration = new Registration(region, onClosed);
+      registrations.add(registration);
+      return registration;
+    } finally {
+      lock.readLock().unlock();
     }
   }
 

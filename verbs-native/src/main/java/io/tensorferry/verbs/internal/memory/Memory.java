@@ -19,6 +19,9 @@ import org.jspecify.annotations.Nullable;
  * buffer view can read wrong bytes but never crash the JVM. Safe on any thread.
  */
 public final class Memory {
+  /** The key of an attachment that frees the range, so that nothing about it is worth keeping. */
+  public static final Object OWNER = new Object();
+
   private static final long PAGE_BYTES = 4096;
   private static final long HUGE_PAGE_BYTES = 2 << 20;
   private static final int KEEP = -1;
