@@ -28,6 +28,7 @@ public final class Fuzzing {
       case "tcp" -> new TcpTarget();
       case "ring" -> new RingTarget();
       case "safetensors" -> new SafetensorsTarget();
+      case "numpy" -> new NumPyTarget();
       case "code-object" -> new CodeObjectTarget();
       default -> throw new IllegalArgumentException("there is no target " + name);
     };
