@@ -142,7 +142,7 @@ public final class SettingNames {
     if (!problems.isEmpty()) {
       int more = problems.size() - MAX_REPORTED;
       throw new IllegalArgumentException(
-          problems.stream().limit(MAX_REPORTED).collect(joining("; "))
+          problems.stream().limit(MAX_REPORTED).collect(joining("; ")).replace("?;", "?")
               + (more > 0 ? "; and " + more + " more" : ""));
     }
   }
