@@ -12,8 +12,10 @@ import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tests.channel.DeviceChannelSuite;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.verbs.internal.gpu.Gpu;
+import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -25,6 +27,20 @@ public abstract class DeviceContract {
 
   /** Starts work on that device, as a user would. */
   protected abstract HeldWork hold();
+
+  @Nested
+  class OverShm extends DeviceChannelSuite {
+    OverShm() {
+      super("shm", DeviceContract.this::device, DeviceContract.this::hold);
+    }
+  }
+
+  @Nested
+  class OverTcp extends DeviceChannelSuite {
+    OverTcp() {
+      super("tcp", DeviceContract.this::device, DeviceContract.this::hold);
+    }
+  }
 
   @Test
   void theDeviceIsListedAndDescribed() {
