@@ -39,7 +39,7 @@ public final class Doctor {
     GpuCheck gpus =
         new GpuCheck(
             Gpus.runtimes(),
-            new io.tensorferry.verbs.internal.gpu.NicAffinity(Path.of("/sys"), java.util.Map.of()),
+            services.gpus.affinity,
             DRIVER_PATIENCE);
     Findings findings = new Findings();
     host.report(findings);

@@ -122,7 +122,7 @@ final class PeerCheck {
   private static String remedy(Kind kind) {
     return switch (kind) {
       case UNREACHABLE ->
-          "check the name, the port and any firewall, and that the listener is not bound to loopback alone";
+          "check the port and any firewall, that the name resolves promptly, and that the listener is not bound to loopback alone";
       case UNAUTHENTICATED ->
           "give the doctor the secret or the TLS files that a real peer would use";
       case REJECTED ->

@@ -173,7 +173,7 @@ final class RdmaCheck {
           "device-file-denied",
           port,
           "this process may not read and write its file in /dev/infiniband",
-          "give the file mode 0666, as rdma-core's udev rules do; in a container pass it with `--device`, not as a volume");
+          "give the file mode 0666, which is the kernel's default; in a container pass it with `--device`, not as a volume");
     } else if (survey.listed != null && !survey.listed.contains(device)) {
       findings.problem(
           "no-user-driver",

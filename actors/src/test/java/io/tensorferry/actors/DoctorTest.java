@@ -10,6 +10,8 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.direct.BlockingListener;
 import io.tensorferry.actors.direct.BlockingTensorferry;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.verbs.internal.Device;
+import java.lang.reflect.Proxy;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Path;
@@ -17,6 +19,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -156,6 +159,18 @@ class DoctorTest {
       assertThat(FakeHost.problems(report)).contains("peer-failed " + endpoint);
       assertThat(report.toString()).contains("handshake-timeout");
     }
+  }
+
+  @Test
+  void pairsThatFailAlikeAreOneProblem(@TempDir Path root) {
+    Device device =
+        (Device) Proxy.newProxyInstance(Device.class.getClassLoader(), new Class<?>[] {Device.class}, (proxy, method, arguments) -> "mlx5_0:1");
+    List<Pair> pairs = IntStream.range(0, 3).mapToObj(i -> new Pair(i, 0, i, device)).toList();
+    pairs.subList(1, 3).forEach(pair -> pair.leaveOut("its probe failed"));
+    FakeHost host = new FakeHost(root);
+    Trial.report(List.of(new Trial("ibverbs", null, pairs.stream().map(ChannelInfo.NicPair::new).toList())), host.findings);
+    assertThat(host.text()).containsPattern("on 1 of 3 .*\n.* 0   1   2\n +mlx5_0:1 +ok  --  --");
+    assertThat(host.problems()).containsExactly("pair-failed mlx5_0:1 to remote NIC 1 mlx5_0:1 to remote NIC 2");
   }
 
   private static FutureTask<Doctor.Report> examine(Endpoint listener, ChannelSettings settings) {
