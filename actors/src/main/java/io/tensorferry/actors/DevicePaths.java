@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.gpu.Gpu;
+import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,6 +34,7 @@ final class DevicePaths {
   List<DevicePath> snapshot() {
     return tallies.entrySet().stream()
         .map(entry -> path(entry.getKey(), entry.getValue()))
+        .sorted(Comparator.comparing(path -> path.device().name()))
         .toList();
   }
 

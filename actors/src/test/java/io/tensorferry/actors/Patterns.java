@@ -1,10 +1,12 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import java.nio.ByteBuffer;
 import java.util.SplittableRandom;
+import java.util.function.IntFunction;
 
 /** Messages whose bytes follow from a seed, so that the receiver can check them. */
 final class Patterns {
@@ -17,9 +19,15 @@ final class Patterns {
   private Patterns() {}
 
   static TensorMessage message(TensorPool pool, long seed, int... sizes) {
+    return message(tensor -> pool, seed, sizes);
+  }
+
+  static TensorMessage message(IntFunction<TensorPool> pools, long seed, int... sizes) {
     TensorMessage.Builder message = TensorMessage.builder().metadata("seed", Long.toString(seed));
     for (int i = 0; i < sizes.length; i++) {
-      message.add("t" + i, pool.copyOf(bytes(seed + i, sizes[i])));
+      Tensor tensor = pools.apply(i).allocate(DType.U8, sizes[i]);
+      SimGpu.peek(tensor).put(bytes(seed + i, sizes[i]));
+      message.add("t" + i, tensor);
     }
     return message.build();
   }
@@ -31,7 +39,7 @@ final class Patterns {
     for (int i = 0; i < count; i++) {
       Tensor tensor = message.tensor("t" + i);
       int wrong =
-          tensor.bytes().mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
+          SimGpu.peek(tensor).mismatch(ByteBuffer.wrap(bytes(seed + i, (int) tensor.byteSize())));
       SimWorld.check(wrong < 0, "byte %d of t%d in message %d is wrong", wrong, i, seed);
     }
     return seed;

@@ -36,6 +36,7 @@ final class SimEnd {
   final TensorPool pool = TensorAccess.get().borrowedPool(allocator);
   final TestInbox<Channel.Event> handler = TestInbox.create();
   final List<Channel.Event> events = new ArrayList<>();
+  final List<SimGpu> gpus = new ArrayList<>();
   ChannelSettings settings = DEFAULTS;
   BooleanSupplier failsToAllocate = () -> false;
   Consumer<Channel.Event> onEvent = event -> {};
@@ -60,6 +61,13 @@ final class SimEnd {
   /** The provider that is tried first. */
   SimProvider provider() {
     return providers.get(ProviderKind.SHM);
+  }
+
+  SimGpu addGpu() {
+    SimGpu gpu = new SimGpu(world, gpus.size());
+    gpus.add(gpu);
+    provider().gpus.add(gpu);
+    return gpu;
   }
 
   void configure(String overrides) {
@@ -212,11 +220,13 @@ final class SimEnd {
     events(Channel.Received.class).forEach(received -> received.message().close());
     events(Channel.Returned.class).forEach(returned -> returned.memory().close());
     assertThat(pool.bytesInUse()).isZero();
+    assertThat(gpus).allMatch(gpu -> pool.on(gpu.device).bytesInUse() == 0 && gpu.openEvents == 0);
     assertThat(services.channels.whenEnded()).isDone();
     assertThat(bootstrap.closed).isTrue();
     // Throws unless the whole allowance is free again.
     services.descriptorHeap.adjust(Runtime.getRuntime().maxMemory() / 2);
     services.close();
+    assertThat(gpus).allMatch(gpu -> gpu.allocations.isEmpty() && gpu.pinned.isEmpty());
     assertThat(providers.values())
         .allMatch(provider -> provider.openFabrics == 0 && provider.openRegions == 0);
   }

@@ -28,6 +28,7 @@ import java.util.stream.IntStream;
 final class SimProvider implements Provider {
   final List<SimQueuePair> queuePairs;
   final SimWorld world;
+  final List<SimGpu> gpus = new ArrayList<>();
   int nics = 1;
   DeviceLimits limits = new DeviceLimits(1024, 32_767, 4, 1 << 20, Long.MAX_VALUE);
   String openFailure;

@@ -260,14 +260,19 @@ final class SimQueuePair implements QueuePair {
     return WorkStatus.SUCCESS;
   }
 
-  private static void copy(Request request, byte[] flat, boolean gather) {
+  private void copy(Request request, byte[] flat, boolean gather) {
     int offset = 0;
     for (int i = 0; i < request.lengths.length; i++) {
       int bytes = Math.min(request.lengths[i], flat.length - offset);
+      long address = request.addresses[i];
+      check(
+          provider.registers || address == SimGpu.onHost(address),
+          "the host touched a GPU's memory");
       if (gather) {
-        RawMemory.copy(request.addresses[i], flat, offset, bytes);
+        RawMemory.copy(SimGpu.onHost(address), flat, offset, bytes);
       } else {
-        RawMemory.copy(flat, offset, request.addresses[i], bytes);
+        RawMemory.copy(flat, offset, SimGpu.onHost(address), bytes);
+        provider.gpus.forEach(gpu -> gpu.onNicWrite(address, bytes));
       }
       offset += bytes;
     }

@@ -5,11 +5,13 @@ import static io.tensorferry.actors.SimWorld.check;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.tensors.internal.Completion;
 import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.time.Duration;
 import java.util.EnumSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.function.Consumer;
@@ -46,12 +48,27 @@ final class SimRun {
     for (SimEnd end : world.ends) {
       end.settings = world.pick(SETTINGS);
       equip(end.provider(), software, oneCell ? 1 : 1 + world.random.nextInt(3));
+      if (world.oneIn(3)) {
+        addGpus(end);
+      }
     }
   }
 
   /** Throws {@link AssertionError} on a broken promise. */
   SimRun run() {
+    try {
+      play();
+      return this;
+    } finally {
+      // Events are the process's, so those that a broken run leaves open would change a later one.
+      world.ends.forEach(end -> end.gpus.forEach(gpu -> gpu.failure = "the run is over"));
+      Completion.sweep();
+    }
+  }
+
+  private void play() {
     planFaults();
+    world.ends.forEach(this::planGpuFaults);
     pair.start();
     users.forEach(SimUser::start);
     for (int round = 0; round < MESSAGES; round++) {
@@ -71,7 +88,6 @@ final class SimRun {
       checkEnding(user.closed.reason());
       user.end.assertNothingIsHeld();
     }
-    return this;
   }
 
   /** Flips a bit in some of what the ends send. */
@@ -120,6 +136,36 @@ final class SimRun {
       case 8 -> atAnyStep(this::hoard);
       case 9 -> atAnyStep(this::stopHandler);
       default -> {}
+    }
+  }
+
+  private void planGpuFaults(SimEnd end) {
+    SimUser user = users.get(world.ends.indexOf(end));
+    for (SimGpu gpu : end.gpus) {
+      switch (world.random.nextInt(12)) {
+        case 0 -> gpu.refusesCopy = () -> world.oneIn(8);
+        case 1 -> gpu.refusesMemory = () -> user.idle && world.oneIn(2);
+        case 2 -> gpu.refusesPinning = true;
+        case 3 -> atAnyStep(() -> gpu.failure = "the simulated GPU has faulted");
+        case 4 -> {
+          allowed.addAll(List.of(Kind.LOCAL_FAILURE, Kind.PEER_LOST));
+          atAnyStep(() -> gpu.copyNs = 50 * SECOND_NS);
+        }
+        default -> {}
+      }
+    }
+  }
+
+  private void addGpus(SimEnd end) {
+    for (int i = world.random.nextInt(2); i >= 0; i--) {
+      end.addGpu().needsFlush = world.oneIn(2);
+    }
+    // GPUDirect needs both, and would otherwise be rare.
+    end.provider().registers |= !end.provider().holdsEarlySends && world.oneIn(2);
+    end.provider().refusesTensors &= world.oneIn(2);
+    end.gpuNics = Map.of("cuda:1", "shm" + world.random.nextInt(3));
+    if (world.oneIn(2)) {
+      end.settings = end.settings.withDevice(world.pick(end.gpus).device);
     }
   }
 

@@ -5,7 +5,9 @@ import static io.tensorferry.actors.SimWorld.check;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -62,7 +64,12 @@ final class SimUser {
 
   void send(ReceiveMode peersMode) {
     boolean fits = peersMode == ReceiveMode.POSTED && !world.oneIn(5);
-    act(() -> send(Patterns.message(end.pool, sends.size(), fits ? POSTED_SIZES : sizes())));
+    act(
+        () ->
+            send(
+                afterKernel(
+                    Patterns.message(
+                        i -> anyPool(), sends.size(), fits ? POSTED_SIZES : sizes()))));
   }
 
   void cancelOne() {
@@ -140,6 +147,28 @@ final class SimUser {
     end.loop.schedule(hoardNs + 5 * world.jitterNs(), () -> act(action));
   }
 
+  private TensorPool anyPool() {
+    return end.gpus.isEmpty() || world.oneIn(3)
+        ? end.pool
+        : end.pool.on(world.pick(end.gpus).device);
+  }
+
+  /** Sometimes wipes the tensors, and has a kernel put their bytes back later. */
+  private TensorMessage afterKernel(TensorMessage message) {
+    if (end.gpus.isEmpty() || world.oneIn(2)) {
+      return message;
+    }
+    List<Runnable> writes = new ArrayList<>();
+    for (Tensor tensor : message.tensors().values()) {
+      ByteBuffer memory = SimGpu.peek(tensor);
+      byte[] bytes = new byte[memory.remaining()];
+      memory.get(0, bytes).put(0, new byte[bytes.length]);
+      writes.add(() -> memory.put(0, bytes));
+    }
+    return message.after(
+        world.pick(end.gpus).launch(10 * world.jitterNs(), () -> writes.forEach(Runnable::run)));
+  }
+
   private int[] sizes() {
     int[] sizes = new int[world.random.nextInt(world.oneIn(12) ? 150 : 4)];
     for (int i = 0; i < sizes.length; i++) {
@@ -197,7 +226,7 @@ final class SimUser {
     if (sending.lent != null) {
       checkFree(sending.lent);
       for (Tensor tensor : sending.lent.tensors().values()) {
-        RawMemory.fill(RawMemory.addressOf(tensor.bytes()), tensor.byteSize(), (byte) 0);
+        RawMemory.fill(SimGpu.onHost(tensor.address()), tensor.byteSize(), (byte) 0);
       }
       sending.lent.close();
     }
@@ -208,6 +237,11 @@ final class SimUser {
 
   private void onReceived(TensorMessage message, Object token) {
     onSupplyBack(message, token);
+    for (Tensor tensor : message.tensors().values()) {
+      check(
+          end.gpus.stream().noneMatch(gpu -> gpu.hidesWrites(tensor.address(), tensor.byteSize())),
+          "a message was reported before a kernel could see it");
+    }
     if (!expectsGarbage) {
       int number = (int) Patterns.check(message);
       check(
@@ -255,10 +289,14 @@ final class SimUser {
   private void checkFree(TensorMessage message) {
     for (Tensor tensor : message.tensors().values().stream().limit(3).toList()) {
       check(
-          tensor.byteSize() == 0
-              || !end.provider().canTouch(RawMemory.addressOf(tensor.bytes()), tensor.byteSize()),
+          tensor.byteSize() == 0 || !canTouch(tensor.address(), tensor.byteSize()),
           "memory was handed over while a device could touch it");
     }
+  }
+
+  private boolean canTouch(long address, long bytes) {
+    return end.provider().canTouch(address, bytes)
+        || end.gpus.stream().anyMatch(gpu -> gpu.copyNs == 0 && gpu.isCopying(address, bytes));
   }
 
   private void post() {
@@ -267,9 +305,9 @@ final class SimUser {
     }
     TensorMessage.Builder buffers = TensorMessage.builder();
     for (int i = 0; i < POSTED_SIZES.length; i++) {
-      buffers.add("t" + i, end.pool.allocate(DType.U8, POSTED_SIZES[i]));
+      buffers.add("t" + i, anyPool().allocate(DType.U8, POSTED_SIZES[i]));
     }
-    Post post = Channel.post(buffers.build(), newSupply());
+    Post post = Channel.post(afterKernel(buffers.build()), newSupply());
     end.tell(post);
     if (world.oneIn(8)) {
       later(() -> end.tell(Channel.cancel(post)));
@@ -285,8 +323,8 @@ final class SimUser {
       offer.acceptIntoPool();
     } else {
       TensorMessage.Builder memory = TensorMessage.builder();
-      offer.specs().forEach((name, spec) -> memory.add(name, end.pool.allocate(spec)));
-      offer.accept(memory.build(), newSupply());
+      offer.specs().forEach((name, spec) -> memory.add(name, anyPool().allocate(spec)));
+      offer.accept(afterKernel(memory.build()), newSupply());
     }
     if (world.oneIn(8)) {
       later(offer::cancel);

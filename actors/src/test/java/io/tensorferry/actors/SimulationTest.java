@@ -30,7 +30,8 @@ class SimulationTest {
       assertThat(seen.keySet())
           .contains("pair lost", "control moved", "CLOSED", "PEER_CLOSED", "PEER_LOST")
           .contains("TIMED_OUT", "CORRUPTED", "PROTOCOL_ERROR", "LOCAL_FAILURE", "INCOMPATIBLE")
-          .contains("SENT", "DELIVERED", "DECLINED", "NOT_SENT", "UNKNOWN", "stalled");
+          .contains("SENT", "DELIVERED", "DECLINED", "NOT_SENT", "UNKNOWN", "stalled")
+          .contains("GPU direct", "GPU staged", "GPU failed", "GPU hung");
     }
   }
 
@@ -80,6 +81,16 @@ class SimulationTest {
         seen.merge("stalled", 1, Integer::sum);
       }
       seen.merge(user.closed.reason().kind().name(), 1, Integer::sum);
+      List<Channel.StateChanged> states = user.end.events(Channel.StateChanged.class);
+      for (DevicePath path : states.get(states.size() - 1).info().devicePaths()) {
+        seen.merge(path.isDirect() ? "GPU direct" : "GPU staged", 1, Integer::sum);
+      }
+      if (user.sends.stream().anyMatch(send -> send.answer.reason().contains("simulated GPU"))) {
+        seen.merge("GPU failed", 1, Integer::sum);
+      }
+      if (user.closed.reason().message().contains("a copy on")) {
+        seen.merge("GPU hung", 1, Integer::sum);
+      }
       user.sends.forEach(send -> seen.merge(send.answer.outcome().name(), 1, Integer::sum));
     }
   }
