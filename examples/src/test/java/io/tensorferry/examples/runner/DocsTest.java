@@ -17,6 +17,10 @@ class DocsTest {
   private static final Pattern JAVA_BLOCK =
       Pattern.compile("^ *```java\\R(.*?)^ *```", Pattern.DOTALL | Pattern.MULTILINE);
 
+  /** It lies beside the stand-in that it runs on. */
+  private static final Path GPU_MANUAL =
+      Path.of("../tests/src/test/java/io/tensorferry/tests/gpu/GpuManualTest.java");
+
   private static List<Path> pages() throws IOException {
     try (Stream<Path> top = Files.list(Path.of(".."));
         Stream<Path> docs = Files.list(Path.of("../docs"))) {
@@ -51,6 +55,7 @@ class DocsTest {
         }
       }
     }
+    sources.add(lines(Files.readString(GPU_MANUAL)));
     try (Stream<Path> tests = Files.walk(Path.of("src/test/java"))) {
       for (Path file : tests.filter(Files::isRegularFile).toList()) {
         sources.add(lines(Files.readString(file)));
