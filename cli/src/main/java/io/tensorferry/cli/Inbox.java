@@ -88,7 +88,11 @@ final class Inbox {
     return new NewFile(PartialFile.create(nearest), target, kind);
   }
 
+  /** Does nothing on Windows, which cannot open a directory. */
   static void syncDirectoryOf(Path file) throws IOException {
+    if (!PartialFile.isOnPosix(file)) {
+      return;
+    }
     try (FileChannel parent = FileChannel.open(requireNonNull(file.getParent()))) {
       parent.force(true);
     }

@@ -55,6 +55,10 @@ final class PartialFile implements AutoCloseable {
     }
   }
 
+  static boolean isOnPosix(Path file) {
+    return file.getFileSystem().supportedFileAttributeViews().contains("posix");
+  }
+
   static boolean isPartial(String name) {
     return NAME.matcher(name).matches();
   }
@@ -90,11 +94,15 @@ final class PartialFile implements AutoCloseable {
 
   /** Takes the place of whatever has that name, and a regular file's permissions. */
   void replace(Path target) throws IOException {
-    if (Files.isRegularFile(target, LinkOption.NOFOLLOW_LINKS)) {
-      Files.setPosixFilePermissions(
-          path, Files.getPosixFilePermissions(target, LinkOption.NOFOLLOW_LINKS));
-    }
+    keepPermissions(target, path);
     Files.move(path, target, StandardCopyOption.ATOMIC_MOVE);
+  }
+
+  static void keepPermissions(Path target, Path replacement) throws IOException {
+    if (isOnPosix(target) && Files.isRegularFile(target, LinkOption.NOFOLLOW_LINKS)) {
+      Files.setPosixFilePermissions(
+          replacement, Files.getPosixFilePermissions(target, LinkOption.NOFOLLOW_LINKS));
+    }
   }
 
   /** Takes that name unless it is taken, and says whether it did. */
