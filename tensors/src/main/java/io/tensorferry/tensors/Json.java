@@ -9,7 +9,7 @@ import com.fasterxml.jackson.core.StreamReadFeature;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 
-/** The JSON of safetensors headers and indexes. Only calls that Jackson 2.11 has are used. */
+/** The JSON of safetensors headers and indexes. */
 final class Json {
   static final JsonFactory FACTORY =
       JsonFactory.builder()
@@ -21,7 +21,7 @@ final class Json {
 
   private Json() {}
 
-  /** Skips the value that starts at the current token. Jackson 2.11 would go to any depth. */
+  /** Skips the value that starts at the current token. */
   static void skip(JsonParser json) throws IOException {
     int depth = 0;
     for (JsonToken token = json.currentToken(); token != null; token = json.nextToken()) {

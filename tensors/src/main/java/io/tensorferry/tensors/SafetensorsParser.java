@@ -31,7 +31,7 @@ final class SafetensorsParser {
   static final String METADATA = "__metadata__";
   static final int MAX_HEADER_BYTES = 100_000_000;
 
-  /** Jackson's own limit since 2.16, which the calls of 2.11 cannot raise. */
+  /** Jackson's default limit. */
   static final int MAX_NAME_CHARS = 50_000;
 
   private static final String FORMAT = "safetensors";
