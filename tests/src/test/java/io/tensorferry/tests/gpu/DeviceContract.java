@@ -42,6 +42,11 @@ public abstract class DeviceContract {
     }
   }
 
+  /** Whether the runtime caches freed memory, and still reports it as the GPU's. */
+  protected boolean keepsFreedMemoryMapped() {
+    return false;
+  }
+
   @Test
   void theDeviceIsListedAndDescribed() {
     TensorDevice device = device();
@@ -117,8 +122,10 @@ public abstract class DeviceContract {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> device().unsafeWrapAddress(address + 1, DType.U8, bytes));
     library.free(address);
-    assertThatIllegalArgumentException()
-        .isThrownBy(() -> device().unsafeWrapAddress(address, DType.U8, 1));
+    if (!keepsFreedMemoryMapped()) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> device().unsafeWrapAddress(address, DType.U8, 1));
+    }
   }
 
   @Test

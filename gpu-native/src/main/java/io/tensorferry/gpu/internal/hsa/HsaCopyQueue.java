@@ -47,8 +47,9 @@ final class HsaCopyQueue implements CopyQueue {
   @Override
   public GpuEvent record() {
     gpu.checkAlive();
-    started.removeIf(Copy::hasSucceeded);
     Deque<Copy> awaited = new ArrayDeque<>(started);
+    // This event reports any that failed, so that later copies can succeed.
+    started.removeIf(Copy::hasEnded);
     return gpu.event(() -> haveEnded(awaited));
   }
 
