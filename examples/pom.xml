@@ -26,6 +26,10 @@
       <artifactId>tensorferry-streams</artifactId>
     </dependency>
     <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-gpu-native</artifactId>
+    </dependency>
+    <dependency>
       <groupId>com.microsoft.onnxruntime</groupId>
       <artifactId>onnxruntime</artifactId>
       <version>1.22.0</version>

@@ -4,6 +4,8 @@ import io.tensorferry.examples.backpressure.PostingReceiver;
 import io.tensorferry.examples.backpressure.ResumingSender;
 import io.tensorferry.examples.blocking.BlockingReceiver;
 import io.tensorferry.examples.blocking.BlockingSender;
+import io.tensorferry.examples.codeobject.GpuServer;
+import io.tensorferry.examples.codeobject.Shipper;
 import io.tensorferry.examples.embeddings.Clients;
 import io.tensorferry.examples.embeddings.Server;
 import io.tensorferry.examples.hello.Receiver;
@@ -72,6 +74,10 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               "reconnect",
               List.of(new Role(FickleReceiver.class, "received 30 batches in order")),
               new Role(PersistentSender.class, "delivered 30 batches, reconnecting [1-9] times")),
+          new Example(
+              "code-object",
+              List.of(new Role(GpuServer.class, "the variable holds all 262144 weights")),
+              new Role(Shipper.class, "delivered the code and its weights")),
           new Example(
               "weights",
               List.of(

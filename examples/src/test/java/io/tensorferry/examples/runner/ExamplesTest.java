@@ -25,7 +25,9 @@ import org.junit.jupiter.params.provider.MethodSource;
 
 class ExamplesTest {
   static Stream<Named<Example>> examples() {
-    return Example.ALL.stream().map(example -> named(example.name(), example));
+    return Example.ALL.stream()
+        .filter(example -> !example.name().equals("code-object")) // CodeObjectExampleTest has it.
+        .map(example -> named(example.name(), example));
   }
 
   @AfterEach

@@ -75,7 +75,8 @@ class ChannelChecks {
       long address;
       try (HsaModule module = HsaModule.load(GFX900, code)) {
         address = module.variable("weights").address();
-        TensorMessage memory = TensorMessage.of("weights", module.tensor("weights", DType.U8, bytes));
+        TensorMessage memory =
+            TensorMessage.of("weights", module.tensor("weights", DType.U8, bytes));
         transfer = channel.async().post(memory.after(GFX900.unsafeRecordEvent(kernel.handle())));
       }
       long loaded = Modules.heldOn(GFX900);

@@ -130,7 +130,8 @@ class FaultChecks {
     try (AsyncListener listener =
         Rig.await(
             AsyncListener.listen(kit.system(), anyPort, ferry.settings().withDevice(receiving)))) {
-      CompletableFuture<AsyncChannel> from = AsyncChannel.connect(kit.system(), listener.endpoint());
+      CompletableFuture<AsyncChannel> from =
+          AsyncChannel.connect(kit.system(), listener.endpoint());
       AsyncChannel to = Rig.await(listener.accept(Rig.await(listener.nextRequest()).orElseThrow()));
       return new Link(Rig.await(from), to);
     }

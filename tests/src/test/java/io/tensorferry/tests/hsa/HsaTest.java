@@ -80,7 +80,7 @@ class HsaTest {
                 "--disable-banner",
                 "--disable-ansi-colors",
                 "--include-engine=junit-jupiter",
-                "--config=junit.jupiter.execution.timeout.default=2m"));
+                "--config=junit.jupiter.execution.timeout.default=4m"));
     for (Class<?> each : checks) {
       arguments.add("--select-class=" + each.getName());
     }

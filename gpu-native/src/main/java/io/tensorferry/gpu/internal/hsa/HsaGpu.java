@@ -163,7 +163,8 @@ public final class HsaGpu implements Gpu {
     checkAlive();
     Function export = Libhsa.exportDmaBuf();
     if (export == null) {
-      throw new GpuException("this ROCr has no hsa_amd_portable_export_dmabuf: install ROCm 5.6 or later");
+      throw new GpuException(
+          "this ROCr has no hsa_amd_portable_export_dmabuf: install ROCm 5.6 or later");
     }
     int[] descriptor = new int[1];
     long[] offset = new long[1];
