@@ -11,6 +11,7 @@ import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.MessageLimits.Kind;
+import io.tensorferry.tensors.TensorDevice;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Set;
@@ -92,7 +93,9 @@ final class ClusterSettings {
   static ChannelSettings forBroadcasts(ChannelSettings defaults) {
     return defaults
         .withOverrides(OPEN_QUEUE.withFallback(ANY_LAYOUT))
-        .withReceiveMode(ReceiveMode.OFFERS);
+        .withReceiveMode(ReceiveMode.OFFERS)
+        // The chain reads the layouts that it receives.
+        .withDevice(TensorDevice.host());
   }
 
   /** What channels take, which they cannot hold a broadcast to since they see only its pieces. */

@@ -147,6 +147,15 @@ class BroadcastTest extends OnCluster {
   }
 
   @Test
+  void aMemberThatReceivesOnAGpuTakesBroadcastsOnTheHost() throws Exception {
+    try (Guest guest = guest("tensorferry.channel.receive-device = \"cuda:0\"")) {
+      var inbox = subscribe(guest.member(), "host");
+      assertThat(await(broadcast(a, "host", 1, of(guest.member()), PATIENCE)).failed()).isEmpty();
+      take(inbox, 1).close();
+    }
+  }
+
+  @Test
   void membersLetGoOfABroadcastWhoseSourceIsDowned() throws Exception {
     var tail = subscribe(c, "orphan");
     var head = subscribe(b, "orphan");
