@@ -60,6 +60,7 @@ final class Services {
 
   /** Off the loop. */
   void trimIdle() {
+    providers.forEach(Provider::trimIdle);
     allocator.trimIdle();
     gpus.trimIdle();
   }

@@ -32,7 +32,10 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What only the stand-in can show of device tensors on a channel: failures, and the driver's counts. */
+/**
+ * What only the stand-in can show of device tensors on a channel: failures, and the driver's
+ * counts.
+ */
 @ExtendWith(CudaDriver.class)
 class CudaFailureTest {
   private static final TensorDevice HOST = TensorDevice.host();
@@ -71,7 +74,8 @@ class CudaFailureTest {
     TensorMessage message = on.message(1, gpu, bytes);
     CudaStandIn.failOnce("cuMemcpyDtoH", PASSING_FAILURE);
     send(link, 1, message);
-    assertThat(link.client().expectAnswer(1, NOT_SENT).reason()).contains("cuda:0", "CUDA_ERROR_UNKNOWN");
+    assertThat(link.client().expectAnswer(1, NOT_SENT).reason())
+        .contains("cuda:0", "CUDA_ERROR_UNKNOWN");
     send(link, 2, on.message(2, gpu, bytes));
     expect(link, 2, HOST);
   }
@@ -158,7 +162,8 @@ class CudaFailureTest {
     CudaStandIn.fault(BREAKABLE);
     kernel.release();
 
-    assertThat(link.client().expectAnswer(1, NOT_SENT).reason()).contains("CUDA_ERROR_ILLEGAL_ADDRESS");
+    assertThat(link.client().expectAnswer(1, NOT_SENT).reason())
+        .contains("CUDA_ERROR_ILLEGAL_ADDRESS");
     send(link, 3, rig.message(3, LARGE));
     link.client().expectAnswer(3, DECLINED);
     assertThat(link.server().take(Returned.class).reason()).contains("cuda:2");
@@ -172,6 +177,8 @@ class CudaFailureTest {
   }
 
   private static List<Long> heldFromTheDriver() {
-    return Stream.of(Count.STREAMS, Count.DEVICE_BYTES, Count.PINNED_BYTES).map(CudaStandIn::count).toList();
+    return Stream.of(Count.STREAMS, Count.DEVICE_BYTES, Count.PINNED_BYTES)
+        .map(CudaStandIn::count)
+        .toList();
   }
 }

@@ -41,7 +41,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Device tensors on one provider's channels: the part of {@code DeviceContract} that needs a rig. */
+/**
+ * Device tensors on one provider's channels: the part of {@code DeviceContract} that needs a rig.
+ */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 public abstract class DeviceChannelSuite {
   private static final TensorDevice HOST = TensorDevice.host();
@@ -56,7 +58,8 @@ public abstract class DeviceChannelSuite {
   private Rig rig;
   private DeviceRig on;
 
-  protected DeviceChannelSuite(String provider, Supplier<TensorDevice> device, Supplier<HeldWork> hold) {
+  protected DeviceChannelSuite(
+      String provider, Supplier<TensorDevice> device, Supplier<HeldWork> hold) {
     this.provider = provider;
     this.device = device;
     this.hold = hold;
@@ -68,7 +71,10 @@ public abstract class DeviceChannelSuite {
       gpu = device.get();
       // One loop, so that a channel that blocked it would stop all others. No free, which would
       // wait for a held stream and hold up the driver meanwhile.
-      rig = new Rig(provider, Rig.nics(provider, 2) + "\ntensorferry { loops = 1, pool-idle-time = 20m }");
+      rig =
+          new Rig(
+              provider,
+              Rig.nics(provider, 2) + "\ntensorferry { loops = 1, pool-idle-time = 20m }");
       on = new DeviceRig(rig);
     }
   }
@@ -89,7 +95,8 @@ public abstract class DeviceChannelSuite {
 
   @ParameterizedTest
   @CsvSource({"false, true, off", "true, false, off", "true, true, off", "true, true, on"})
-  protected void everySizeArrivesInOrderWhereTheReceiverChose(boolean fromGpu, boolean toGpu, String checksums) {
+  protected void everySizeArrivesInOrderWhereTheReceiverChose(
+      boolean fromGpu, boolean toGpu, String checksums) {
     Link link = on.open("checksums = " + checksums, pick(toGpu));
     for (int i = 0; i < SIZES.length; i++) {
       send(link, i, on.message(i, pick(fromGpu), SIZES[i]));
@@ -135,7 +142,8 @@ public abstract class DeviceChannelSuite {
         Tensor cache = on.pool(gpu).allocate(DType.U8, 6L * blockBytes);
         Tensor rest = AnyPatterns.fill(cache.blocks(blockBytes, 0, 2, 4), 9)) {
       link.server().tell(Channel.post(TensorMessage.of("kv", cache.blocks(blockBytes, 5, 1, 3))));
-      send(link, 1, AnyPatterns.fill(TensorMessage.of("kv", source.blocks(blockBytes, 4, 0, 1)), 1));
+      send(
+          link, 1, AnyPatterns.fill(TensorMessage.of("kv", source.blocks(blockBytes, 4, 0, 1)), 1));
       expect(link, 1, gpu);
       AnyPatterns.check(rest, 9);
     }
@@ -232,7 +240,9 @@ public abstract class DeviceChannelSuite {
     Link link = on.open("receive-mode = posted", HOST);
     try (Tensor tensor = AnyPatterns.fill(on.pool(gpu).allocate(DType.U8, bytes), -1)) {
       try (HeldWork work = hold.get()) {
-        Post post = link.server().tell(Channel.post(TensorMessage.of("t0", tensor.share()).after(eventOf(work))));
+        Post post =
+            link.server()
+                .tell(Channel.post(TensorMessage.of("t0", tensor.share()).after(eventOf(work))));
         send(link, 1, rig.message(1, bytes));
         roundTripsPass();
         link.server().tell(Channel.cancel(post));

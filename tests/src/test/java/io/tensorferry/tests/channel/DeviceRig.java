@@ -22,7 +22,9 @@ record DeviceRig(Rig rig) {
   Link open(String overrides, TensorDevice target) {
     End server = rig.end();
     try (Listener listener =
-        Rig.await(rig.ferry.listen(Rig.ANY_PORT, server.ref(), rig.settings(overrides).withDevice(target)))) {
+        Rig.await(
+            rig.ferry.listen(
+                Rig.ANY_PORT, server.ref(), rig.settings(overrides).withDevice(target)))) {
       End client = rig.dial(listener.endpoint(), overrides);
       client.first(Established.class);
       server.first(Established.class);
@@ -53,7 +55,8 @@ record DeviceRig(Rig rig) {
 
   /** The seed is also the token of the answer, which awaits delivery. */
   static Send send(Link link, int seed, TensorMessage message) {
-    return link.client().tell(Channel.send(message).answerTo(link.client().ref(), seed).confirmDelivery());
+    return link.client()
+        .tell(Channel.send(message).answerTo(link.client().ref(), seed).confirmDelivery());
   }
 
   /** Checks the next message and the next answer. */
@@ -78,7 +81,9 @@ record DeviceRig(Rig rig) {
     rig.finishTest();
     for (TensorDevice device : devices) {
       TensorPool pool = pool(device);
-      Rig.awaitTrue(() -> device + " still holds " + pool.bytesInUse() + " bytes", () -> pool.bytesInUse() == 0);
+      Rig.awaitTrue(
+          () -> device + " still holds " + pool.bytesInUse() + " bytes",
+          () -> pool.bytesInUse() == 0);
     }
     assertThat(rig.log.text()).doesNotContain(Rig.LEAK_REPORT);
   }

@@ -11,6 +11,7 @@ import io.tensorferry.actors.ChannelInfo.NicPair;
 import io.tensorferry.actors.DevicePath;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tests.gpu.AnyPatterns;
@@ -19,6 +20,8 @@ import io.tensorferry.tests.gpu.CudaStandIn.Count;
 import io.tensorferry.tests.verbs.Rdma;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.Gpus;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.util.HashSet;
 import java.util.Set;
 import org.junit.jupiter.api.AfterAll;
@@ -78,8 +81,10 @@ class GpuDirectTest {
 
     assertThat(pathOf(link.client()).directBytes()).isZero();
     assertThat(pathOf(link.client()).reason())
-        .contains("staged in pinned", "rxe1:1", "ibv_reg_dmabuf_mr failed", "EFAULT", "nvidia-peermem");
-    assertThat(pathOf(link.server()).reason()).contains("rxe0:1", "exports no dma-buf", "nvidia-peermem");
+        .contains(
+            "staged in pinned", "rxe1:1", "ibv_reg_dmabuf_mr failed", "EFAULT", "nvidia-peermem");
+    assertThat(pathOf(link.server()).reason())
+        .contains("rxe0:1", "exports no dma-buf", "nvidia-peermem");
   }
 
   @Test
@@ -98,7 +103,8 @@ class GpuDirectTest {
     AnyPatterns.check(received.message(), 1);
     link.client().expectAnswer(1, Outcome.DELIVERED);
     for (NicPair pair : link.client().inspect().pairs()) {
-      assertThat(pair.bytesSent()).isEqualTo(pair.localNic() == 1 && pair.remoteNic() == 0 ? bytes : 0);
+      assertThat(pair.bytesSent())
+          .isEqualTo(pair.localNic() == 1 && pair.remoteNic() == 0 ? bytes : 0);
     }
     for (End end : new End[] {link.client(), link.server()}) {
       assertThat(pathOf(end).directBytes()).isEqualTo(bytes);
@@ -127,6 +133,33 @@ class GpuDirectTest {
     assertThat(addresses).hasSize(1);
     assertThat(count(Count.EXPORTS) - exports).as("each registration tries one").isEqualTo(2);
     assertThat(pathOf(link.client()).directBytes()).isEqualTo(4 * LARGE);
+  }
+
+  @Test
+  void aRegistrationThatNobodyUsesAnyMoreGoes() throws IOException {
+    int bytes = 100 << 20; // More than any other region.
+    CudaStandIn.peerMemory(true);
+    Gpu library = Gpus.find("cuda", 0);
+    long address = library.allocate(bytes);
+    String config = Rig.nics("ibverbs", 1) + "\ntensorferry.pool-idle-time = 200ms";
+    try (Rig brisk = new Rig("ibverbs", config)) {
+      Link link = brisk.open();
+      try (Tensor wrap = AnyPatterns.fill(first.unsafeWrapAddress(address, DType.U8, LARGE), 1)) {
+        send(link, 1, TensorMessage.of("t0", wrap.share()));
+        expect(link, 1, TensorDevice.host());
+        assertThat(IbverbsChannelTest.regionsOfAtLeast(bytes)).hasSize(1);
+      }
+      Rig.awaitTrue(() -> "the region stays", () -> hasNoRegionOf(bytes));
+    }
+    library.free(address);
+  }
+
+  private static boolean hasNoRegionOf(int bytes) {
+    try {
+      return IbverbsChannelTest.regionsOfAtLeast(bytes).isEmpty();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   private static DevicePath pathOf(End end) {

@@ -60,7 +60,7 @@ class IbverbsChannelTest extends ChannelSuite {
   /**
    * The kernel's own list. Each line has the region's number, which is new for each registration.
    */
-  private static Set<String> regionsOfAtLeast(long bytes) throws IOException {
+  static Set<String> regionsOfAtLeast(long bytes) throws IOException {
     Process rdma =
         new ProcessBuilder("rdma", "resource", "show", "mr").redirectErrorStream(true).start();
     try (var lines = rdma.inputReader()) {

@@ -36,7 +36,8 @@ class IbverbsDoctorTest {
       assertThat(host.toString())
           .contains("GID 1: 192.0.2.3 RoCE v2 (chosen)", "`ip link set roce1 up`", "4 of 4");
 
-      Endpoint listener = rig.listen(rig.spawn(Behaviors.empty(), Props.empty()), "same-rail-only = on");
+      Endpoint listener =
+          rig.listen(rig.spawn(Behaviors.empty(), Props.empty()), "same-rail-only = on");
       assertThat(Doctor.examinePeer(rig.system, listener, rig.settings("")).toString())
           .containsPattern("rxe0:1 +ok  --\n +rxe2:1 +--  ok")
           .contains("rxe1:1: its link is down", "would use ibverbs");

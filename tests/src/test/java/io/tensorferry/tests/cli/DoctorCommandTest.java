@@ -29,10 +29,19 @@ class DoctorCommandTest {
       assertThat(all.errors()).isEmpty();
       assertThat(line).hasLineCount(1);
       Config json =
-          ConfigFactory.parseString(line, ConfigParseOptions.defaults().setSyntax(ConfigSyntax.JSON));
+          ConfigFactory.parseString(
+              line, ConfigParseOptions.defaults().setSyntax(ConfigSyntax.JSON));
       assertThat(json.root())
           .containsOnlyKeys(
-              "works", "host", "shared_memory", "ports", "locked_memory", "gpus", "absent_gpu_runtimes", "providers", "problems");
+              "works",
+              "host",
+              "shared_memory",
+              "ports",
+              "locked_memory",
+              "gpus",
+              "absent_gpu_runtimes",
+              "providers",
+              "problems");
       assertThat(json.getConfigList("providers"))
           .map(each -> each.getString("name") + " " + each.getBoolean("works"))
           .endsWith("ibverbs false", "tcp true");
@@ -42,7 +51,9 @@ class DoctorCommandTest {
           .contains("host-name-unknown");
 
       named.failsWith(1, "no provider works");
-      assertThat(named.output()).contains("ibverbs: DOES NOT WORK", "Remedy: ").doesNotContain("tcp: ");
+      assertThat(named.output())
+          .contains("ibverbs: DOES NOT WORK", "Remedy: ")
+          .doesNotContain("tcp: ");
     }
   }
 
@@ -51,11 +62,13 @@ class DoctorCommandTest {
     Path model = Fixtures.model(in.resolve("model.safetensors"));
     Path secret = Files.writeString(in.resolve("secret"), "open-sesame");
     Identity identity = Authority.create(in, "root").issue("both", Authority.LOOPBACK);
-    try (Command receiver = secured(secret, identity, "receive", "--listen", ":0", "--out", out, "--once")) {
+    try (Command receiver =
+        secured(secret, identity, "receive", "--listen", ":0", "--out", out, "--once")) {
       String address = receiver.awaitListening();
       try (Command doctor = secured(secret, identity, "doctor", "--to", address)) {
         assertThat(doctor.succeeds())
-            .contains("proved to be 127.0.0.1", "tcp: works, on 1 of 1", "needs --tls-allow-ibverbs");
+            .contains(
+                "proved to be 127.0.0.1", "tcp: works, on 1 of 1", "needs --tls-allow-ibverbs");
       }
       try (Command sender = secured(secret, identity, "send", model, "--to", address)) {
         sender.succeeds();
@@ -79,7 +92,8 @@ class DoctorCommandTest {
     return Command.start(builder);
   }
 
-  private static Command secured(Path secret, Identity identity, Object... arguments) throws IOException {
+  private static Command secured(Path secret, Identity identity, Object... arguments)
+      throws IOException {
     ProcessBuilder builder = Command.builder(arguments);
     builder
         .command()

@@ -50,7 +50,8 @@ class FolderTest {
   @Test
   void anInterruptedSendRunAgainSkipsWhatArrivedWhole() throws Exception {
     Path huge = Fixtures.huge(snapshot.resolve("z"));
-    try (Command receiver = Command.start("receive", "--listen", ":0", "--out", out, "--overwrite")) {
+    try (Command receiver =
+        Command.start("receive", "--listen", ":0", "--out", out, "--overwrite")) {
       String address = receiver.awaitListening();
       try (Command killed = Command.start("send", snapshot, "--to", address)) {
         Fixtures.awaitTransfer(out, killed);

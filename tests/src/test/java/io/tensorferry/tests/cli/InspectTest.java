@@ -95,7 +95,8 @@ class InspectTest {
       assertThat(parse(inspect.succeeds()).getAnyRefList("tensors"))
           .isEqualTo(
               List.of(
-                  Map.of("name", "t", "dtype", "U8", "shape", List.of(3L << 30), "bytes", 3L << 30)));
+                  Map.of(
+                      "name", "t", "dtype", "U8", "shape", List.of(3L << 30), "bytes", 3L << 30)));
     }
     assertThat(inspect(file))
         .isEqualTo("safetensors: 1 tensor, 3.0 GiB\n  t  U8         3.0 GiB  [3221225472]\n");

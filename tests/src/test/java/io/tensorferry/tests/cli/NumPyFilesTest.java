@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import org.junit.jupiter.api.BeforeEach;
 import io.tensorferry.tensors.NumPy;
 import io.tensorferry.tensors.TensorFile;
 import io.tensorferry.tensors.TensorMessage;
@@ -16,6 +15,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
@@ -181,7 +181,8 @@ class NumPyFilesTest {
 
   private static String python(String script, String... arguments) throws Exception {
     ProcessBuilder builder =
-        new ProcessBuilder(Stream.concat(Stream.of(PYTHON, "-c", script), Stream.of(arguments)).toList());
+        new ProcessBuilder(
+            Stream.concat(Stream.of(PYTHON, "-c", script), Stream.of(arguments)).toList());
     builder.environment().put("LC_ALL", "C.UTF-8");
     try (Command python = Command.start(builder.directory(directory.toFile()))) {
       return python.succeeds();

@@ -114,7 +114,8 @@ class CodeObjectTest {
         edit(
             Generated.library(),
             file ->
-                file.putLong(header(file, 2) + 24, far).putLong(header(file, 2) + 32, bundle.length));
+                file.putLong(header(file, 2) + 24, far)
+                    .putLong(header(file, 2) + 32, bundle.length));
     Path file = Files.write(folder.resolve("sparse"), library);
     try (FileChannel channel = FileChannel.open(file, StandardOpenOption.WRITE)) {
       channel.write(ByteBuffer.wrap(bundle), far);
@@ -165,7 +166,9 @@ class CodeObjectTest {
         bad("\".data\" takes", f -> f.putLong(header(f, DATA) + 32, Long.MAX_VALUE)),
         bad("name lies outside its string", f -> f.putInt(header(f, DATA), 128)),
         bad("does not end in a NUL", f -> f.put(start(f, NAMES) + 127, (byte) 1)),
-        bad("\".bss\" has the wrong type", f -> f.putLong(header(f, BSS) + 4, 0).putLong(header(f, BSS) + 32, 0)),
+        bad(
+            "\".bss\" has the wrong type",
+            f -> f.putLong(header(f, BSS) + 4, 0).putLong(header(f, BSS) + 32, 0)),
         bad("\".note\" has the wrong type", f -> f.putInt(header(f, NOTE) + 4, 1)),
         bad("overlap at the file's end", f -> f.putLong(header(f, BSS) + 24, f.limit() - 8)),
         bad("a segment takes", f -> f.putLong(SEGMENTS + 8, f.limit())),
@@ -190,14 +193,18 @@ class CodeObjectTest {
         bad("outside its section", f -> f.putLong(symbol(f, 1) + 8, 0)),
         bad("not unique", f -> f.putInt(symbol(f, 2), 1)),
         bad("not a kernel descriptor", f -> f.putLong(symbol(f, 3) + 16, 8)),
-        bad("not a kernel descriptor", f -> f.put(symbol(f, 3) + 6, (byte) BSS).putLong(symbol(f, 3) + 8, BSS_ADDRESS)),
+        bad(
+            "not a kernel descriptor",
+            f -> f.put(symbol(f, 3) + 6, (byte) BSS).putLong(symbol(f, 3) + 8, BSS_ADDRESS)),
         bad("no descriptor of its own", f -> f.put(symbol(f, 3) + 4, (byte) 0x12)),
         bad("has no symbol table", f -> f.putInt(header(f, RELA) + 40, STRTAB)),
         bad("names section 99", f -> f.putInt(header(f, RELA) + 44, 99)),
         bad("--emit-relocs", f -> f.putInt(header(f, RELA) + 44, DATA)),
         bad("writes outside", f -> f.putLong(start(f, RELA), BSS_ADDRESS + 4096 - 7)),
         bad("symbol that does not exist", f -> f.putInt(start(f, RELA) + 12, 4)),
-        bad("symbol lies outside", f -> f.put(symbol(f, 1) + 4, (byte) 2).putLong(symbol(f, 1) + 8, -1)));
+        bad(
+            "symbol lies outside",
+            f -> f.put(symbol(f, 1) + 4, (byte) 2).putLong(symbol(f, 1) + 8, -1)));
   }
 
   static Stream<Arguments> badMetadata() {

@@ -75,7 +75,8 @@ public final class Llvm {
   public static Path link(Path object, String... more) throws IOException {
     Path linked = Files.createTempFile(object.getParent(), "kernels", ".hsaco");
     List<String> command =
-        new ArrayList<>(List.of("ld.lld-15", "-shared", object.toString(), "-o", linked.toString()));
+        new ArrayList<>(
+            List.of("ld.lld-15", "-shared", object.toString(), "-o", linked.toString()));
     command.addAll(List.of(more));
     run(command.toArray(String[]::new));
     return linked;
@@ -92,7 +93,8 @@ public final class Llvm {
     StringBuilder targets = new StringBuilder("--targets=host-x86_64-unknown-linux");
     List<String> command =
         new ArrayList<>(
-            List.of("clang-offload-bundler-15", "--type=o", "--output=" + bundle, "--input=/dev/null"));
+            List.of(
+                "clang-offload-bundler-15", "--type=o", "--output=" + bundle, "--input=/dev/null"));
     objects.forEach(
         (target, object) -> {
           targets.append(",hipv4-amdgcn-amd-amdhsa--").append(target);

@@ -1,11 +1,11 @@
 package io.tensorferry.tests.fuzz;
 
-import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
 import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
+import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.protocol.internal.ProtocolException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -74,7 +74,8 @@ final class FramesTarget implements Target, FrameReader.Handler {
   }
 
   @Override
-  public void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
+  public void onAnnounce(
+      Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
     Fuzzing.require(maxChunkBytes >= 0, "a chunk size is not negative");
     Fuzzing.require(windowCost > descriptor.encodedBytes(), "a descriptor counts in the window");
   }

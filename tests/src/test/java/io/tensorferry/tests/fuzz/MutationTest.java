@@ -24,7 +24,17 @@ class MutationTest {
   };
 
   @ParameterizedTest
-  @ValueSource(strings = {"bootstrap", "descriptor", "frames", "tcp", "ring", "safetensors", "numpy", "code-object"})
+  @ValueSource(
+      strings = {
+        "bootstrap",
+        "descriptor",
+        "frames",
+        "tcp",
+        "ring",
+        "safetensors",
+        "numpy",
+        "code-object"
+      })
   void aDamagedInputIsReadRightOrRefused(String name) throws IOException {
     assumeTrue(Mman.AVAILABLE || !name.equals("ring"), "shm needs 64-bit Linux and JNA");
     try (Target target = Fuzzing.open(name)) {

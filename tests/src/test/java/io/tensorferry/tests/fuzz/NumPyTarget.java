@@ -20,9 +20,9 @@ import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 
 /**
- * {@code .npy} and {@code .npz} files, opened by their content. An input that starts with a brace is
- * an {@code .npy} file from its dictionary on, which ends with the first line. Any other is the file
- * itself.
+ * {@code .npy} and {@code .npz} files, opened by their content. An input that starts with a brace
+ * is an {@code .npy} file from its dictionary on, which ends with the first line. Any other is the
+ * file itself.
  */
 final class NumPyTarget implements Target {
   private static final String FORTRAN =

@@ -10,8 +10,8 @@ import org.junit.jupiter.api.extension.BeforeEachCallback;
 import org.junit.jupiter.api.extension.ExtensionContext;
 
 /**
- * Gives a test the stand-in, and fails it if it misuses that or leaves an event behind. Under {@code
- * tests/gpu-suite} the test gets the real driver instead.
+ * Gives a test the stand-in, and fails it if it misuses that or leaves an event behind. Under
+ * {@code tests/gpu-suite} the test gets the real driver instead.
  */
 public final class CudaDriver implements BeforeEachCallback, AfterEachCallback {
   private static final boolean REAL = Boolean.getBoolean("tensorferry.test.real-gpu");

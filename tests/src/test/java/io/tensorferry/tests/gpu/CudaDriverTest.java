@@ -4,6 +4,8 @@ import static io.tensorferry.tests.gpu.CudaUser.MAPPING_BYTES;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.sun.jna.Memory;
+import com.sun.jna.Pointer;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.Gpu;
@@ -11,8 +13,6 @@ import io.tensorferry.verbs.internal.gpu.Gpu.Allocation;
 import io.tensorferry.verbs.internal.gpu.GpuEvent;
 import io.tensorferry.verbs.internal.gpu.GpuException;
 import io.tensorferry.verbs.internal.gpu.Gpus;
-import com.sun.jna.Memory;
-import com.sun.jna.Pointer;
 import java.util.SplittableRandom;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
@@ -40,7 +40,8 @@ class CudaDriverTest {
     assertThatThrownBy(() -> gpu.allocationOf(address + 1, MAPPING_BYTES))
         .hasMessageContaining("past the end");
     gpu.free(address);
-    assertThatThrownBy(() -> gpu.allocationOf(address, 1)).hasMessageContaining("not device memory");
+    assertThatThrownBy(() -> gpu.allocationOf(address, 1))
+        .hasMessageContaining("not device memory");
 
     long again = gpu.allocate(MAPPING_BYTES);
     assertThat(gpu.allocationOf(again, 1).id()).isNotIn(first.id(), Allocation.NO_ID);
@@ -113,7 +114,8 @@ class CudaDriverTest {
   @Test
   void aCallLeavesTheThreadAsItWasEvenIfItFails() {
     assertThatThrownBy(() -> gpu.allocate(2 * gpu.memoryBytes()))
-        .hasMessageContainingAll("cuMemAlloc", "cuda:0", "CUDA_ERROR_OUT_OF_MEMORY", "close tensors");
+        .hasMessageContainingAll(
+            "cuMemAlloc", "cuda:0", "CUDA_ERROR_OUT_OF_MEMORY", "close tensors");
     gpu.free(gpu.allocate(1));
     assertThat(CudaUser.result(user.driver::cuCtxGetCurrent)).isZero();
     int[] mode = {0};

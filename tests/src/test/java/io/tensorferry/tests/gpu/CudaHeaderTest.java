@@ -26,7 +26,8 @@ class CudaHeaderTest {
   private static final String PACKAGE = "io.tensorferry.gpu.internal.cuda.";
   private static final Path INCLUDE =
       Path.of(Objects.requireNonNullElse(System.getenv("CUDA_HOME"), "/usr/local/cuda"), "include");
-  private static final Map<Class<?>, Integer> BYTES = Map.of(byte.class, 1, int.class, 4, long.class, 8);
+  private static final Map<Class<?>, Integer> BYTES =
+      Map.of(byte.class, 1, int.class, 4, long.class, 8);
 
   @TempDir Path folder;
   private String header;
@@ -86,7 +87,8 @@ class CudaHeaderTest {
     for (Method function : functions) {
       // The macros have been applied, so only the selected version is declared.
       String name = function.getName();
-      Matcher declared = Pattern.compile("CUresult\\s+" + name + "\\s*\\(([^)]*)\\);").matcher(header);
+      Matcher declared =
+          Pattern.compile("CUresult\\s+" + name + "\\s*\\(([^)]*)\\);").matcher(header);
       if (!declared.find()) {
         return "cuda.h does not select " + name;
       }

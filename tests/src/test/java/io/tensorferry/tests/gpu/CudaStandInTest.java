@@ -89,7 +89,8 @@ class CudaStandInTest {
     for (long address : addresses) {
       Allocation allocation = gpu.allocationOf(address, 100);
       gpu.prepareForRdma(allocation);
-      assertThat(user.call(out -> user.driver.cuPointerGetAttribute(out, SYNC_MEMOPS, address))).isOne();
+      assertThat(user.call(out -> user.driver.cuPointerGetAttribute(out, SYNC_MEMOPS, address)))
+          .isOne();
       DmaBuf exported = gpu.exportDmaBuf(allocation);
       assertThat(exported.offset()).isEqualTo(address % 4096);
       Object[] descriptor = {exported.descriptor()};
@@ -119,7 +120,8 @@ class CudaStandInTest {
       CudaStandIn.fault(BREAKABLE);
       assertThatThrownBy(event::isDone).isInstanceOf(GpuException.class);
     }
-    assertThat(gpu.failure()).contains("cuda:3", "CUDA_ERROR_ILLEGAL_ADDRESS", "restart the process");
+    assertThat(gpu.failure())
+        .contains("cuda:3", "CUDA_ERROR_ILLEGAL_ADDRESS", "restart the process");
     assertThatThrownBy(() -> gpu.allocate(100)).hasMessage(gpu.failure());
     gpu.free(address);
     Gpu other = Gpus.find("cuda", 0);

@@ -55,7 +55,8 @@ public abstract class DeviceContract {
     assertThat(device.isHost()).isFalse();
     assertThat(device.model()).isNotBlank();
     assertThat(device.memoryBytes()).isPositive();
-    assertThat(device.pciAddress().orElseThrow()).matches("[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
+    assertThat(device.pciAddress().orElseThrow())
+        .matches("[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TensorDevice.named(deviceName().replaceAll("\\d+", "99")))
         .withMessageContaining(deviceName());

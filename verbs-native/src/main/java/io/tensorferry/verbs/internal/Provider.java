@@ -12,6 +12,9 @@ public interface Provider extends AutoCloseable {
    */
   Fabric open(FabricContext context);
 
+  /** Drops what has been cached but idle since the last call. Off the loop. */
+  default void trimIdle() {}
+
   /** Frees what the channels shared, once every fabric is closed. Off the loop. */
   @Override
   void close();

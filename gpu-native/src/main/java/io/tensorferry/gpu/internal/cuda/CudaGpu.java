@@ -126,7 +126,8 @@ final class CudaGpu implements Gpu {
   public void prepareForRdma(Allocation allocation) {
     if (!hasRdma) {
       throw new GpuException(
-          name + " reports no GPUDirect RDMA: that needs a data-centre GPU and a driver for CUDA 11.3 or later");
+          name
+              + " reports no GPUDirect RDMA: that needs a data-centre GPU and a driver for CUDA 11.3 or later");
     }
     if (needsFlush && !canFlush) {
       throw new GpuException(name + " cannot flush a NIC's writes: update the driver");
@@ -149,7 +150,8 @@ final class CudaGpu implements Gpu {
   public DmaBuf exportDmaBuf(Allocation allocation) {
     if (!hasDmaBuf) {
       throw new GpuException(
-          name + " exports no dma-buf: that needs NVIDIA's open kernel module and CUDA 11.7 or later");
+          name
+              + " exports no dma-buf: that needs NVIDIA's open kernel module and CUDA 11.7 or later");
     }
     long page = NativeLibrary.getProcess().getFunction("getpagesize").invokeInt(new Object[0]);
     long start = allocation.address() & -page;

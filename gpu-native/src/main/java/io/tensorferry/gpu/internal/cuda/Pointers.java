@@ -19,8 +19,8 @@ final class Pointers {
   }
 
   /**
-   * Memory from {@code cuMemMap}, such as PyTorch's expandable segments, is a run of mappings. Those
-   * that a range touches count as one allocation.
+   * Memory from {@code cuMemMap}, such as PyTorch's expandable segments, is a run of mappings.
+   * Those that a range touches count as one allocation.
    */
   Allocation allocationOf(long address, long bytes) {
     if (address <= 0 || bytes < 0 || address + bytes < 0) {
@@ -34,7 +34,8 @@ final class Pointers {
                 .formatted(bytes, address, name, end(whole) - address));
       }
       Allocation next = mappingAt(end(whole));
-      whole = new Allocation(whole.address(), end(next) - whole.address(), mix(whole.id(), next.id()));
+      whole =
+          new Allocation(whole.address(), end(next) - whole.address(), mix(whole.id(), next.id()));
     }
     return whole;
   }
@@ -55,17 +56,22 @@ final class Pointers {
     }
     long[] start = new long[1];
     long[] bytes = new long[1];
-    context.run("cuMemGetAddressRange", () -> Libcuda.cuMemGetAddressRange_v2(start, bytes, address));
+    context.run(
+        "cuMemGetAddressRange", () -> Libcuda.cuMemGetAddressRange_v2(start, bytes, address));
     long id = attribute(Cu.CU_POINTER_ATTRIBUTE_BUFFER_ID, address).orElse(Allocation.NO_ID);
     if (isMapped(address)) {
       // A buffer id is promised to be new for each allocation, but not for each cuMemMap.
-      id = mix(id, attribute(Cu.CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, address).orElse(Allocation.NO_ID));
+      id =
+          mix(
+              id,
+              attribute(Cu.CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, address).orElse(Allocation.NO_ID));
     }
     return new Allocation(start[0], bytes[0], id);
   }
 
   private boolean isDeviceMemory(long address) {
-    return attribute(Cu.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address).orElse(0) == Cu.CU_MEMORYTYPE_DEVICE;
+    return attribute(Cu.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address).orElse(0)
+        == Cu.CU_MEMORYTYPE_DEVICE;
   }
 
   /** Memory from {@code cuMemMap}, and from the pools that are built on it, has no context. */

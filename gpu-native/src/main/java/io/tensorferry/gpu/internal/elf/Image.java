@@ -22,8 +22,7 @@ record Image(long start, long end) {
       }
       // ROCr sizes the block by the last segment, and copies them all into it.
       require(segment.address() >= end, "segments overlap or are out of order");
-      require(
-          segment.fileBytes() <= segment.memoryBytes(), "a segment is larger than its memory");
+      require(segment.fileBytes() <= segment.memoryBytes(), "a segment is larger than its memory");
       end = segment.address() + segment.memoryBytes();
       byAddress.put(segment.address(), segment);
     }

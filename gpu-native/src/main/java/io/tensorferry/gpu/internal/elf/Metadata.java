@@ -28,7 +28,8 @@ final class Metadata {
   private static final long MAX_SIZE = 0xffff_ffffL;
 
   /** Reuse would keep the last note alive in a thread-local. */
-  private static final JsonFactory FACTORY = new MessagePackFactory().setReuseResourceInParser(false);
+  private static final JsonFactory FACTORY =
+      new MessagePackFactory().setReuseResourceInParser(false);
 
   private final List<CodeObject.Kernel> kernels = new ArrayList<>();
 
@@ -80,18 +81,18 @@ final class Metadata {
     List<CodeObject.Argument> arguments = new ArrayList<>();
     Fields fields = fields(parser, ".args", () -> arguments.add(argument(parser)));
     return new Contents.Kernel(
-            fields.text(".name"),
-            fields.text(".symbol"),
-            List.copyOf(arguments),
-            fields.size(".group_segment_fixed_size"),
-            fields.size(".private_segment_fixed_size"),
-            fields.size(".kernarg_segment_size"),
-            fields.count(".sgpr_count"),
-            fields.count(".vgpr_count"),
-            fields.optionalCount(".sgpr_spill_count"),
-            fields.optionalCount(".vgpr_spill_count"),
-            fields.count(".wavefront_size"),
-            fields.count(".max_flat_workgroup_size"));
+        fields.text(".name"),
+        fields.text(".symbol"),
+        List.copyOf(arguments),
+        fields.size(".group_segment_fixed_size"),
+        fields.size(".private_segment_fixed_size"),
+        fields.size(".kernarg_segment_size"),
+        fields.count(".sgpr_count"),
+        fields.count(".vgpr_count"),
+        fields.optionalCount(".sgpr_spill_count"),
+        fields.optionalCount(".vgpr_spill_count"),
+        fields.count(".wavefront_size"),
+        fields.count(".max_flat_workgroup_size"));
   }
 
   private CodeObject.Argument argument(JsonParser parser) throws IOException {

@@ -40,7 +40,8 @@ final class Adapter {
     events = new AsyncEvents(context, background);
     domain = new ProtectionDomain(context);
     regions = new RegionCache(domain, budget, background, System::nanoTime);
-    gpuRegions = new GpuRegionCache(new GpuRegistrar(domain, Libc::close), background, System::nanoTime);
+    gpuRegions =
+        new GpuRegionCache(new GpuRegistrar(domain, Libc::close), background, System::nanoTime);
   }
 
   /** Opens an entry of the device list, and proves that it has reliable-connected queue pairs. */

@@ -116,7 +116,9 @@ final class GpuRegionCache {
 
   private synchronized Entry acquire(Key key) {
     Entry entry =
-        key.allocation.id() == Allocation.NO_ID ? new Entry(key) : entries.computeIfAbsent(key, Entry::new);
+        key.allocation.id() == Allocation.NO_ID
+            ? new Entry(key)
+            : entries.computeIfAbsent(key, Entry::new);
     idle.remove(entry);
     entry.users++;
     entry.old = false;
@@ -238,7 +240,9 @@ final class GpuRegionCache {
 
     boolean isGone() {
       try {
-        return !key.gpu.allocationOf(key.allocation.address(), key.allocation.bytes()).equals(key.allocation);
+        return !key.gpu
+            .allocationOf(key.allocation.address(), key.allocation.bytes())
+            .equals(key.allocation);
       } catch (GpuException freed) {
         return true;
       }

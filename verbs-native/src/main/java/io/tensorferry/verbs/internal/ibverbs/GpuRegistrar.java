@@ -46,7 +46,9 @@ final class GpuRegistrar {
     }
     Result result = eitherWay(gpu, allocation, writable);
     // A full BAR1 has no errno of its own.
-    return result.isRefused() && makeRoom.getAsBoolean() ? eitherWay(gpu, allocation, writable) : result;
+    return result.isRefused() && makeRoom.getAsBoolean()
+        ? eitherWay(gpu, allocation, writable)
+        : result;
   }
 
   private Result eitherWay(Gpu gpu, Allocation allocation, boolean writable) {

@@ -59,7 +59,7 @@ public final class IbverbsProvider implements Provider {
     return discovery.survey();
   }
 
-  /** Drops the registrations of GPU memory that were idle since the last call. Off the loop. */
+  @Override
   public void trimIdle() {
     List<Adapter> adapters;
     synchronized (this) {

@@ -39,7 +39,9 @@ final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verb
     try {
       return register(
           "ibv_reg_mr of " + memory.length() + " bytes",
-          () -> Libibverbs.ibv_reg_mr(pointer, memory.address(), memory.length(), access(memory.isWritable())),
+          () ->
+              Libibverbs.ibv_reg_mr(
+                  pointer, memory.address(), memory.length(), access(memory.isWritable())),
           errno ->
               errno == Abi.ENOMEM || errno == Abi.EPERM
                   ? "raise `ulimit -l` or register less memory"
@@ -53,7 +55,8 @@ final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verb
   @Override
   public Region registerDmaBuf(DmaBuf exported, Allocation allocation, boolean writable) {
     if (!DmaBufVerb.AVAILABLE) {
-      throw new VerbsException("libibverbs has no ibv_reg_dmabuf_mr: install rdma-core 34 or later");
+      throw new VerbsException(
+          "libibverbs has no ibv_reg_dmabuf_mr: install rdma-core 34 or later");
     }
     return register(
         "ibv_reg_dmabuf_mr",
@@ -65,7 +68,8 @@ final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verb
                 allocation.address(),
                 exported.descriptor(),
                 access(writable)),
-        errno -> errno == Abi.ENOMEM ? BAR_REMEDY : "dma-buf needs Linux 5.12 and a NIC that takes it",
+        errno ->
+            errno == Abi.ENOMEM ? BAR_REMEDY : "dma-buf needs Linux 5.12 and a NIC that takes it",
         () -> {});
   }
 
@@ -73,7 +77,9 @@ final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verb
   public Region registerPeerMemory(Allocation allocation, boolean writable) {
     return register(
         "ibv_reg_mr",
-        () -> Libibverbs.ibv_reg_mr(pointer, allocation.address(), allocation.bytes(), access(writable)),
+        () ->
+            Libibverbs.ibv_reg_mr(
+                pointer, allocation.address(), allocation.bytes(), access(writable)),
         errno ->
             errno == Abi.ENOMEM || errno == Abi.EPERM
                 ? "raise `ulimit -l`, or " + BAR_REMEDY
@@ -97,7 +103,8 @@ final class ProtectionDomain implements RegionCache.Registrar, GpuRegistrar.Verb
     return writable ? Abi.IBV_ACCESS_LOCAL_WRITE : 0;
   }
 
-  private Region register(String call, LongSupplier verb, IntFunction<String> remedy, Runnable onClosed) {
+  private Region register(
+      String call, LongSupplier verb, IntFunction<String> remedy, Runnable onClosed) {
     lock.readLock().lock();
     try {
       if (closed) {

@@ -106,7 +106,8 @@ class GpuRegionCacheTest implements GpuRegistrar.Verbs {
     gpuPrepares = false;
     Memory managed = use(allocate(2));
     assertThat(List.of(cache.find(unknown), cache.find(managed))).containsOnly(Region.REFUSED);
-    assertThat(List.of(cache.note(unknown), cache.note(managed))).containsExactly("freed", "managed");
+    assertThat(List.of(cache.note(unknown), cache.note(managed)))
+        .containsExactly("freed", "managed");
     assertThat(tries).isZero();
     assertThat(cache.find(Memory.onGpu(gpu, BYTES, 0, true))).isSameAs(Region.UNNEEDED);
   }
@@ -197,7 +198,8 @@ class GpuRegionCacheTest implements GpuRegistrar.Verbs {
     return register(nicTakesPeerMemory, "no peer memory", allocation, writable);
   }
 
-  private Region register(boolean works, String otherwise, Allocation allocation, boolean writable) {
+  private Region register(
+      boolean works, String otherwise, Allocation allocation, boolean writable) {
     tries++;
     if (!works || open.size() >= barSlots) {
       throw new VerbsException(otherwise);
