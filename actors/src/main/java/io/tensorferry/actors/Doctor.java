@@ -36,11 +36,7 @@ public final class Doctor {
     Services services = Tensorferry.get(system).services();
     HostCheck host = new HostCheck(FILES, HostCheck::resolve, RESOLVER_PATIENCE);
     Errand<RdmaCheck> rdma = startRdmaCheck(system);
-    GpuCheck gpus =
-        new GpuCheck(
-            Gpus.runtimes(),
-            services.gpus.affinity,
-            DRIVER_PATIENCE);
+    GpuCheck gpus = new GpuCheck(Gpus.runtimes(), services.gpus.affinity, DRIVER_PATIENCE);
     Findings findings = new Findings();
     host.report(findings);
     List<String> nics = RdmaCheck.report(rdma, findings);

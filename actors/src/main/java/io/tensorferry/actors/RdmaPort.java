@@ -26,6 +26,9 @@ record RdmaPort(
     List<Gid> gids) {
   static final String DEVICES = "sys/class/infiniband/";
 
+  /** A queue pair cannot name a higher slot, though some tables have a thousand. */
+  private static final int MAX_GID_INDEX = 255;
+
   /** A slot of the GID table that is in use. */
   record Gid(long index, String address, String type, String netdev) {}
 
@@ -71,10 +74,13 @@ record RdmaPort(
   private static List<Gid> readGids(HostFiles files, String port) {
     List<Gid> gids = new ArrayList<>();
     for (String slot : files.list(port + "gids")) {
-      String hex = files.text(port + "gids/" + slot).replace(":", "");
       Long index = HostFiles.number(slot);
+      if (index == null || index > MAX_GID_INDEX) {
+        continue;
+      }
+      String hex = files.text(port + "gids/" + slot).replace(":", "");
       // Some drivers show an unused slot as a bare prefix.
-      if (index != null && hex.matches("\\p{XDigit}{32}") && !hex.endsWith("0".repeat(16))) {
+      if (hex.matches("\\p{XDigit}{32}") && !hex.endsWith("0".repeat(16))) {
         gids.add(
             new Gid(
                 index,

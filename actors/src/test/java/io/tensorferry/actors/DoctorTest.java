@@ -164,13 +164,20 @@ class DoctorTest {
   @Test
   void pairsThatFailAlikeAreOneProblem(@TempDir Path root) {
     Device device =
-        (Device) Proxy.newProxyInstance(Device.class.getClassLoader(), new Class<?>[] {Device.class}, (proxy, method, arguments) -> "mlx5_0:1");
+        (Device)
+            Proxy.newProxyInstance(
+                Device.class.getClassLoader(),
+                new Class<?>[] {Device.class},
+                (proxy, method, arguments) -> "mlx5_0:1");
     List<Pair> pairs = IntStream.range(0, 3).mapToObj(i -> new Pair(i, 0, i, device)).toList();
     pairs.subList(1, 3).forEach(pair -> pair.leaveOut("its probe failed"));
     FakeHost host = new FakeHost(root);
-    Trial.report(List.of(new Trial("ibverbs", null, pairs.stream().map(ChannelInfo.NicPair::new).toList())), host.findings);
+    Trial.report(
+        List.of(new Trial("ibverbs", null, pairs.stream().map(ChannelInfo.NicPair::new).toList())),
+        host.findings);
     assertThat(host.text()).containsPattern("on 1 of 3 .*\n.* 0   1   2\n +mlx5_0:1 +ok  --  --");
-    assertThat(host.problems()).containsExactly("pair-failed mlx5_0:1 to remote NIC 1 mlx5_0:1 to remote NIC 2");
+    assertThat(host.problems())
+        .containsExactly("pair-failed mlx5_0:1 to remote NIC 1 mlx5_0:1 to remote NIC 2");
   }
 
   private static FutureTask<Doctor.Report> examine(Endpoint listener, ChannelSettings settings) {

@@ -47,7 +47,10 @@ final class DoctorCommand implements Callable<Integer> {
       System.out.println(
           SecurityOptions.withOptionNames(json ? report.toJson() : report.toString()));
       if (!report.works()) {
-        throw new Failure("no provider works " + (to == null ? "on this host" : "with " + to) + ": the report says why");
+        throw new Failure(
+            "no provider works "
+                + (to == null ? "on this host" : "with " + to)
+                + ": the report says why");
       }
       return ExitCode.OK;
     }
