@@ -31,6 +31,16 @@ final class DevicePaths {
     tally.stagedBytes += direct ? 0 : bytes;
   }
 
+  /** A received message with no chunks. It must not hide the path that long ones take. */
+  void addShort(Gpu gpu, String nic, String reason, long bytes) {
+    Tally tally = tallies.get(new Key(gpu, false));
+    if (tally == null) {
+      add(gpu, false, false, nic, reason, bytes);
+    } else {
+      tally.stagedBytes += bytes;
+    }
+  }
+
   List<DevicePath> snapshot() {
     return tallies.entrySet().stream()
         .map(entry -> path(entry.getKey(), entry.getValue()))

@@ -57,7 +57,7 @@ final class DeviceTargets {
         (memory, address, at, piece) -> {
           Gpu gpu = memory.gpu();
           if (gpu != null) {
-            context.devicePaths.add(gpu, false, false, nic, PARKED, piece);
+            context.devicePaths.addShort(gpu, nic, PARKED, piece);
           }
         });
     message.openUses++;

@@ -6,6 +6,9 @@ import java.util.Map;
 
 /** One line of the benchmark. The client sends it to the server as hello metadata. */
 record BenchCell(Kind test, int bytes, Dispatcher dispatcher) {
+  /** The hello key by which an end whose buffers are on a GPU names it. */
+  static final String DEVICE = "bench.device";
+
   static final int MIN_BYTES = 16;
   static final int MAX_BYTES = 256 << 20;
 

@@ -8,9 +8,16 @@ import akka.actor.typed.javadsl.Behaviors;
 import akka.actor.typed.javadsl.Receive;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.DevicePath;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Peer;
+import io.tensorferry.tensors.TensorDevice;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -23,6 +30,7 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   private static final int MAX_ROUND_TRIPS = 1 << 23;
   private static final long WARMUP_PHASE_NS = 1_000_000_000L;
   private static final long MAX_WARMUP_FACTOR = 10;
+  private static final Duration CLOSE_DEADLINE = Duration.ofSeconds(5);
   private static final double SETTLED_JIT_SHARE = 0.03;
   private static final @Nullable CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
@@ -34,6 +42,7 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   private final long[] roundTripsNs;
 
   private String provider = "";
+  private String peerDevice = "";
   private boolean measuring;
   private long phaseNs;
   private long phaseStartNs;
@@ -60,18 +69,25 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
     phaseNs = Math.min(WARMUP_PHASE_NS, warmupNs);
   }
 
+  /** One array serves all lines: it is large, and a line's actor outlives its result a little. */
+  static long[] roomForRoundTrips(List<BenchCell> cells) {
+    return new long[cells.stream().allMatch(BenchCell::streams) ? 0 : MAX_ROUND_TRIPS];
+  }
+
   /** Runs one line against a server, and waits for its result. */
   static BenchResult measure(
       Node node,
       Endpoint server,
       ChannelSettings settings,
+      TensorDevice device,
       BenchCell cell,
+      long[] roundTripsNs,
       long warmupNs,
       long measureNs) {
     CompletableFuture<BenchResult> result = new CompletableFuture<>();
-    long[] roundTripsNs = new long[cell.streams() ? 0 : MAX_ROUND_TRIPS];
     try (BenchBuffers buffers =
-        new BenchBuffers(node.ferry().pool(), cell.window(), cell.bytes(), cell.replyBytes())) {
+        new BenchBuffers(
+            node.ferry().pool(), device, cell.window(), cell.bytes(), cell.replyBytes())) {
       ActorRef<Channel.Event> client =
           node.spawn(
               Behaviors.setup(
@@ -79,9 +95,15 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
                       new BenchClient(
                           context, cell, buffers, roundTripsNs, warmupNs, measureNs, result)),
               cell.props(node.ferry()));
-      buffers.postAll(
-          node.ferry().connect(server, client, settings.withMetadata(cell.toMetadata())));
-      return result.join();
+      Map<String, String> hello = new HashMap<>(settings.metadata());
+      hello.putAll(cell.toMetadata());
+      ActorRef<Channel.Command> channel =
+          node.ferry().connect(server, client, settings.withMetadata(hello));
+      buffers.postAll(channel);
+      BenchResult measured = result.join();
+      List<DevicePath> paths = Devices.paths(node.system(), channel).join();
+      channel.tell(Channel.close(CLOSE_DEADLINE));
+      return measured.withPath(paths.stream().filter(DevicePath::isSending).findAny().orElse(null));
     }
   }
 
@@ -93,6 +115,10 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
             Channel.Established.class,
             established -> {
               provider = established.info().provider();
+              Peer peer = established.info().peer();
+              peerDevice =
+                  peer.metadata().getOrDefault(BenchCell.DEVICE, TensorDevice.host().name());
+              buffers.meet(peer);
               return startPhase(established.channel());
             })
         .onMessage(Channel.Answer.class, refused -> fail(new Failure(refused.reason())))
@@ -127,8 +153,15 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   private Behavior<Channel.Event> endPhase(
       ActorRef<Channel.Command> channel, long messages, long elapsedNs) {
     if (measuring) {
-      result.complete(new BenchResult(provider, cell, messages, elapsedNs, roundTripsNs));
-      return Behaviors.stopped();
+      result.complete(
+          new BenchResult(
+              provider,
+              cell,
+              messages,
+              elapsedNs,
+              roundTripsNs,
+              new BenchResult.Ends(buffers.device().name(), peerDevice, null)));
+      return this;
     }
     long jitMsBefore = jitMs;
     jitMs = JIT == null ? 0 : JIT.getTotalCompilationTime();

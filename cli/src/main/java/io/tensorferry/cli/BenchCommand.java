@@ -6,9 +6,11 @@ import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.ReceiveMode;
+import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -29,6 +31,8 @@ final class BenchCommand implements Callable<Integer> {
   @Spec @Nullable CommandSpec spec;
 
   @Mixin ProviderOption provider = new ProviderOption();
+
+  @Mixin DeviceOption device = new DeviceOption();
 
   @Mixin SecurityOptions security = new SecurityOptions();
 
@@ -85,10 +89,11 @@ final class BenchCommand implements Callable<Integer> {
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
     List<BenchCell> cells = cells();
+    TensorDevice memory = device.find();
     if (listen != null) {
-      serve(listen);
+      serve(listen, memory);
     } else if (to != null) {
-      measure(to, cells);
+      measure(to, memory, cells);
     } else {
       for (BenchCell cell : cells) {
         measureInFreshProcesses(cell);
@@ -121,12 +126,14 @@ final class BenchCommand implements Callable<Integer> {
     }
   }
 
-  private void serve(Endpoint endpoint) {
+  private void serve(Endpoint endpoint, TensorDevice memory) {
     try (Node node = Node.start("bench-server")) {
       Listener listener =
           node.ferry()
               .listenForRequests(
-                  endpoint, node.spawn(BenchServer.gatekeeper(node.ferry())), settings(node))
+                  endpoint,
+                  node.spawn(BenchServer.gatekeeper(node.ferry(), memory)),
+                  settings(node, memory))
               .toCompletableFuture()
               .join();
       Terminal.result("listening on " + listener.endpoint());
@@ -134,17 +141,20 @@ final class BenchCommand implements Callable<Integer> {
     }
   }
 
-  private void measure(Endpoint server, List<BenchCell> cells) {
+  private void measure(Endpoint server, TensorDevice memory, List<BenchCell> cells) {
     try (Node node = Node.start("bench-client")) {
       // Once, since a secret may come from a pipe.
-      ChannelSettings settings = settings(node);
+      ChannelSettings settings = settings(node, memory);
+      long[] roundTripsNs = BenchClient.roomForRoundTrips(cells);
       for (BenchCell cell : cells) {
         Terminal.result(
             BenchClient.measure(
                     node,
                     server,
                     settings,
+                    memory,
                     cell,
+                    roundTripsNs,
                     (long) (warmupSeconds * 1e9),
                     (long) (seconds * 1e9))
                 .format(json));
@@ -170,15 +180,17 @@ final class BenchCommand implements Callable<Integer> {
 
   private SecondProcess startBench(String... options) throws IOException {
     List<String> arguments = new ArrayList<>(List.of("bench", "--provider=" + provider.name()));
+    arguments.add(device.argument());
     arguments.addAll(security.arguments());
     arguments.addAll(List.of(options));
     return SecondProcess.start(arguments);
   }
 
-  private ChannelSettings settings(Node node) {
+  private ChannelSettings settings(Node node, TensorDevice memory) {
     return security
         .applyTo(provider.applyTo(node.ferry().settings()))
-        .withReceiveMode(ReceiveMode.POSTED);
+        .withReceiveMode(ReceiveMode.POSTED)
+        .withMetadata(memory.isHost() ? Map.of() : Map.of(BenchCell.DEVICE, memory.name()));
   }
 
   private ParameterException wrongUsage(String message) {

@@ -1,5 +1,6 @@
 package io.tensorferry.cli;
 
+import akka.actor.typed.ActorRef;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.PostStop;
 import akka.actor.typed.javadsl.AbstractBehavior;
@@ -10,6 +11,7 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.tensors.TensorDevice;
 
 /** The answering end of one benchmark line. */
 final class BenchServer extends AbstractBehavior<Channel.Event> {
@@ -23,7 +25,7 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
   }
 
   /** Starts a server for each client, as its hello asks. */
-  static Behavior<ConnectionRequest> gatekeeper(Tensorferry ferry) {
+  static Behavior<ConnectionRequest> gatekeeper(Tensorferry ferry, TensorDevice device) {
     return Behaviors.receive(
         (context, request) -> {
           try {
@@ -32,7 +34,9 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
             }
             BenchCell cell = BenchCell.fromMetadata(request.peer().metadata());
             BenchBuffers buffers =
-                new BenchBuffers(ferry.pool(), cell.window(), cell.replyBytes(), cell.bytes());
+                new BenchBuffers(
+                    ferry.pool(), device, cell.window(), cell.replyBytes(), cell.bytes());
+            buffers.meet(request.peer());
             Behavior<Channel.Event> server =
                 Behaviors.setup(own -> new BenchServer(own, cell, buffers));
             buffers.postAll(request.accept(context.spawnAnonymous(server, cell.props(ferry))));
@@ -63,7 +67,20 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
     buffers.receive(received);
     if ((buffers.received() & (messagesPerReply - 1)) == 0) {
       buffers.send(received.channel(), 1);
+      if (buffers.sent() == 1 && !buffers.device().isHost()) {
+        showPath(received.channel());
+      }
     }
     return this;
+  }
+
+  private void showPath(ActorRef<Channel.Command> channel) {
+    var unused =
+        Devices.paths(getContext().getSystem(), channel)
+            .thenAccept(
+                paths ->
+                    paths.stream()
+                        .filter(path -> !path.isSending())
+                        .forEach(path -> Terminal.result("path: " + Devices.describe(path))));
   }
 }

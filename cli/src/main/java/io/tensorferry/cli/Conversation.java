@@ -6,6 +6,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.CloseReason;
+import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.Map;
@@ -14,6 +15,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,6 +29,7 @@ final class Conversation implements AutoCloseable {
   private final BlockingQueue<Channel.Event> events = new LinkedBlockingQueue<>();
   private final ActorRef<Channel.Event> handler;
   private final ActorRef<Channel.Command> channel;
+  private final Node node;
   private final String peerRole;
   private int openSends;
   private String refusal = "";
@@ -37,6 +40,7 @@ final class Conversation implements AutoCloseable {
       Node node,
       String peerRole,
       Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> open) {
+    this.node = node;
     this.peerRole = peerRole;
     handler = node.spawn(forwardTo(events));
     channel = open.apply(handler);
@@ -90,6 +94,18 @@ final class Conversation implements AutoCloseable {
     try (TensorMessage message = receive()) {
       return message.metadata();
     }
+  }
+
+  /** How the channel has carried a GPU's bytes, for people. Empty if it has carried none. */
+  String devicePath() {
+    return Devices.paths(node.system(), channel).join().stream()
+        .map(Devices::describe)
+        .collect(Collectors.joining("; "));
+  }
+
+  /** Like {@link #receive}, but first copies tensors that arrived on a GPU to the host. */
+  TensorMessage receiveOnHost() throws InterruptedException {
+    return Devices.move(receive(), node.ferry().pool(), TensorDevice.host());
   }
 
   /** Tells the peer why this end gives up, if it is still there. */

@@ -5,6 +5,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -37,24 +38,29 @@ final class DemoCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private DeviceOption device;
+
   @Override
   public Integer call() throws IOException, InterruptedException {
     List<Shipment.Item> given = file != null ? Shipment.of(List.of(file)) : List.of();
+    TensorDevice from = device.find();
     try (SecondProcess peer =
-            SecondProcess.start(List.of(DemoPeerCommand.NAME, "--provider", provider.name()));
+            SecondProcess.start(
+                List.of(DemoPeerCommand.NAME, "--provider", provider.name(), device.argument()));
         Node node = Node.start("demo", PATIENCE);
         Scratch scratch = Scratch.adopt(Path.of(peer.awaitLine(DemoPeerCommand.SCRATCH)))) {
       Path model = file != null ? file : DemoModel.write(scratch.path(), node.ferry().pool());
       List<Shipment.Item> items = file != null ? given : Shipment.of(List.of(model));
       Endpoint endpoint = peer.awaitListening();
       Terminal.result("Process " + peer.pid() + " is listening on " + endpoint);
-      send(node, endpoint, model, items);
+      send(node, endpoint, from, model, items);
       verify(items, scratch.path().resolve(DemoPeerCommand.RECEIVED));
     }
     return ExitCode.OK;
   }
 
-  private void send(Node node, Endpoint endpoint, Path model, List<Shipment.Item> items)
+  private void send(
+      Node node, Endpoint endpoint, TensorDevice from, Path model, List<Shipment.Item> items)
       throws IOException, InterruptedException {
     Terminal.result("Handshake:");
     try (Sender sender =
@@ -65,7 +71,7 @@ final class DemoCommand implements Callable<Integer> {
       for (Shipment.Item item : items) {
         try (SourceFile source = SourceFile.open(item)) {
           long startNs = System.nanoTime();
-          sender.send(source);
+          sender.send(source, from);
           elapsedNs += System.nanoTime() - startNs;
           bytes += source.size();
         }

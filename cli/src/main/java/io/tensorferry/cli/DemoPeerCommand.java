@@ -18,6 +18,8 @@ final class DemoPeerCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private DeviceOption device;
+
   @Override
   public Integer call() throws IOException {
     try (Scratch scratch = Scratch.create()) {
@@ -26,7 +28,7 @@ final class DemoPeerCommand implements Callable<Integer> {
       try (Node node =
           Node.start("demo-peer", DemoCommand.PATIENCE.withFallback(Reception.DEFAULTS))) {
         Reception reception = new Reception(node, inbox, false);
-        ChannelSettings settings = provider.applyTo(node.ferry().settings());
+        ChannelSettings settings = device.applyTo(provider.applyTo(node.ferry().settings()));
         Terminal.result("listening on " + reception.listen(Endpoint.parse(":0"), settings));
         return reception.awaitEnd() ? ExitCode.OK : ExitCode.SOFTWARE;
       }

@@ -22,14 +22,19 @@ final class Json {
   /** One line for a map, a list, a number, a boolean or a string. */
   static String of(Object value) {
     if (value instanceof Map<?, ?> map) {
-      return map.entrySet().stream()
-          .map(entry -> of(entry.getKey()) + ": " + of(entry.getValue()))
-          .collect(joining(", ", "{", "}"));
+      return "{" + members(map) + "}";
     }
     if (value instanceof List<?> list) {
       return list.stream().map(Json::of).collect(joining(", ", "[", "]"));
     }
     return value instanceof String text ? quote(text) : value.toString();
+  }
+
+  /** An object without its braces. */
+  static String members(Map<?, ?> object) {
+    return object.entrySet().stream()
+        .map(entry -> of(entry.getKey()) + ": " + of(entry.getValue()))
+        .collect(joining(", "));
   }
 
   /**

@@ -39,6 +39,8 @@ final class ReceiveCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private DeviceOption device;
+
   @Mixin private SecurityOptions security;
 
   @Mixin private ChecksumOption checksums;
@@ -46,9 +48,10 @@ final class ReceiveCommand implements Callable<Integer> {
   @Override
   public Integer call() throws InterruptedException {
     security.checkUsage();
+    var unused = device.find(); // Before the folder is made.
     Inbox inbox = Inbox.open(out, overwrite);
     try (Node node = Node.start("receive", checksums.defaults().withFallback(Reception.DEFAULTS))) {
-      ChannelSettings settings = provider.applyTo(node.ferry().settings());
+      ChannelSettings settings = device.applyTo(provider.applyTo(node.ferry().settings()));
       if (provider.mayBeUnavailable()) {
         checkProvider(node, settings);
       }

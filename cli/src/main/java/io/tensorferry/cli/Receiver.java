@@ -10,6 +10,7 @@ import java.util.Map;
 final class Receiver {
   private final Conversation sender;
   private final Inbox inbox;
+  private String devicePath = "";
 
   Receiver(Conversation sender, Inbox inbox) {
     this.sender = sender;
@@ -57,10 +58,15 @@ final class Receiver {
         existed
             ? "skipped " + name + " (" + Terminal.size(size) + ", already here)"
             : "received " + name + " (" + Terminal.size(size) + ")");
-    sender.send(
-        FileProtocol.message(FileProtocol.STORED)
-            .metadata("existed", Boolean.toString(existed))
-            .build());
+    TensorMessage.Builder stored =
+        FileProtocol.message(FileProtocol.STORED).metadata("existed", Boolean.toString(existed));
+    String path = sender.devicePath();
+    if (!path.equals(devicePath)) {
+      devicePath = path;
+      Terminal.result("path: " + path);
+      stored.metadata("path", path);
+    }
+    sender.send(stored.build());
   }
 
   /** Whether the sender's file is here already. Both ends read their copies at the same time. */
@@ -97,7 +103,7 @@ final class Receiver {
       throws IOException, InterruptedException {
     long offset = 0;
     while (true) {
-      try (TensorMessage message = sender.receive()) {
+      try (TensorMessage message = sender.receiveOnHost()) {
         Map<String, String> fields = message.metadata();
         if (FileProtocol.type(fields).equals(FileProtocol.END) && offset == size) {
           return;

@@ -1,6 +1,7 @@
 package io.tensorferry.cli;
 
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -16,7 +17,10 @@ import picocli.CommandLine.Parameters;
     description = "Sends tensor files and model folders, and exits 0 once they are stored.")
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 final class SendCommand implements Callable<Integer> {
-  @Parameters(paramLabel = "FILE", arity = "1..*", description = "Safetensors, .npy or .npz files, or models' folders.")
+  @Parameters(
+      paramLabel = "FILE",
+      arity = "1..*",
+      description = "Safetensors, .npy or .npz files, or models' folders.")
   private List<Path> files;
 
   @Option(
@@ -28,6 +32,8 @@ final class SendCommand implements Callable<Integer> {
 
   @Mixin private ProviderOption provider;
 
+  @Mixin private DeviceOption device;
+
   @Mixin private SecurityOptions security;
 
   @Mixin private ChecksumOption checksums;
@@ -36,6 +42,7 @@ final class SendCommand implements Callable<Integer> {
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
     List<Shipment.Item> items = Shipment.of(files);
+    TensorDevice from = device.find();
     try (Node node = Node.start("send", checksums.defaults());
         Sender sender =
             Sender.connect(
@@ -47,7 +54,7 @@ final class SendCommand implements Callable<Integer> {
         try (SourceFile file = SourceFile.open(item)) {
           String size = Terminal.size(file.size());
           Terminal.result(
-              sender.send(file)
+              sender.send(file, from)
                   ? "skipped " + file.name() + " (" + size + ", already there)"
                   : "sent " + file.name() + " (" + size + ")");
         }

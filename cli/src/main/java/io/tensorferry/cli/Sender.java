@@ -4,15 +4,19 @@ import akka.actor.Cancellable;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.tensors.TensorDevice;
+import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Map;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** The sending end of the file protocol, on the caller's thread. */
 final class Sender implements AutoCloseable {
   private final Node node;
   private final Conversation receiver;
+  private String devicePath = "";
 
   private Sender(Node node, Conversation receiver) {
     this.node = node;
@@ -38,7 +42,7 @@ final class Sender implements AutoCloseable {
   }
 
   /** Returns once the file is on the receiver's disk: true if it was there already. */
-  boolean send(SourceFile file) throws IOException, InterruptedException {
+  boolean send(SourceFile file, TensorDevice from) throws IOException, InterruptedException {
     try {
       receiver.send(
           FileProtocol.message(FileProtocol.FILE)
@@ -56,8 +60,10 @@ final class Sender implements AutoCloseable {
         }
       }
       FileProtocol.expect(answer, FileProtocol.READY);
-      sendData(file);
-      return "true".equals(receiver.expect(FileProtocol.STORED).get("existed"));
+      sendData(file, from);
+      Map<String, String> stored = receiver.expect(FileProtocol.STORED);
+      showPaths(stored.get("path"));
+      return "true".equals(stored.get("existed"));
     } catch (IOException | RuntimeException e) {
       receiver.reportError(Failure.describe(e));
       throw e;
@@ -84,15 +90,29 @@ final class Sender implements AutoCloseable {
     receiver.send(FileProtocol.message(FileProtocol.DIGEST).metadata("value", digest).build());
   }
 
-  private void sendData(SourceFile file) throws IOException, InterruptedException {
+  private void sendData(SourceFile file, TensorDevice from)
+      throws IOException, InterruptedException {
+    TensorPool pool = node.ferry().pool();
     try (Progress progress = Progress.start(file.name(), file.size())) {
       while (file.hasNext()) {
-        receiver.send(file.next(node.ferry().pool()));
+        receiver.send(Devices.move(file.next(pool), pool, from));
         progress.reach(file.offset());
       }
     }
     file.checkUnchanged();
     receiver.send(FileProtocol.message(FileProtocol.END).build());
+  }
+
+  /** Says how each end reached its GPU, when that is news. */
+  private void showPaths(@Nullable String receiversPath) {
+    String path = receiver.devicePath();
+    if (!path.equals(devicePath)) {
+      devicePath = path;
+      Terminal.result("path: " + path);
+    }
+    if (receiversPath != null) {
+      Terminal.result("path at the receiver: " + receiversPath);
+    }
   }
 
   // Any Tensorferry service accepts a channel, and may then stay silent for ever.

@@ -16,14 +16,17 @@ final class TensorListing {
     String format = file.format().name().toLowerCase(Locale.ROOT);
     Map<String, TensorSpec> tensors = file.tensors();
     if (json) {
-      Iterable<Object> listed = () -> tensors.entrySet().stream().map(TensorListing::toJson).iterator();
+      Iterable<Object> listed =
+          () -> tensors.entrySet().stream().map(TensorListing::toJson).iterator();
       Json.print(Json.object("format", format, "tensors", listed, "metadata", file.metadata()));
       return;
     }
     long bytes = tensors.values().stream().mapToLong(TensorSpec::byteSize).sum();
     Terminal.result(
         format + ": " + Terminal.count(tensors.size(), "tensor") + ", " + Terminal.size(bytes));
-    int width = Math.min(MAX_COLUMN_CHARS, tensors.keySet().stream().mapToInt(String::length).max().orElse(0));
+    int width =
+        Math.min(
+            MAX_COLUMN_CHARS, tensors.keySet().stream().mapToInt(String::length).max().orElse(0));
     tensors.forEach(
         (name, spec) ->
             Terminal.result(
