@@ -35,7 +35,7 @@ public final class Containers {
   /** A code object and its place in the file. */
   public record Found(long offset, long size, Contents contents) {
     public byte[] copyFrom(Input file) throws IOException {
-      return file.read(offset, size, "the code object").array();
+      return file.copy(offset, size, "the code object");
     }
   }
 
@@ -113,7 +113,7 @@ public final class Containers {
       throw tooMany();
     }
     entries += (int) Math.max(1, count);
-    long at = BUNDLE.length() + Long.BYTES;
+    long at = (long) BUNDLE.length() + Long.BYTES;
     long end = 0;
     long entryBytes = 0;
     for (long i = 0; i < count; i++) {
@@ -122,7 +122,7 @@ public final class Containers {
       long size = header.getLong();
       long idBytes = header.getLong();
       require(Input.fits(0, idBytes, MAX_ID_BYTES), "a bundle entry's id is too long");
-      String id = new String(bundle.read(at + ENTRY_BYTES, idBytes, "an id").array(), UTF_8);
+      String id = new String(bundle.copy(at + ENTRY_BYTES, idBytes, "an id"), UTF_8);
       at += ENTRY_BYTES + idBytes;
       if (size != 0) {
         Input entry = bundle.slice(offset, size, "the entry " + Text.quote(id));

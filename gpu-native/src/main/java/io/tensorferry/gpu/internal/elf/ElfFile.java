@@ -205,7 +205,9 @@ final class ElfFile {
       }
     }
     spend(length);
-    return new String(strings.array(), offset, length, UTF_8);
+    byte[] name = new byte[length];
+    strings.get(offset, name);
+    return new String(name, UTF_8);
   }
 
   static IOException nameTooLong() {

@@ -81,6 +81,10 @@ public final class Input {
 
   /** A little-endian copy on the heap. */
   ByteBuffer read(long offset, long length, String what) throws IOException {
+    return ByteBuffer.wrap(copy(offset, length, what)).order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  byte[] copy(long offset, long length, String what) throws IOException {
     Input range = slice(offset, length, what);
     if (length > ObjectReader.MAX_OBJECT_BYTES) {
       throw new IOException(what + " has " + length + " bytes; the limit is 1 GiB");
@@ -92,12 +96,12 @@ public final class Input {
       throw new IOException(what + " needs " + length + " bytes of heap; raise -Xmx", e);
     }
     source.fill(range.start, bytes);
-    return ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
+    return bytes;
   }
 
   boolean startsWith(String magic) throws IOException {
     return size >= magic.length()
-        && new String(read(0, magic.length(), "the start").array(), ISO_8859_1).equals(magic);
+        && new String(copy(0, magic.length(), "the start"), ISO_8859_1).equals(magic);
   }
 
   private interface Source {

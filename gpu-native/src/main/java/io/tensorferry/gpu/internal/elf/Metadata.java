@@ -11,7 +11,6 @@ import io.tensorferry.gpu.CodeObject;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -48,8 +47,8 @@ final class Metadata {
     return target;
   }
 
-  void add(byte[] notes, int offset, int length) throws IOException {
-    note = Arrays.copyOfRange(notes, offset, offset + length);
+  void add(byte[] note) throws IOException {
+    this.note = note;
     try {
       checkLengths(note);
       try (JsonParser parser = FACTORY.createParser(note)) {

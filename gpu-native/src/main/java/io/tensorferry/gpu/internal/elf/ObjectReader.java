@@ -160,7 +160,9 @@ public final class ObjectReader {
       require(Input.fits(value, valueBytes, notes.limit()), "a note is cut off");
       if (notes.getInt(at + 8) == NT_AMDGPU_METADATA
           && notes.slice(at + NOTE_HEADER_BYTES, (int) nameBytes).equals(AMDGPU)) {
-        metadata.add(notes.array(), (int) value, (int) valueBytes);
+        byte[] note = new byte[(int) valueBytes];
+        notes.get((int) value, note);
+        metadata.add(note);
         found = true;
       }
       at = (int) (value + padded(valueBytes));
