@@ -40,6 +40,8 @@ class Call(Generic[_T]):
 
     def wait(self, timeout: float | None) -> _T:
         _check(timeout)
+        if self._reactor.is_calling:
+            raise RuntimeError("a finalizer cannot wait for a channel")
         answered = threading.Lock()
         answered.acquire()
         self._wake = answered.release

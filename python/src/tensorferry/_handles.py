@@ -62,6 +62,9 @@ class ChannelHandle:
         reactor = self._session.reactor
         if not reactor.is_usable:
             return None
+        if reactor.is_calling:
+            reactor.soon(partial(self._session.close, None))
+            return None
         if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
             return Call(reactor, self._session.close)
         reactor.run(partial(self._session.abort, f"the Python program failed with {type(error).__name__}"))

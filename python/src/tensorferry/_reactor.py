@@ -61,6 +61,11 @@ class Reactor:
     def is_usable(self) -> bool:
         return not self.is_inherited and not sys.is_finalizing()
 
+    @property
+    def is_calling(self) -> bool:
+        """True in a user's code only if the collector has run a finalizer here. That cannot wait for this thread."""
+        return threading.current_thread() is self._thread
+
     def post(self, task: Task) -> None:
         """Takes no lock, so that finalizers and signal handlers may call it."""
         if self.is_inherited:
@@ -73,7 +78,7 @@ class Reactor:
 
     def run(self, task: Task) -> None:
         """Posts the task, and waits until it has run."""
-        if threading.current_thread() is self._thread:  # The collector has run a user's finalizer here.
+        if self.is_calling:
             self.soon(task)
             return
         done = threading.Lock()
