@@ -20,6 +20,8 @@ import io.tensorferry.examples.reconnect.FickleReceiver;
 import io.tensorferry.examples.reconnect.PersistentSender;
 import io.tensorferry.examples.streams.Batches;
 import io.tensorferry.examples.streams.Scaler;
+import io.tensorferry.examples.weights.Gateway;
+import io.tensorferry.examples.weights.PythonTrainer;
 import io.tensorferry.examples.weights.Replica;
 import io.tensorferry.examples.weights.Trainer;
 import java.util.Collections;
@@ -35,6 +37,7 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
   record Role(Class<?> main, String result) {}
 
   private static final String HELLO = "\\Qreceived F32[2, 3] [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]\\E";
+  private static final Role REPLICA = new Role(Replica.class, "received version 3");
 
   static final List<Example> ALL =
       List.of(
@@ -82,8 +85,17 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               "weights",
               List.of(
                   new Role(Trainer.class, "version 3 is on 3 replicas, for 4198400 bytes sent")),
-              Collections.nCopies(3, new Role(Replica.class, "received version 3")),
-              List.of(new Role(Replica.class, "fetched version 3"))));
+              Collections.nCopies(3, REPLICA),
+              List.of(new Role(Replica.class, "fetched version 3"))),
+          new Example(
+              "weights-python",
+              List.of(new Role(Gateway.class, "version 3 is on 3 replicas")),
+              List.of(
+                  REPLICA,
+                  REPLICA,
+                  REPLICA,
+                  new Role(PythonTrainer.class, "the replicas predict as version 3 does")),
+              List.of()));
 
   Example(String name, List<Role> listeners, Role dialler) {
     this(name, listeners, List.of(dialler), List.of());

@@ -51,7 +51,7 @@ public final class Runner {
       }
       List<String> addresses = new ArrayList<>();
       for (Child listener : children) {
-        addresses.add(await(listener.address));
+        addresses.addAll(List.of(await(listener.address).split(" ", -1)));
       }
       List<CompletableFuture<Void>> results = children.stream().map(child -> child.result).toList();
       for (Example.Role dialler : example.diallers()) {

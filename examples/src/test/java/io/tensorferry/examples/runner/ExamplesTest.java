@@ -3,12 +3,14 @@ package io.tensorferry.examples.runner;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static org.junit.jupiter.api.Named.named;
 
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.examples.Programs;
 import io.tensorferry.examples.runner.Example.Role;
+import io.tensorferry.examples.weights.PythonTrainer;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import java.io.IOException;
@@ -38,6 +40,9 @@ class ExamplesTest {
   @ParameterizedTest
   @MethodSource("examples")
   void givesTheRightResults(Example example) {
+    if (example.name().equals("weights-python")) {
+      assumeTrue(PythonTrainer.interpreter().isPresent(), PythonTrainer.NEEDS);
+    }
     assertThatCode(() -> Runner.run(example, List.of())).doesNotThrowAnyException();
   }
 
