@@ -1,0 +1,46 @@
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+from support import PATIENT, Open, Pair, Start
+
+import tensorferry
+
+
+@pytest.fixture
+def open_pair() -> Iterator[Open]:
+    """Gives a dialler and the channel that accepted it. The keywords are the latter's settings."""
+    with ExitStack() as stack:
+
+        def open_(**settings: Any) -> Pair:
+            with tensorferry.listen(":0", replace(PATIENT, **settings)) as listener:
+                dialler = stack.enter_context(tensorferry.connect(listener.address, PATIENT))
+                return dialler, stack.enter_context(listener.accept())
+
+        yield open_
+
+
+@pytest.fixture
+def pair(open_pair: Open) -> Pair:
+    return open_pair()
+
+
+@pytest.fixture
+def start(monkeypatch: pytest.MonkeyPatch) -> Iterator[Start]:
+    """Starts Python with those arguments, and ends it after the test."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(tensorferry.__file__).parent.parent))
+    with ExitStack() as stack:
+
+        def start_(*arguments: str) -> "subprocess.Popen[str]":
+            pipe = subprocess.PIPE
+            command = [sys.executable, "-u", *arguments]
+            process = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True))
+            stack.callback(process.kill)
+            return process
+
+        yield start_

@@ -1,0 +1,133 @@
+"""Python's half of each scenario in PythonInteropTest, which Maven runs.
+
+Usage: jvm_peer.py SCENARIO (listen | HOST:PORT) [SETTING=VALUE...]. It prints nothing but its address if all is well.
+"""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy
+from support import PATIENT, SOON_S
+
+import tensorferry
+from tensorferry import Channel, RequestError, SendError
+
+_E = TypeVar("_E", bound=Exception)
+
+# Written out, so that a slip in the package's own table shows.
+NUMPY_DTYPES = {
+    **{"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4", "U64": "<u8"},
+    **{"I64": "<i8", "F16": "<f2", "F32": "<f4", "F64": "<f8", "C64": "<c8", "C128": "<c16"},
+}
+OTHER_BITS = {
+    **{"BF16": 16, "F8_E5M2": 8, "F8_E4M3": 8, "F8_E8M0": 8, "F8_E4M3FNUZ": 8, "F8_E5M2FNUZ": 8},
+    **{"F6_E2M3": 6, "F6_E3M2": 6, "F4": 4},
+}
+MIB = 1 << 20
+
+
+def raised(error: type[_E], call: Callable[[], object]) -> _E:
+    try:
+        call()
+    except error as caught:
+        return caught
+    raise AssertionError(f"no {error.__name__}")
+
+
+def pattern(name: str, rows: int) -> Any:
+    bits = OTHER_BITS.get(name) or 8 * numpy.dtype(NUMPY_DTYPES[name]).itemsize
+    data = (numpy.arange(rows * 4 * bits // 8) % (2 if name == "BOOL" else 251)).astype("u1")
+    if bits < 8:
+        return data.view(tensorferry.dtype(f"{name}[{rows}, 4]"))
+    return data.view(NUMPY_DTYPES.get(name) or tensorferry.dtype(name)).reshape(rows, 4)
+
+
+def dtypes(channel: Channel) -> None:
+    """Checks each message against an array of its own, and sends both back."""
+    seen = set()
+    for _ in range(3 * (len(NUMPY_DTYPES) + len(OTHER_BITS))):
+        message = channel.receive()
+        theirs, ours = message["x"], pattern(message.metadata["dtype"], int(message.metadata["rows"]))
+        assert (theirs.dtype, theirs.shape, theirs.tobytes()) == (ours.dtype, ours.shape, ours.tobytes()), message
+        channel.send({"x": ours}, message.metadata)
+        channel.send(message, message.metadata, confirm=False)
+        seen.add(message.metadata["dtype"])
+    assert seen == {*NUMPY_DTYPES, *OTHER_BITS}
+
+
+def layouts(channel: Channel) -> None:
+    grid = numpy.array([[1, 2, 3], [4, 5, 6]], "f4")
+    channel.send(
+        {
+            "transposed": grid.T.copy().T,
+            "big-endian": grid.astype(">f4"),
+            "strided": grid.repeat(2, axis=1)[:, ::2],
+            "0-d": numpy.array(0x3F80, "<u2").view(tensorferry.dtype("BF16")),
+        }
+    )
+
+
+def echo(channel: Channel) -> None:
+    for _ in range(3):
+        message = channel.receive()
+        channel.send(message, message.metadata)
+
+
+def requests(channel: Channel) -> None:
+    request = channel.receive()
+    channel.reply(request, {"x": request["x"] * 2})
+    channel.fail(channel.receive(), "Python says no")
+
+    def ask(value: int) -> object:
+        try:
+            return channel.ask({"x": numpy.array([value], "f4")}, timeout=None)["x"][0] / value
+        except RequestError as error:
+            return str(error)
+
+    with ThreadPoolExecutor() as pool:
+        assert set(pool.map(ask, (3, 4))) == {2, "the peer failed the request: Java says no"}
+
+
+def back_pressure(channel: Channel) -> None:
+    large = {"x": bytes(MIB)}
+    for number in "01":
+        channel.send(large, {"n": number})
+    raised(TimeoutError, lambda: channel.send(large, {"n": "2"}, timeout=4 * SOON_S))
+    channel.send({}, {"n": "stalled"})
+
+    channel.ask({}, timeout=None)
+    assert [channel.receive()["x"].size for _ in range(3)] == [MIB] * 3
+
+
+def declines(channel: Channel) -> None:
+    for error in (
+        raised(SendError, lambda: channel.send({"x": b"a"}, confirm=False)),
+        raised(SendError, lambda: channel.send({"x": bytes(MIB)})),
+    ):
+        assert error.outcome == "DECLINED" and "not today" in str(error)
+    assert channel.receive()["x"].size == 100
+
+
+def main(scenario: str, address: str, *assignments: str) -> None:
+    given: dict[str, Any] = dict(each.split("=", 1) for each in assignments)
+    settings = replace(PATIENT, **{key: int(value) if value.isdigit() else value for key, value in given.items()})
+    if address == "listen":
+        with tensorferry.listen(":0", settings) as listener:
+            print(listener.address)
+            channel = listener.accept()
+    else:
+        try:
+            channel = tensorferry.connect(address, settings)
+        except tensorferry.ChannelError as error:
+            sys.exit(f"{error.kind}: {error}")
+    with channel:
+        globals()[scenario](channel)
+        if address == "listen":  # The dialler closes.
+            assert list(channel) == []
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,118 @@
+"""A dialler that the test steps by hand, and that shares no code with the package."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import cbor2
+from support import PATIENCE_S
+
+DESCRIPTOR, INLINE, ANNOUNCE, READY, DECLINED, CANCEL, CONFIRM_ALL, GOODBYE, PUSH = range(1, 10)
+CHUNK_BYTES = 2048
+CELL = {"local": 0, "remote": 0}
+_CONTROL, _BULK = 7, 8
+
+
+def record(kind: int, body: bytes = b"", flag: int = 0) -> bytes:
+    return struct.pack("<BBxxI", kind, flag, len(body)) + body + bytes(-len(body) % 8)
+
+
+def describe(*shape: int, dtype: int = 2, name: bytes = b"x", count: int = 1) -> bytes:
+    tensor = struct.pack(f"<H{len(name)}sBB{len(shape)}Q", len(name), name, dtype, len(shape), *shape)
+    return record(DESCRIPTOR, struct.pack("<I", count) + tensor * count + bytes(4), 1)
+
+
+def announce(size: int) -> bytes:
+    return describe(size) + record(ANNOUNCE, struct.pack("<I", CHUNK_BYTES))
+
+
+def grant(message: int, offset: int, length: int, number: int) -> bytes:
+    return record(READY, struct.pack("<QQIIHH", message, offset, length, number, 0, 0))
+
+
+class RawPeer:
+    def __init__(self, address: str) -> None:
+        host, port = address.split(":")
+        self.socket = socket.create_connection((host, int(port)), PATIENCE_S)
+        self._input = self.socket.makefile("rb")
+        self.frames_sent = 0
+        self.frames_received = 0
+        self.settled = 0
+        self.pairs = [0, 0]
+
+    def close(self) -> None:
+        self._input.close()
+        self.socket.close()
+
+    def greet(self) -> None:
+        self.socket.sendall(b"TFERRY\1\0")
+        assert self._input.read(8) == b"TFERRY\1\0"
+
+    def shake_hands(self, *, frames: int = 16, chunk_bytes: int = CHUNK_BYTES, **terms: object) -> None:
+        self.greet()
+        terms = {"providers": ["tcp"], "windowBytes": 1 << 20, "heartbeatMs": 60_000, **terms}
+        self.say("hello", minVersion=1, maxVersion=9, terms=terms, addedLater=[1.5, None])
+        self.say("aTypeAddedLater")
+        self.say("numNics", provider="tcp", nics=1)
+        ends = {
+            name: {"lid": 0, "qpn": number, "psn": 0, "mtu": 4096, "maxMessageBytes": 4 << 20}
+            for name, number in (("control", _CONTROL), ("bulk", _BULK))
+        }
+        sizes = {"frames": frames, "frameBytes": 8192, "chunks": 4, "chunkBytes": chunk_bytes}
+        self.say("setupInfo", sizes=sizes, pairs=[dict[str, object](CELL, **ends)])
+        cell = self.expect("setupInfo")["pairs"][0]
+        self.pairs = [cell["control"]["qpn"], cell["bulk"]["qpn"]]
+        self.say("connected", pairs=[CELL])
+        for pair in self.pairs:
+            self.write(2, pair, b"")
+        self.say("ready", pairs=[CELL])
+        self.say("controlPair", pair=CELL, nextFrame=0)
+        self.expect("controlPair")
+
+    def write(self, kind: int, pair: int, payload: bytes, immediate: int = 0) -> None:
+        self.socket.sendall(struct.pack("<4I", kind, pair, len(payload), immediate) + payload)
+
+    def say(self, kind: str, **fields: object) -> None:
+        self.write(1, 0, cbor2.dumps(dict(type=kind, **fields)))
+
+    def frame(self, records: bytes = b"", settled: int = 0) -> None:
+        self.write(2, self.pairs[0], struct.pack("<IIQ", self.frames_sent, self.frames_received, settled) + records)
+        self.frames_sent += 1
+
+    def chunk(self, number: int, payload: bytes) -> None:
+        self.write(2, self.pairs[1], payload, number)
+
+    def expect(self, kind: str) -> Any:
+        """Skips to the next bootstrap message of that type."""
+        messages = (cbor2.loads(payload) for pair, payload in self._reads() if pair is None)
+        return next(each for each in messages if each["type"] == kind)
+
+    def next_chunk(self) -> bytes:
+        return next(payload for pair, payload in self._reads() if pair == _BULK)
+
+    def next_frame(self) -> list[tuple[int, bytes]]:
+        frame = next(payload for pair, payload in self._reads() if pair == _CONTROL)
+        records, offset = [], 16
+        while offset < len(frame):
+            kind, length = struct.unpack_from("<BxxxI", frame, offset)
+            records.append((kind, frame[offset + 8 : offset + 8 + length]))
+            offset += 8 + length + -length % 8
+        return records
+
+    def await_record(self, kind: int) -> bytes:
+        while not (found := [body for each, body in self.next_frame() if each == kind]):
+            pass
+        return found[0]
+
+    def rest(self) -> bytes:
+        return self._input.read()
+
+    def _reads(self) -> Iterator[tuple[int | None, bytes]]:
+        while header := self._input.read(16):
+            kind, pair, length, _ = struct.unpack("<4I", header)
+            payload = self._input.read(length)
+            if kind == 2 and pair == _CONTROL and payload:
+                self.frames_received += 1
+                (self.settled,) = struct.unpack_from("<Q", payload, 8)
+            yield (pair if kind == 2 else None), payload

@@ -1,0 +1,32 @@
+"""What the tests share."""
+
+import subprocess
+from collections.abc import Callable
+
+import numpy
+
+import tensorferry
+from tensorferry._dtypes import Array
+
+PATIENCE_S = 120
+PATIENT = tensorferry.Settings(handshake_timeout=PATIENCE_S, peer_timeout=PATIENCE_S, close_timeout=PATIENCE_S)
+SOON_S = 0.05
+"""The timeout of a call that can never succeed."""
+
+Pair = tuple[tensorferry.Channel, tensorferry.Channel]
+Open = Callable[..., Pair]
+Start = Callable[..., "subprocess.Popen[str]"]
+
+
+def noise(size: int, seed: int = 0) -> Array:
+    return numpy.random.default_rng(seed).integers(0, 256, size, dtype=numpy.uint8)
+
+
+def through(pair: Pair, value: object) -> Array:
+    pair[0].send({"x": value})
+    return pair[1].receive()["x"]
+
+
+def read_line(process: "subprocess.Popen[str]") -> str:
+    assert process.stdout is not None
+    return process.stdout.readline().strip()

@@ -1,0 +1,101 @@
+"""Runs the manual's code, and checks that each of its Python blocks is cut from something that runs."""
+
+import asyncio
+import re
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy
+import pytest
+from support import PATIENT, Pair, Start, read_line
+
+import tensorferry
+
+PACKAGE = Path(__file__).parent.parent
+MANUAL = (PACKAGE.parent / "docs/python.md").read_text("utf-8")
+
+
+def stripped(text: str) -> str:
+    return "".join(f"\n{line.strip()}" for line in text.splitlines()) + "\n"
+
+
+def test_every_block_is_an_excerpt() -> None:
+    files = [*PACKAGE.glob("examples/hello_*.py"), Path(__file__)]
+    sources = [stripped(each.read_text("utf-8")) for each in files]
+    pages = [MANUAL, *((folder / "README.md").read_text("utf-8") for folder in (PACKAGE, PACKAGE.parent))]
+    blocks = [block for page in pages for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)]
+
+    assert blocks
+    assert [block for block in blocks if not any(stripped(block) in source for source in sources)] == []
+
+
+def test_every_setting_and_public_name_is_documented() -> None:
+    names = [*tensorferry.__all__, *(each.name for each in fields(tensorferry.Settings))]
+
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL)] == []
+
+
+def test_hello(start: Start) -> None:
+    receiver = start(str(PACKAGE / "examples/hello_receiver.py"), ":0")
+    sender = start(str(PACKAGE / "examples/hello_sender.py"), read_line(receiver).removeprefix("listening on "))
+
+    assert sender.communicate() == ("delivered\n", "")
+    assert receiver.communicate() == ("received [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]\n", "")
+
+
+def test_asyncio() -> None:
+    async def serve(listener: tensorferry.AsyncListener) -> None:
+        async with await listener.accept() as channel:
+            async for request in channel:
+                await channel.reply(request, {"y": request["x"] * 2})
+
+    async def double(address: str, x: object) -> object:
+        async with await tensorferry.connect_async(address) as channel:
+            reply = await channel.ask({"x": x}, timeout=60)
+            return reply["y"]
+
+    async def main() -> object:
+        async with await tensorferry.listen_async(":0") as listener:
+            return (await asyncio.gather(serve(listener), double(listener.address, numpy.int8(21))))[1]
+
+    assert asyncio.run(main()) == 42
+
+
+def test_bf16(pair: Pair) -> None:
+    sender, receiver = pair
+
+    bits = numpy.array([0x3F80, 0xC000], numpy.uint16)
+    sender.send({"x": bits.view(tensorferry.dtype("BF16"))})
+
+    x = receiver.receive()["x"]
+    values = (x["BF16"].astype(numpy.uint32) << 16).view(numpy.float32)
+
+    assert values.tolist() == [1, -2]
+
+
+def test_pytorch(pair: Pair) -> None:
+    torch = pytest.importorskip("torch")
+    sender, receiver = pair
+    model, replica = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+
+    sender.send(model.state_dict(), {"step": "1000"})
+    replica.load_state_dict(receiver.receive().to_torch())
+    assert torch.equal(replica.weight, model.weight)
+
+    model.reset_parameters()
+    sender.send(model.state_dict())
+    receiver.receive(into=replica.state_dict())
+    assert torch.equal(replica.weight, model.weight)
+
+
+def test_settings(tmp_path: Path) -> None:
+    secret_file = tmp_path / "secret"
+    secret_file.write_text("random")
+    with tensorferry.listen(":0", replace(PATIENT, secret="random")) as listener:
+        address = listener.address
+
+        settings = tensorferry.Settings(secret_file=secret_file, metadata={"model": "ranker"})
+        channel = tensorferry.connect(address, settings)
+
+        with channel:
+            assert listener.accept().peer.metadata == {"model": "ranker"}

@@ -1,0 +1,118 @@
+"""Forks, interrupts and exits, each in a process of its own."""
+
+import signal
+import subprocess
+import textwrap
+from collections.abc import Callable, Iterator
+
+import pytest
+from support import PATIENCE_S, PATIENT, Start, read_line
+
+import tensorferry
+from tensorferry import Channel, ChannelError
+
+Dial = Callable[[str], tuple["subprocess.Popen[str]", Channel]]
+
+PRELUDE = f"""
+import os, signal, sys, threading, tensorferry
+signal.signal(signal.SIGINT, signal.default_int_handler)
+settings = tensorferry.Settings(handshake_timeout={PATIENCE_S}, peer_timeout={PATIENCE_S})
+channel = tensorferry.connect(sys.argv[1], settings)
+channel.receive()
+"""
+
+
+@pytest.fixture
+def dial(start: Start) -> Iterator[Dial]:
+    """Runs a program that has `channel`, and gives the other end."""
+    with tensorferry.listen(":0", PATIENT) as listener:
+
+        def dial_(program: str) -> tuple["subprocess.Popen[str]", Channel]:
+            process = start(
+                "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(program), listener.address
+            )
+            channel = listener.accept(timeout=PATIENCE_S)
+            channel.send({})
+            return process, channel
+
+        yield dial_
+
+
+def test_a_forked_child_does_not_hold_the_channel_or_the_port(dial: Dial) -> None:
+    process, channel = dial("""
+        listener = tensorferry.listen(":0")
+        if os.fork() == 0:
+            print(listener.address)
+        sys.stdin.read()
+    """)
+    address = read_line(process)
+    process.kill()
+    process.wait()
+
+    with pytest.raises(ChannelError) as failure:
+        channel.receive()
+
+    assert "silent" not in str(failure.value)
+    tensorferry.listen(address).close()
+
+
+def test_a_forked_child_leaves_its_parents_channel_alone_and_opens_its_own(dial: Dial) -> None:
+    process, channel = dial("""
+        if os.fork() == 0:
+            try:
+                channel.send({"child": b""})
+            except tensorferry.ChannelError as error:
+                print(error)
+            channel.close()
+            with tensorferry.listen(":0") as listener, tensorferry.connect(listener.address) as own:
+                listener.accept().send({"own": b""})
+                print(*own.receive())
+            sys.exit()
+        os.wait()
+        channel.send({"parent": b""})
+    """)
+
+    assert [list(each) for each in channel] == [["parent"]]
+    assert process.communicate() == ("this belongs to the parent process: a forked child opens its own\nown\n", "")
+
+
+def test_an_exit_delivers_what_was_sent_and_says_goodbye(dial: Dial) -> None:
+    process, channel = dial("""
+        threading.Thread(target=lambda: list(channel), daemon=True).start()
+        channel.send({"x": bytes(20 << 20)}, confirm=False)
+    """)
+
+    assert [each["x"].size for each in channel] == [20 << 20]
+    assert (process.communicate(), process.returncode) == (("", ""), 0)
+
+
+def test_an_uncaught_exception_is_a_failure_for_the_peer(dial: Dial) -> None:
+    _, channel = dial("raise KeyError")
+
+    with pytest.raises(ChannelError, match="Python program failed"):
+        channel.receive()
+
+
+def test_ctrl_c_ends_a_wait_and_leaves_the_channel_working(dial: Dial) -> None:
+    process, channel = dial("""
+        try:
+            channel.ask({}, timeout=None)
+        except KeyboardInterrupt:
+            channel.send({"interrupted": b""})
+        with channel:
+            channel.receive()
+    """)
+
+    assert channel.receive().is_request
+    process.send_signal(signal.SIGINT)
+    assert list(channel.receive()) == ["interrupted"]
+    process.send_signal(signal.SIGINT)
+    with pytest.raises(ChannelError, match="Python program failed"):
+        channel.receive()
+    assert process.communicate()[1].endswith("KeyboardInterrupt\n")
+
+
+def test_importing_starts_no_thread_and_needs_no_pytorch(start: Start) -> None:
+    process = start("-c", "import sys, threading, tensorferry; print(threading.active_count(), 'torch' in sys.modules)")
+
+    assert read_line(process) == "1 False"

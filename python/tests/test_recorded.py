@@ -1,0 +1,119 @@
+"""A recorded conversation, which RecordedConversationTest reads in Java. It pins the wire format."""
+
+from pathlib import Path
+
+import pytest
+
+import tensorferry
+from tensorferry import _bootstrap, _descriptor, _frames, _framing, _handshake
+from tensorferry._descriptor import Limits
+
+RECORDINGS = Path(__file__).parents[2] / "protocol/src/test/resources/recorded"
+SIDES = ("jvm-dialler", "python-listener")
+
+
+def read(side: str) -> list[tuple[str, bytes]]:
+    """Each entry is a line that says what it holds, and then its bytes in hexadecimal."""
+    entries = (each.split("\n", 1) for each in (RECORDINGS / f"{side}.txt").read_text("utf-8").split("\n\n")[1:])
+    return [(meaning, bytes.fromhex(data)) for meaning, data in entries]
+
+
+class Narrator:
+    """Says what the package's parsers find, and checks that its writers give the same bytes."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._described = ""
+
+    def on_preamble(self, version: int, role: int) -> None:
+        self.lines.append(f"preamble {version} {role}")
+
+    def on_foreign_start(self, first_byte: int) -> None:
+        raise AssertionError
+
+    def message_limit(self) -> int:
+        return 1 << 20
+
+    def on_message(self, data: bytes) -> None:
+        self.lines.append(_bootstrap.decode(data).text("type"))
+
+    def frame_limit(self) -> int:
+        return 2048
+
+    def on_frame(self, data: bytes) -> None:
+        if not data:
+            self.lines.append("send 0 of 0 bytes")
+            return
+        header, records, again = _frames.header(data), list(_frames.records(data)), _frames.FrameBuilder(2048)
+        assert all(again.add(each) for each in records) and again.finish(*header) == data
+        told = [line for each in records if (line := self._tell(each))]
+        self.lines.append("; ".join(["frame {} received {} settled {}".format(*header), *told]))
+
+    def on_chunk_start(self, length: int, immediate: int) -> None:
+        self.lines.append(f"send {immediate} of {length} bytes")
+
+    def chunk_space(self, offset: int) -> list[memoryview]:
+        return []
+
+    def on_chunk_end(self) -> None:
+        pass
+
+    def _tell(self, record: _frames.Record) -> str:
+        flag = str(record.flag).lower()
+        match record.type:
+            case _frames.DESCRIPTOR:
+                specs, metadata, _ = _descriptor.decode(record.body, Limits())
+                assert _descriptor.encode(specs, metadata)[0] == record.body
+                self._described = " ".join(f"{key}={value}" for key, value in (*specs.items(), *metadata.items()))
+                return ""
+            case _frames.INLINE:
+                return f"inline {flag} {self._described}"
+            case _frames.ANNOUNCE:
+                return f"announce {record.fields(_frames.U32)[0]} {self._described}"
+            case _frames.READY:
+                return "ready " + " ".join(map(str, record.fields(_frames.GRANT)))
+            case _frames.DECLINED:
+                return f"declined {record.fields(_frames.U64)[0]} {flag} {record.body[8:].decode()}"
+            case _frames.CANCEL:
+                return f"cancel {record.fields(_frames.U64)[0]}"
+        return {_frames.CONFIRM_ALL: "confirmAll", _frames.GOODBYE: "goodbye"}[record.type]
+
+
+def narrate(stream: bytes, step: int) -> list[str]:
+    narrator = Narrator()
+    parser = _framing.Parser(narrator)
+    while stream:
+        space = parser.space()[0]
+        count = min(step, len(space), len(stream))
+        space[:count], stream = stream[:count], stream[count:]
+        parser.advance(count)
+    return narrator.lines
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("step", [1, 7, 1 << 20])
+def test_the_stream_means_what_was_recorded_however_it_is_cut(side: str, step: int) -> None:
+    meanings, frames = zip(*read(side), strict=True)
+
+    assert narrate(b"".join(frames), step) == list(meanings)
+
+
+def test_the_listener_still_answers_the_handshake_with_the_same_bytes(monkeypatch: pytest.MonkeyPatch) -> None:
+    heard, said = (read(side)[1:] for side in SIDES)
+    monkeypatch.setattr("secrets.token_bytes", lambda count: _bootstrap.decode(said[0][1][16:]).octets("nonce"))
+    monkeypatch.setattr(_handshake, "_MAX_RANK", 32)
+    written = bytearray()
+    settings = tensorferry.Settings(peer_timeout=240, metadata={"role": "trainér"})
+    steps = _handshake.Handshake(settings, [b"recorded"], written.extend).accept(lambda: None)
+
+    next(steps)
+    with pytest.raises(StopIteration) as finished:
+        for meaning, frame in heard:
+            if meaning in _handshake.STEP_TYPES:
+                steps.send(_bootstrap.decode(frame[16:]))
+
+    last = [meaning for meaning, _ in said].index("controlPair")
+    assert written == b"".join(frame for _, frame in said[: last + 1])
+    agreement = finished.value.value
+    assert (agreement.peer.metadata, agreement.peer.declines) == ({"role": "störe"}, True)
+    assert agreement.sizes == (16, 2048, 32, 4096)

@@ -1,0 +1,89 @@
+from typing import Any
+
+import pytest
+from support import Pair, through
+from test_arrays import OnlyDLPack
+
+import tensorferry
+
+torch = pytest.importorskip("torch")
+
+
+def tied_model(seed: int) -> Any:
+    torch.manual_seed(seed)
+    model = torch.nn.Sequential(torch.nn.Embedding(500, 80), torch.nn.BatchNorm1d(80), torch.nn.Linear(80, 500))
+    model[2].weight = model[0].weight
+    return model.to(torch.bfloat16)
+
+
+def assert_same(left: Any, right: Any) -> None:
+    assert list(left) == list(right)
+    for name in left:
+        assert left[name].dtype == right[name].dtype
+        assert torch.equal(left[name], right[name])
+
+
+def test_a_state_dict_with_bf16_tied_and_requires_grad_tensors(pair: Pair) -> None:
+    model, replica = tied_model(1), tied_model(2)
+    state = model.state_dict(keep_vars=True)
+    assert state["0.weight"].requires_grad
+
+    pair[0].send(state)
+    message = pair[1].receive()
+    replica.load_state_dict(message.to_torch())
+
+    assert message["0.weight"].dtype == tensorferry.dtype("BF16")
+    assert_same(message.to_torch(), state)
+    assert_same(replica.state_dict(), state)
+
+
+def test_a_model_receives_in_place(pair: Pair) -> None:
+    model, replica = tied_model(1), tied_model(2)
+
+    pair[0].send(model.state_dict())
+    pair[1].receive(into=replica.state_dict())
+
+    assert_same(replica.state_dict(), model.state_dict())
+
+
+def test_views_and_odd_shapes(pair: Pair) -> None:
+    tensors = {
+        "transposed": torch.arange(6).reshape(2, 3).bfloat16().T,
+        "conjugate": torch.tensor([1 + 2j]).conj(),
+        "negative": torch.tensor([1 + 2j]).conj().imag,
+        "scalar": torch.tensor(1.5, dtype=torch.bfloat16),
+        "empty": torch.empty(0, 2, dtype=torch.bfloat16),
+        "mask": torch.tensor([True, False]),
+        "expanded": torch.ones(1).half().expand(3),
+    }
+
+    pair[0].send(tensors)
+
+    assert_same(
+        pair[1].receive().to_torch(), {name: each.resolve_conj().resolve_neg() for name, each in tensors.items()}
+    )
+
+
+def test_bf16_through_dlpack(pair: Pair) -> None:
+    assert through(pair, OnlyDLPack(torch.tensor([1, -2]).bfloat16()))["BF16"].tolist() == [0x3F80, 0xC000]
+
+
+def test_what_cannot_travel_is_refused(pair: Pair) -> None:
+    with pytest.raises(TypeError, match=r"on meta.*\.cpu\(\)"):
+        through(pair, torch.empty(1, device="meta"))
+    with pytest.raises(TypeError, match="to_dense"):
+        through(pair, torch.eye(2).to_sparse())
+    with pytest.raises(TypeError, match="dequantize"):
+        through(pair, torch.quantize_per_tensor(torch.ones(1), 1.0, 0, torch.qint8))
+
+
+def test_fp8_converts_or_says_why_not(pair: Pair) -> None:
+    pair[0].send({"x": torch.tensor([0x38], dtype=torch.uint8).numpy().view(tensorferry.dtype("F8_E4M3"))})
+    message = pair[1].receive()
+
+    if hasattr(torch, "float8_e4m3fn"):
+        assert message.to_torch()["x"].float().tolist() == [1]
+        assert through(pair, message.to_torch()["x"]).dtype == tensorferry.dtype("F8_E4M3")
+    else:
+        with pytest.raises(TypeError, match="F8_E4M3, which PyTorch .* lacks"):
+            message.to_torch()
