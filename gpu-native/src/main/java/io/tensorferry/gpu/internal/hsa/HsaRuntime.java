@@ -18,7 +18,7 @@ public final class HsaRuntime implements GpuRuntime {
   private static final Libhsa.EventHandler HANDLER = (event, data) -> onEvent(event);
 
   private static volatile List<HsaGpu> started = List.of();
-  private static @Nullable GpuException refusal;
+  private static @Nullable String refusal;
 
   @Override
   public String kind() {
@@ -35,11 +35,12 @@ public final class HsaRuntime implements GpuRuntime {
       try {
         start();
       } catch (GpuException e) {
-        refusal = e;
+        refusal = e.getMessage();
+        throw e;
       }
     }
     if (refusal != null) {
-      throw new GpuException(String.valueOf(refusal.getMessage()), refusal.getCause());
+      throw new GpuException(refusal);
     }
     return started;
   }
