@@ -76,6 +76,7 @@ public abstract class DeviceChannelSuite {
               provider,
               Rig.nics(provider, 2) + "\ntensorferry { loops = 1, pool-idle-time = 20m }");
       on = new DeviceRig(rig);
+      roundTripsPass(); // A driver may make an allocation wait for a held stream too.
     }
   }
 
