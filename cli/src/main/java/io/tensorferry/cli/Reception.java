@@ -21,7 +21,7 @@ final class Reception {
   static final Config DEFAULTS =
       ConfigFactory.parseString(
           """
-          tensorferry.channel.budget = 32MiB
+          tensorferry.channel.budget = 8MiB
           tensorferry.shared-budget = 128MiB
           tensorferry.max-native-memory = 2GiB
           """);

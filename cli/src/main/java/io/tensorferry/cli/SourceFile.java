@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * tensors, and of any other its bytes as they are.
  */
 final class SourceFile implements AutoCloseable {
-  static final int MESSAGE_BYTES = 4 << 20;
+  static final int MESSAGE_BYTES = 2 << 20;
   static final int MESSAGE_TENSORS = 1024;
 
   /** Keeps a name, and a message's names together, well within the channel's limits. */

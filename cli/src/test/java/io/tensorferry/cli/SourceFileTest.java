@@ -45,7 +45,7 @@ class SourceFileTest {
         while (file.hasNext()) {
           try (TensorMessage message = file.next(pool)) {
             assertThat(message.metadata()).containsEntry("offset", "" + joined.position());
-            assertThat(message.byteSize()).isLessThanOrEqualTo(4 << 20);
+            assertThat(message.byteSize()).isLessThanOrEqualTo(2 << 20);
             counts.add(message.tensors().size());
             message
                 .tensors()
@@ -58,7 +58,7 @@ class SourceFileTest {
         }
       }
       assertThat(Arrays.equals(joined.array(), Files.readAllBytes(path))).isTrue();
-      assertThat(counts).containsExactly(1, 1, 1, 1, 1, 1, 1024, 1024, 452);
+      assertThat(counts).containsExactly(1, 1, 1, 1, 1, 1, 1, 1, 1, 1024, 1024, 452);
       assertThat(seen).containsEntry("small2498", TensorSpec.of(DType.I32, 2, 2));
       assertThat(pool.bytesInUse()).isZero();
     }
