@@ -89,7 +89,10 @@ final class Shipment {
     Item other = items.putIfAbsent(item.name(), item);
     if (other != null && !Files.isSameFile(other.path(), item.path())) {
       throw new Failure(
-          other.path() + " and " + item.path() + " would be stored under the same name: rename one");
+          other.path()
+              + " and "
+              + item.path()
+              + " would be stored under the same name: rename one");
     }
   }
 

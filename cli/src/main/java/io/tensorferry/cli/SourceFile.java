@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.tensors.TensorFile;
 import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorFile;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;

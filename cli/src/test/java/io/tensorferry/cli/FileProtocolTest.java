@@ -3,7 +3,6 @@ package io.tensorferry.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import java.nio.file.Files;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.javadsl.Behaviors;
 import com.typesafe.config.ConfigFactory;
@@ -12,6 +11,7 @@ import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.tensors.TensorMessage;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import org.junit.jupiter.api.AfterAll;

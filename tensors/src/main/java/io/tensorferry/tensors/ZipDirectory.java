@@ -10,7 +10,6 @@ import java.nio.channels.FileChannel;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.zip.ZipEntry;
@@ -160,7 +159,7 @@ final class ZipDirectory {
     ByteBuffer local = bytesAt(at, LOCAL_BYTES + rawName.length);
     if (local.getInt(0) != LOCAL
         || local.getChar(26) != rawName.length
-        || !Arrays.equals(local.array(), LOCAL_BYTES, local.limit(), rawName, 0, rawName.length)) {
+        || !local.slice(LOCAL_BYTES, rawName.length).equals(ByteBuffer.wrap(rawName))) {
       throw invalid(Text.quote(name) + " is not where its directory says");
     }
     return at + local.limit() + local.getChar(28);
