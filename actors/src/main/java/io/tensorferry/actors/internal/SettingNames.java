@@ -1,5 +1,6 @@
 package io.tensorferry.actors.internal;
 
+import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
 import com.typesafe.config.Config;
@@ -49,7 +50,7 @@ public final class SettingNames {
   public static void check(Config config) {
     SettingNames names = new SettingNames(SettingNames::fullName);
     for (String key : new TreeSet<>(config.root().keySet())) {
-      ConfigValue value = config.root().get(key);
+      ConfigValue value = valueOf(config.root(), key);
       if (key.equals(ROOT)) {
         names.walk(List.of(), value, KNOWN);
       } else if (key.startsWith(ROOT + ".")) {
@@ -67,7 +68,7 @@ public final class SettingNames {
   /** Like {@link #check}, for settings that are named without {@code tensorferry.channel}. */
   public static void checkOverrides(Config overrides) {
     SettingNames names = new SettingNames(SettingNames::overrideName);
-    names.walk(CHANNEL, overrides.root(), KNOWN.get(CHANNEL.get(0)));
+    names.walk(CHANNEL, overrides.root(), valueOf(KNOWN, CHANNEL.get(0)));
     names.throwIfAny();
   }
 
@@ -80,9 +81,9 @@ public final class SettingNames {
     }
     for (String key : new TreeSet<>(object.keySet())) {
       if (known instanceof ConfigObject section && section.containsKey(key)) {
-        walk(append(path, key), object.get(key), section.get(key));
+        walk(append(path, key), valueOf(object, key), valueOf(section, key));
       } else if (!takesFreely(path, known, key)) {
-        reportUnknown(append(path, key), object.get(key), path.size(), known);
+        reportUnknown(append(path, key), valueOf(object, key), path.size(), known);
       }
     }
   }
@@ -99,7 +100,7 @@ public final class SettingNames {
       List<String> path, ConfigValue given, int knownKeys, ConfigValue parent) {
     if (given instanceof ConfigObject object && !object.isEmpty()) {
       for (String key : new TreeSet<>(object.keySet())) {
-        reportUnknown(append(path, key), object.get(key), knownKeys, parent);
+        reportUnknown(append(path, key), valueOf(object, key), knownKeys, parent);
       }
       return;
     }
@@ -174,6 +175,10 @@ public final class SettingNames {
     return path.size() > 1 && path.subList(0, 1).equals(CHANNEL)
         ? ConfigUtil.joinPath(path.subList(1, path.size()))
         : fullName(path) + " in the actor system's configuration";
+  }
+
+  private static ConfigValue valueOf(ConfigObject object, String key) {
+    return requireNonNull(object.get(key));
   }
 
   private static List<String> append(List<String> path, String key) {
