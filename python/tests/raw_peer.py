@@ -49,7 +49,9 @@ class RawPeer:
         self.socket.sendall(b"TFERRY\1\0")
         assert self._input.read(8) == b"TFERRY\1\0"
 
-    def shake_hands(self, *, frames: int = 16, chunk_bytes: int = CHUNK_BYTES, **terms: object) -> None:
+    def shake_hands(
+        self, *, frames: int = 16, chunks: int = 4, chunk_bytes: int = CHUNK_BYTES, **terms: object
+    ) -> None:
         self.greet()
         terms = {"providers": ["tcp"], "windowBytes": 1 << 20, "heartbeatMs": 60_000, **terms}
         self.say("hello", minVersion=1, maxVersion=9, terms=terms, addedLater=[1.5, None])
@@ -59,7 +61,7 @@ class RawPeer:
             name: {"lid": 0, "qpn": number, "psn": 0, "mtu": 4096, "maxMessageBytes": 4 << 20}
             for name, number in (("control", _CONTROL), ("bulk", _BULK))
         }
-        sizes = {"frames": frames, "frameBytes": 8192, "chunks": 4, "chunkBytes": chunk_bytes}
+        sizes = {"frames": frames, "frameBytes": 8192, "chunks": chunks, "chunkBytes": chunk_bytes}
         self.say("setupInfo", sizes=sizes, pairs=[dict[str, object](CELL, **ends)])
         cell = self.expect("setupInfo")["pairs"][0]
         self.pairs = [cell["control"]["qpn"], cell["bulk"]["qpn"]]

@@ -221,19 +221,19 @@ def test_bytes_go_straight_to_a_given_array_and_stop_when_its_receive_ends(meet:
 
 def test_a_send_that_times_out_in_mid_chunk_sends_no_later_bytes(meet: Meet) -> None:
     chunk_bytes = 4 << 20
-    peer, channel = meet(chunk_bytes=chunk_bytes)
-    source = numpy.ones(4 * chunk_bytes, "u1")
+    peer, channel = meet(chunks=8, chunk_bytes=chunk_bytes)
+    source = numpy.ones(8 * chunk_bytes, "u1")
     send = channel._send({"x": source}, None, True)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(send.wait, None)
         peer.await_record(ANNOUNCE)
-        peer.frame(b"".join(grant(0, number * chunk_bytes, chunk_bytes, number) for number in range(4)))
+        peer.frame(b"".join(grant(0, number * chunk_bytes, chunk_bytes, number) for number in range(8)))
         peer.socket.recv(1, socket.MSG_PEEK)
         channel._session.reactor.run(send._expire)
         assert isinstance(waiting.exception(), TimeoutError)
     source[:] = 2
 
-    chunks = [peer.next_chunk() for _ in range(4)]
+    chunks = [peer.next_chunk() for _ in range(8)]
 
     assert set(chunks) == {b"\1" * chunk_bytes, b""}
 

@@ -44,7 +44,7 @@ class _Grant(NamedTuple):
 
 class Outbound:
     def __init__(self, agreement: Agreement, detach: Callable[[], None]) -> None:
-        """`detach` makes the connection let go of the chunk that it is writing."""
+        """`detach` makes the connection let go of the chunks that it is writing."""
         self._peer = agreement.peer
         self._sizes = agreement.sizes
         self._detach = detach
@@ -95,20 +95,21 @@ class Outbound:
         while (self._records or self._start_next()) and frame.add(self._records[0]):
             self._records.popleft()
 
-    def next_chunk(self) -> tuple[int, list[memoryview]] | None:
-        """Its number and its bytes."""
-        if not self._grants:
-            return None
-        outgoing, offset, length, number = self._grants.popleft()
-        if outgoing.payload is None:
-            return number, []
-        self._writing = outgoing
-        outgoing.sent_bytes += length
-        return number, outgoing.payload.views(offset, offset + length)
+    def next_chunks(self, enough_bytes: int) -> list[tuple[int, list[memoryview]]]:
+        """The numbers and bytes of chunks of one message: at least one, if any is granted."""
+        chunks: list[tuple[int, list[memoryview]]] = []
+        outgoing = self._writing = self._grants[0].outgoing if self._grants else None
+        while outgoing and enough_bytes > 0 and self._grants and self._grants[0].outgoing is outgoing:
+            _, offset, length, number = self._grants.popleft()
+            enough_bytes -= length
+            if outgoing.payload:
+                outgoing.sent_bytes += length
+            chunks.append((number, outgoing.payload.views(offset, offset + length) if outgoing.payload else []))
+        return chunks
 
     def on_all_written(self) -> None:
         outgoing, self._writing = self._writing, None
-        if outgoing and outgoing.sent_bytes >= outgoing.size and not outgoing.confirm:
+        if outgoing and outgoing.payload and outgoing.sent_bytes >= outgoing.size and not outgoing.confirm:
             self._report_sent(outgoing)
 
     def on_ready(self, record: Record) -> None:

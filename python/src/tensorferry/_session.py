@@ -21,6 +21,8 @@ from ._watchdog import Watchdog
 
 _MAX_HELLO_BYTES = 20 << 10
 _GOODBYE_WAIT_S = 2
+# Long writes cost the kernel less for each byte. Frames wait behind them, which only loopback can afford.
+_LOOPBACK_WRITE_BYTES = 16 << 20
 _HEARTBEAT = _framing.message(_bootstrap.encode("heartbeat"))
 _ABORT_CODES: dict[str, Kind] = {
     "rejected": "REJECTED",
@@ -60,6 +62,7 @@ class Session:
         self._is_established = False
         self._probes = {_framing.CONTROL_PAIR, _framing.BULK_PAIR}
         self._is_probe = False
+        self._write_bytes = 1
         self._watchdog = Watchdog(reactor, settings.handshake_timeout, self._on_silence)
         self._timers: dict[str, Timer] = {}
         self._closers: list[Call[None]] = []
@@ -147,10 +150,10 @@ class Session:
             if link.has_said_goodbye:
                 self._timers["goodbye"] = self.reactor.later(_GOODBYE_WAIT_S, self._on_close_timeout)
             return [_framing.send_header(self._agreement.control_pair, len(frame)), frame]
-        if not link.has_said_goodbye and (chunk := outbound.next_chunk()):
-            number, views = chunk
-            return [_framing.send_header(self._agreement.bulk_pair, sum(map(len, views)), number), *views]
-        return []
+        chunks: list[bytes | memoryview] = []
+        for number, views in [] if link.has_said_goodbye else outbound.next_chunks(self._write_bytes):
+            chunks += (_framing.send_header(self._agreement.bulk_pair, sum(map(len, views)), number), *views)
+        return chunks
 
     def on_foreign_start(self, first_byte: int) -> None:
         if first_byte == _framing.TLS_FIRST_BYTE and not self._is_dialler:
@@ -238,6 +241,8 @@ class Session:
         )
         if self._route.is_loopback():
             self._connection.stop_pacing()
+            if self.settings.tls_cert is None:  # TLS writes one record at a time anyway.
+                self._write_bytes = _LOOPBACK_WRITE_BYTES
         self._watchdog.cancel()
         self._watchdog = Watchdog(self.reactor, self.settings.peer_timeout, self._on_silence)
         self._timers["heartbeat"] = self.reactor.later(agreement.heartbeat_s, lambda: self._beat(agreement))
