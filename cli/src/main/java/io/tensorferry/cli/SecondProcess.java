@@ -98,13 +98,6 @@ final class SecondProcess implements AutoCloseable {
     throw failure();
   }
 
-  /** Waits for the child to finish by itself, and throws a {@link Failure} unless it succeeded. */
-  void awaitSuccess() throws InterruptedException {
-    if (process.waitFor() != 0) {
-      throw failure();
-    }
-  }
-
   /** Stops the child, and returns once it is gone. */
   @Override
   public void close() throws IOException {
