@@ -7,7 +7,8 @@ import java.util.Map;
 
 /**
  * The messages of {@code send} and {@code receive}, as {@code docs/file-protocol.md} has them.
- * Other releases speak this too: add keys, which a peer ignores, and change nothing within a version.
+ * Other releases speak this too: add keys, which a peer ignores, and change nothing within a
+ * version.
  */
 final class FileProtocol {
   /** The key of the hello metadata that lists the sender's versions, separated by commas. */
