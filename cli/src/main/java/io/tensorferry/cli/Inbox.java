@@ -145,6 +145,7 @@ final class Inbox {
     }
 
     @Override
+    @SuppressWarnings("try")
     public boolean commit() throws IOException {
       if (kind.format == null) {
         return publish();
