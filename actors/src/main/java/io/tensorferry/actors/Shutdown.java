@@ -42,9 +42,14 @@ final class Shutdown {
   }
 
   // Not completeOnTimeout, whose thread would outlive the actor system.
-  private static CompletableFuture<Void> after(ActorSystem<?> system, Duration delay) {
+  static CompletableFuture<Void> after(ActorSystem<?> system, Duration delay) {
     CompletableFuture<Void> passed = new CompletableFuture<>();
-    system.scheduler().scheduleOnce(delay, () -> passed.complete(null), system.executionContext());
+    try {
+ system.scheduler().scheduleOnce(delay, () -> passed.complete(null), system.executionContext());
+ } catch (IllegalStateException stopped) {
+ // A guardian that stops itself ends the scheduler while the phases still run.
+ passed.complete(null);
+ }
     return passed;
   }
 
