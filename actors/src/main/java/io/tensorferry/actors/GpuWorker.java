@@ -1,5 +1,7 @@
 package io.tensorferry.actors;
 
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import io.tensorferry.tensors.internal.Completion;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.Gpu;
@@ -43,11 +45,12 @@ final class GpuWorker {
   private final AtomicBoolean running = new AtomicBoolean();
   private final List<Task> open = new ArrayList<>();
 
+  /** One for each direction, so that the two can overlap. */
+  private final Map<Boolean, CopyQueue> queues = new ConcurrentHashMap<>();
+
   private volatile @Nullable Thread thread;
 
-  // One for each direction, so that the two can overlap.
-  private @Nullable CopyQueue toHost;
-  private @Nullable CopyQueue toDevice;
+  
 
   GpuWorker(Gpu gpu, Runner runner) {
     this.gpu = gpu;
@@ -99,19 +102,11 @@ final class GpuWorker {
 
   /** For a task. */
   CopyQueue queue(boolean towardsHost) {
-    if (towardsHost) {
-      return toHost = toHost == null ? gpu.createCopyQueue() : toHost;
-    }
-    return toDevice = toDevice == null ? gpu.createCopyQueue() : toDevice;
+    return queues.computeIfAbsent(towardsHost, direction -> gpu.createCopyQueue());
   }
 
   /** Once nothing steps this any more. */
   void close() {
-    if (toHost != null) {
-      toHost.close();
-    }
-    if (toDevice != null) {
-      toDevice.close();
-    }
+    queues.values().forEach(CopyQueue::close);
   }
 }

@@ -147,9 +147,7 @@ final class Outbound {
     closedReason = reason;
   }
 
-  boolean hasQueued() {
-    return queued > 0;
-  }
+  
 
   /** After a flush: whether sends lack room in the peer's window, a frame's credit or a grant. */
   boolean lacksCredit() {
