@@ -1,13 +1,13 @@
 package io.tensorferry.actors;
 
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
 import io.tensorferry.tensors.internal.Completion;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
@@ -49,8 +49,6 @@ final class GpuWorker {
   private final Map<Boolean, CopyQueue> queues = new ConcurrentHashMap<>();
 
   private volatile @Nullable Thread thread;
-
-  
 
   GpuWorker(Gpu gpu, Runner runner) {
     this.gpu = gpu;

@@ -147,8 +147,6 @@ final class Outbound {
     closedReason = reason;
   }
 
-  
-
   /** After a flush: whether sends lack room in the peer's window, a frame's credit or a grant. */
   boolean lacksCredit() {
     if (queued > 0 || lastAnnounced < unsettled.first()) {

@@ -45,11 +45,13 @@ final class Shutdown {
   static CompletableFuture<Void> after(ActorSystem<?> system, Duration delay) {
     CompletableFuture<Void> passed = new CompletableFuture<>();
     try {
- system.scheduler().scheduleOnce(delay, () -> passed.complete(null), system.executionContext());
- } catch (IllegalStateException stopped) {
- // A guardian that stops itself ends the scheduler while the phases still run.
- passed.complete(null);
- }
+      system
+          .scheduler()
+          .scheduleOnce(delay, () -> passed.complete(null), system.executionContext());
+    } catch (IllegalStateException stopped) {
+      // A guardian that stops itself ends the scheduler while the phases still run.
+      passed.complete(null);
+    }
     return passed;
   }
 
