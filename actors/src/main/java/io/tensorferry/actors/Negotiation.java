@@ -22,6 +22,7 @@ import org.jspecify.annotations.Nullable;
  * What the two ends agree on before any queue pair is built, and which providers are left to try.
  */
 final class Negotiation {
+  static final String ASK_DOCTOR = ": run `tensorferry doctor` at both ends";
   static final String NOT_ALLOWED_BY_PEER = "the peer's settings do not allow it";
   static final String UNENCRYPTED =
       "it cannot encrypt, so under TLS it needs tensorferry.channel.tls-allow-ibverbs at both ends";
@@ -115,9 +116,7 @@ final class Negotiation {
     if (untried.isEmpty()) {
       StringJoiner causes = new StringJoiner("; ");
       failed.forEach((name, why) -> causes.add(name + ": " + why));
-      context.end(
-          CloseReason.Kind.INCOMPATIBLE,
-          "no provider works (" + causes + "): run `tensorferry doctor` at both ends");
+      context.end(CloseReason.Kind.INCOMPATIBLE, "no provider works (" + causes + ")" + ASK_DOCTOR);
       return false;
     }
     provider = untried.removeFirst();

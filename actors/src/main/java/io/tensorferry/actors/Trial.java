@@ -17,7 +17,8 @@ record Trial(String provider, @Nullable String failure, List<NicPair> pairs) {
   private static final String SAME_RAIL_ONLY = "tensorferry.channel.same-rail-only";
 
   static Trial failed(String provider, String failure) {
-    return new Trial(provider, failure, List.of());
+    // The peer's abort can overtake this end's own verdict, and ends with that advice.
+    return new Trial(provider, failure.replace(Negotiation.ASK_DOCTOR, ""), List.of());
   }
 
   /** Why a channel came to nothing on that provider: in the handshake's words, if it has any. */

@@ -1,5 +1,7 @@
 package io.tensorferry.cli;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Endpoint;
@@ -61,7 +63,7 @@ final class DoctorCommand implements Callable<Integer> {
       security.checkUsage();
       return;
     }
-    for (OptionSpec option : command.mixins().get("security").options()) {
+    for (OptionSpec option : requireNonNull(command.mixins().get("security")).options()) {
       if (command.commandLine().getParseResult().hasMatchedOption(option)) {
         throw new ParameterException(command.commandLine(), option.longestName() + " needs --to");
       }
