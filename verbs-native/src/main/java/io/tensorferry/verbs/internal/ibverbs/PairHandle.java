@@ -30,7 +30,10 @@ final class PairHandle {
     } while (created == 0 && attempt < inlineSizes.length);
     pointer = Libibverbs.created("ibv_create_qp", created);
     number = RawMemory.getInt(pointer + Abi.Qp.QP_NUM);
-    inlineBytes = attributes.getInt(Abi.QpInitAttr.CAP + Abi.QpCap.MAX_INLINE_DATA);
+    // Drivers grant more than was asked. The processor copies inline data, so a chunk, which may
+    // lie on a GPU, must never go that way.
+    inlineBytes =
+        spec.control() ? attributes.getInt(Abi.QpInitAttr.CAP + Abi.QpCap.MAX_INLINE_DATA) : 0;
   }
 
   /** Returns an error number, or 0. */
