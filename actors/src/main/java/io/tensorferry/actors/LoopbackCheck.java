@@ -29,7 +29,7 @@ final class LoopbackCheck {
           """
           handshake-timeout = 30s, probe-timeout = 10s, peer-timeout = 30s, receive-mode = pool
           second-secret-file = "", tls-cert = "", tls-key = "", tls-ca = "", tls-peer-names = []
-          max-message-size = 1GiB, max-name-length = 64
+          max-message-size = 1GiB, max-name-length = 64, receive-device = host
           """);
 
   private final ActorSystem<?> system;
