@@ -165,7 +165,10 @@ final class DeviceWork {
     }
 
     private void report(@Nullable String failure) {
-      context.loop.execute(context.guarded(() -> next(failure)));
+      // A cancelled wait may outlast the loop, which then refuses tasks.
+      if (!cancelled) {
+        context.loop.execute(context.guarded(() -> next(failure)));
+      }
     }
   }
 
