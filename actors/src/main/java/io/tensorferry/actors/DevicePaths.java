@@ -31,7 +31,7 @@ final class DevicePaths {
     tally.stagedBytes += direct ? 0 : bytes;
   }
 
-  /** A received message with no chunks. It must not hide the path that long ones take. */
+  /** A short message or chunk that was received. It must not hide the path that long ones take. */
   void addShort(Gpu gpu, String nic, String reason, long bytes) {
     Tally tally = tallies.get(new Key(gpu, false));
     if (tally == null) {

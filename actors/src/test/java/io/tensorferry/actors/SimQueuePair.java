@@ -268,6 +268,9 @@ final class SimQueuePair implements QueuePair {
       check(
           provider.registers || address == SimGpu.onHost(address),
           "the host touched a GPU's memory");
+      check(
+          gather || bytes == 0 || flat.length > 64 || address == SimGpu.onHost(address),
+          "the host touched a GPU's memory, since mlx5 copies a short receive from its completion");
       if (gather) {
         RawMemory.copy(SimGpu.onHost(address), flat, offset, bytes);
       } else {
