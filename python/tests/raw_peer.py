@@ -18,9 +18,10 @@ def record(kind: int, body: bytes = b"", flag: int = 0) -> bytes:
     return struct.pack("<BBxxI", kind, flag, len(body)) + body + bytes(-len(body) % 8)
 
 
-def describe(*shape: int, dtype: int = 2, name: bytes = b"x", count: int = 1) -> bytes:
+def describe(*shape: int, dtype: int = 2, name: bytes = b"x", count: int = 1, key: bytes = b"") -> bytes:
     tensor = struct.pack(f"<H{len(name)}sBB{len(shape)}Q", len(name), name, dtype, len(shape), *shape)
-    return record(DESCRIPTOR, struct.pack("<I", count) + tensor * count + bytes(4), 1)
+    metadata = struct.pack(f"<II{len(key)}sI", 1, len(key), key, 0) if key else bytes(4)
+    return record(DESCRIPTOR, struct.pack("<I", count) + tensor * count + metadata, 1)
 
 
 def announce(size: int) -> bytes:

@@ -219,6 +219,21 @@ def test_bytes_go_straight_to_a_given_array_and_stop_when_its_receive_ends(meet:
     assert not target.any()
 
 
+def test_a_small_message_behind_a_reply_survives_the_end_of_its_receive(meet: Meet) -> None:
+    peer, channel = meet(replace(PATIENT, budget=0))
+    source, target = noise(100), numpy.zeros(100, "u1")
+    receive = channel._receive({"x": target})
+    channel._session.reactor.run(receive._begin)
+    reply = describe(CHUNK_BYTES, key=b"tensorferry.reply") + record(ANNOUNCE, struct.pack("<I", CHUNK_BYTES))
+    peer.frame(reply + describe(source.size) + record(INLINE, source.tobytes()))
+    peer.await_record(READY)
+    assert numpy.array_equal(target, source)
+    channel._session.reactor.run(receive._expire)
+    peer.chunk(0, bytes(CHUNK_BYTES))
+
+    assert numpy.array_equal(channel.receive()["x"], source)
+
+
 def test_a_send_that_times_out_in_mid_chunk_sends_no_later_bytes(meet: Meet) -> None:
     chunk_bytes = 4 << 20
     peer, channel = meet(chunks=8, chunk_bytes=chunk_bytes)
@@ -272,6 +287,16 @@ def test_strangers_cannot_keep_a_client_out(monkeypatch: pytest.MonkeyPatch) -> 
         with tensorferry.connect(listener.address, replace(PATIENT, name="client")):
             assert listener.accept().peer.name == "client"
         assert silent.rest() == b""
+
+
+def test_a_stranger_cannot_keep_the_background_thread_busy() -> None:
+    with tensorferry.listen(":0", replace(PATIENT, secret="s")) as listener, closing(RawPeer(listener.address)) as peer:
+        peer.greet()
+        for _ in range(5):
+            peer.say("aTypeAddedLater", items=[0] * 20_000)
+        peer.say("hello")
+
+        assert "without authenticating" in peer.expect("abort")["reason"]
 
 
 def test_channels_that_nobody_accepts_are_bounded(monkeypatch: pytest.MonkeyPatch) -> None:

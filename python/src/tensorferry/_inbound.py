@@ -173,7 +173,7 @@ class Inbound:
             self._granting = incoming
         else:
             incoming.arrival.payload.write(0, incoming.inline)
-            incoming.received_bytes = incoming.size
+            incoming.received_bytes = incoming.arrival.touched_bytes = incoming.size
 
     def _grant_next(self, frame: FrameBuilder) -> bool:
         incoming = self._granting

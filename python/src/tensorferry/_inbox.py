@@ -28,7 +28,7 @@ class Arrival:
         """The names of the arrays that are the user's."""
         self.payload = Payload(arrays.values())
         self.touched_bytes = 0
-        """Nothing past this has been written, while it is not whole."""
+        """Nothing past this has been written."""
 
     def move_out_of_borrowed(self) -> None:
         """For a receive that is given up: the message goes on in new arrays, and is not lost."""
@@ -101,7 +101,6 @@ class Inbox:
 
     def deliver(self, arrival: Arrival) -> None:
         metadata = arrival.descriptor.metadata
-        arrival.touched_bytes = arrival.descriptor.needs.payloadBytes
         if REPLY not in metadata:
             self._delivered.append(arrival)
             self._serve()

@@ -20,6 +20,8 @@ from ._traffic import Traffic
 from ._watchdog import Watchdog
 
 _MAX_HELLO_BYTES = 20 << 10
+# Parsing is slow here, so strangers with no such limit could hold up every channel's heartbeats.
+_MAX_STRANGER_BYTES = 48 << 10
 _GOODBYE_WAIT_S = 2
 # Long writes cost the kernel less for each byte. Frames wait behind them, which only loopback can afford.
 _LOOPBACK_WRITE_BYTES = 16 << 20
@@ -58,6 +60,7 @@ class Session:
         self._names: list[str] = []
         self._is_dialler = False
         self._has_greeted = False
+        self._stranger_bytes = 0
         self._agreement: Agreement | None = None
         self._is_established = False
         self._probes = {_framing.CONTROL_PAIR, _framing.BULK_PAIR}
@@ -136,6 +139,10 @@ class Session:
         if self._is_established:
             self._watchdog.feed()
         self._parser.advance(count)
+        if not self._handshake.is_authenticated:
+            self._stranger_bytes += count
+            if self._stranger_bytes > _MAX_STRANGER_BYTES:
+                raise violation(f"it sent over {_MAX_STRANGER_BYTES} bytes without authenticating")
 
     def next_output(self) -> Sequence[bytes | memoryview]:
         if self._messages:
