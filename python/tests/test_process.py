@@ -112,6 +112,21 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_channel_working(dial: Dial) -> None:
     assert process.communicate()[1].endswith("KeyboardInterrupt\n")
 
 
+def test_a_signal_that_does_not_wake_the_main_thread_still_ends_its_wait(dial: Dial) -> None:
+    _, channel = dial("""
+        def interrupt():
+            channel.receive()
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        threading.Thread(target=interrupt).start()
+        channel.ask({}, timeout=None)
+    """)
+
+    assert channel.receive().is_request
+    channel.send({})
+    with pytest.raises(ChannelError, match="Python program failed"):
+        channel.receive(timeout=PATIENCE_S)
+
+
 def test_importing_starts_no_thread_and_needs_no_pytorch(start: Start) -> None:
     process = start("-c", "import sys, threading, tensorferry; print(threading.active_count(), 'torch' in sys.modules)")
 

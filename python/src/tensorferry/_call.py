@@ -2,13 +2,18 @@
 
 import asyncio
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar, cast
 
 from ._reactor import Reactor
 
 _T = TypeVar("_T")
+
+# A signal wakes no wait if it comes just before it, or to another thread. Its handler runs between two slices.
+_SLICE_S = 0.5
 
 
 class Call(Generic[_T]):
@@ -47,7 +52,7 @@ class Call(Generic[_T]):
         self._wake = answered.release
         try:
             self._reactor.post(self._begin)
-            if not answered.acquire(timeout=-1 if timeout is None else min(timeout, threading.TIMEOUT_MAX)):
+            if not _acquire(answered, math.inf if timeout is None else timeout):
                 self._reactor.run(self._expire)
             return self._result()
         except BaseException:
@@ -108,6 +113,15 @@ class Call(Generic[_T]):
         self._expire()
         if self.is_done and self._error is None and self.undo:
             self.undo(cast(_T, self._value))
+
+
+def _acquire(lock: threading.Lock, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not lock.acquire(timeout=min(seconds, _SLICE_S)):
+        seconds = deadline - time.monotonic()
+        if seconds <= 0:
+            return False
+    return True
 
 
 def _nothing() -> None:
