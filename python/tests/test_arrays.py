@@ -95,6 +95,13 @@ def test_small_floats_keep_their_bits_and_dtype_there_and_back(pair: Pair, name:
         _ = returned + returned
 
 
+@pytest.mark.parametrize("size", [3, 1 << 20])
+def test_an_array_arrives_with_the_buffer_format_of_a_native_one(pair: Pair, size: int) -> None:
+    arrived = through(pair, numpy.ones(size, "f4"))
+
+    assert (arrived.data.format, arrived.data[0]) == ("f", 1)
+
+
 def test_big_endian_bits_are_swapped(pair: Pair) -> None:
     assert through(pair, numpy.array([(0x3F80,)], [("BF16", ">u2")]))["BF16"].tolist() == [0x3F80]
 
@@ -156,10 +163,11 @@ def test_what_cannot_travel_is_refused_by_name(pair: Pair, value: object, compla
         (GRID, None, TypeError, "mapping of names"),
         ({1: GRID}, None, TypeError, "name must be str"),
         ({}, {"step": 1}, TypeError, "metadata must be str"),
+        ({}, 5, TypeError, "metadata must be a mapping"),
         ({"n" * 65_536: GRID}, None, ValueError, "limit is 65535"),
         ({}, {"k": "v" * (16 << 20)}, ValueError, "split it"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_message_is_refused(pair: Pair, tensors: Any, metadata: Any, error: Any, complaint: str) -> None:
     with pytest.raises(error, match=complaint):

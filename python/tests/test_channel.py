@@ -147,9 +147,23 @@ def test_an_ask_fails_with_the_peers_reason_or_the_channels_end(pair: Pair) -> N
             unanswered.result()
 
 
+def test_a_request_or_reply_that_is_sent_on_is_a_plain_message(pair: Pair) -> None:
+    client, server = pair
+    with ThreadPoolExecutor() as pool:
+        ask = pool.submit(client.ask, {}, {"is": "request"}, timeout=None)
+        request = server.receive()
+        server.reply(request, {}, {"is": "reply"})
+
+    with client:
+        for message in (request, ask.result()):
+            client.send(message, message.metadata)
+
+    assert [each.metadata for each in server] == [{"is": "request"}, {"is": "reply"}]
+
+
 def test_a_late_reply_is_dropped(pair: Pair) -> None:
     client, server = pair
-    server.send({}, {"tensorferry.reply": "given up"})
+    server.reply(tensorferry.Message({}, {"tensorferry.request": "given up"}), {})
     server.send({}, {"plain": ""})
 
     message = client.receive()

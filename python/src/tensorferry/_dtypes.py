@@ -50,7 +50,8 @@ BY_COMMON_NAME = {each.common_name: each for each in _IN_NUMPY + _AS_BITS}
 
 # A record of one field keeps its name through slices, copies and files, and refuses arithmetic on the bits.
 _STORAGE: dict[DType, numpy.dtype[Any]] = {
-    **{each: numpy.dtype(each.common_name).newbyteorder("<") for each in _IN_NUMPY},
+    # From text, "<f4" is the native float32. With newbyteorder its buffers say "<f", which many readers refuse.
+    **{each: numpy.dtype("<" + numpy.dtype(each.common_name).str[1:]) for each in _IN_NUMPY},
     **{each: numpy.dtype([(each.name, f"<u{each.bits // 8}")]) for each in _AS_BITS},
 }
 _BY_STORAGE = {held.newbyteorder(order): each for each, held in _STORAGE.items() for order in ("<", ">")}  # type: ignore[arg-type]

@@ -37,7 +37,10 @@ class ChannelHandle:
         return f"{type(self).__name__}({self.peer.address})"
 
     def _send(self, tensors: Tensors, metadata: Metadata | None, confirm: bool) -> Call[None]:
-        outgoing = _outgoing(tensors, metadata or {}, confirm)
+        return self._submit(tensors, _plain(metadata), confirm)
+
+    def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool) -> Call[None]:
+        outgoing = _outgoing(tensors, metadata, confirm)
         return Call(self._session.reactor, lambda call: self._traffic.send(call, outgoing))
 
     def _receive(self, into: Tensors | None) -> Call[Message]:
@@ -52,10 +55,10 @@ class ChannelHandle:
         return Call(self._session.reactor, lambda call: self._traffic.ask(call, outgoing, request_id))
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None) -> Call[None]:
-        return self._send(tensors, {**_plain(metadata), REPLY: _id_of(request)}, confirm=False)
+        return self._submit(tensors, {**_plain(metadata), REPLY: _id_of(request)}, confirm=False)
 
     def _fail(self, request: Message, reason: str) -> Call[None]:
-        return self._send({}, {REPLY: _id_of(request), ERROR: reason}, confirm=False)
+        return self._submit({}, {REPLY: _id_of(request), ERROR: reason}, confirm=False)
 
     def _close(self, error: BaseException | None = None) -> Call[None] | None:
         """The call to wait for, if any. A block that failed aborts, or the peer would take it for finished."""
@@ -102,6 +105,8 @@ def _outgoing(tensors: Tensors, metadata: Metadata, confirm: bool) -> Outgoing:
 
 def _plain(metadata: Metadata | None) -> dict[str, str]:
     """Without the keys of another exchange, which forwarded metadata may have."""
+    if not isinstance(metadata, Mapping | None):
+        raise TypeError(f"metadata must be a mapping of text to text, not {type(metadata).__name__}")
     return {key: value for key, value in (metadata or {}).items() if key not in (REQUEST, REPLY, ERROR)}
 
 
