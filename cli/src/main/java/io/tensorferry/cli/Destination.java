@@ -41,7 +41,8 @@ final class Destination {
       path = child(path, part);
     }
     if (!kind.allows(name)) {
-      throw new IOException("only a tensor file may be hidden, or in a hidden folder");
+      throw new IOException(
+          "nothing hidden is stored, except a tensor file under its own extension");
     }
     return new Destination(directories, path);
   }

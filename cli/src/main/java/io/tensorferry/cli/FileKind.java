@@ -36,8 +36,14 @@ enum FileKind {
     return name().toLowerCase(Locale.ROOT);
   }
 
-  /** Nothing checks a companion's content, so it must not become a {@code .ssh/config}. */
+  /**
+   * A tensor's bytes can be any text, just as a companion's. So no file may become a {@code
+   * .profile} or a {@code .ssh/authorized_keys}, whose readers skip the lines of a header.
+   */
   boolean allows(String name) {
-    return format != null || !("/" + name).contains("/.");
+    String path = "/" + name.toLowerCase(Locale.ROOT);
+    int hidden = path.indexOf("/.");
+    return hidden < 0
+        || (format != null && hidden == path.lastIndexOf('/') && path.endsWith("." + wireName()));
   }
 }

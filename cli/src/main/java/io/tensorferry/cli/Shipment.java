@@ -78,14 +78,17 @@ final class Shipment {
   }
 
   private void addCompanion(Path path, String name) throws IOException {
-    if (!FileKind.COMPANION.allows(name)) {
-      throw new Failure(
-          path + ": a receiver takes no hidden " + name + ": rename it, or send FOLDER/.");
-    }
     add(new Item(path, name, FileKind.COMPANION, 0));
   }
 
   private void add(Item item) throws IOException {
+    if (!item.kind().allows(item.name())) {
+      throw new Failure(
+          item.path()
+              + ": a receiver takes no hidden "
+              + item.name()
+              + ": rename it, or send FOLDER/.");
+    }
     Item other = items.putIfAbsent(item.name(), item);
     if (other != null && !Files.isSameFile(other.path(), item.path())) {
       throw new Failure(

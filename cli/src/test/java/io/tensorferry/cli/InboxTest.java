@@ -110,9 +110,20 @@ class InboxTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {".profile", ".ssh/config", "model/.git/config"})
-  void aCompanionIsNeverHidden(String name) {
-    assertThatThrownBy(() -> Inbox.open(out, true).begin(name, FileKind.COMPANION, 1))
+  @ValueSource(strings = {".profile", ".ssh/config", "model/.git/config", ".bashrc.d/a.npy"})
+  void noFormatMayPassForAProgramsSettings(String name) {
+    for (FileKind kind : FileKind.values()) {
+      assertThatThrownBy(() -> Inbox.open(out, true).begin(name, kind, 1))
+          .hasMessageContaining("hidden");
+    }
+  }
+
+  @Test
+  void aTensorFileMayBeHiddenUnderItsOwnExtension() throws IOException {
+    Inbox inbox = Inbox.open(out, false);
+    store(inbox, "d/.m.SafeTensors", MODEL);
+    assertThat(out.resolve("d/.m.SafeTensors")).hasBinaryContent(MODEL);
+    assertThatThrownBy(() -> inbox.begin(".m.companion", FileKind.COMPANION, 1))
         .hasMessageContaining("hidden");
   }
 
