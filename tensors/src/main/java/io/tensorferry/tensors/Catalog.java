@@ -17,35 +17,36 @@ import org.jspecify.annotations.Nullable;
 
 /** Opens the files behind a {@link TensorFile}, and collects where their tensors are. */
 final class Catalog implements AutoCloseable {
+  static final int MAX_OPEN_FILES = 256;
+
   final Map<String, StoredTensor> tensors = new LinkedHashMap<>();
   final Map<String, String> metadata = new LinkedHashMap<>();
   final List<Path> files = new ArrayList<>();
 
-  private final List<FileChannel> channels = new ArrayList<>();
+  private final List<ListedFile> opened = new ArrayList<>();
 
   /** Adds a file or an index, of the expected format or with none, of any. Returns its format. */
   TensorFile.Format addFile(Path file, TensorFile.@Nullable Format expected, String prefix)
       throws IOException {
-    try {
-      FileChannel channel = open(file);
-      TensorFile.Format format = formatOf(file, channel, expected);
-      if (format == TensorFile.Format.INDEX) {
-        addShards(file, ShardIndex.read(channel), prefix);
-      } else {
-        for (Map.Entry<String, StoredTensor> tensor : list(file, channel, format).entrySet()) {
-          add(prefix + tensor.getKey(), tensor.getValue());
-        }
-      }
-      files.add(file);
-      return format;
-    } catch (IOException e) {
-      throw FileErrors.at(file, e);
-    }
+    ListedFile listed = open(file);
+    return listed.read(
+        channel -> {
+          TensorFile.Format format = formatOf(file, channel, expected);
+          if (format == TensorFile.Format.INDEX) {
+            addShards(file, ShardIndex.read(channel), prefix);
+          } else {
+            for (Map.Entry<String, StoredTensor> tensor :
+                list(listed, channel, format).entrySet()) {
+              add(prefix + tensor.getKey(), tensor.getValue());
+            }
+          }
+          files.add(file);
+          return format;
+        });
   }
 
   /** Adds what each directory's index lists or, where there is none, its tensor files. */
   void addFolder(Path folder, FolderScan scan) throws IOException {
-    Set<Path> indexed = new HashSet<>();
     Map<Path, List<Path>> indexes =
         scan.indexes.stream()
             .sorted(Comparator.naturalOrder())
@@ -54,11 +55,14 @@ final class Catalog implements AutoCloseable {
                     index -> index.resolveSibling(""), LinkedHashMap::new, Collectors.toList()));
     for (List<Path> rivals : indexes.values()) {
       Path index = choose(rivals);
-      addFile(index, TensorFile.Format.INDEX, prefixOf(folder, index));
-      indexed.addAll(files);
+      Path model =
+          scan.superseded.contains(index) ? index.resolveSibling(ShardIndex.UNSHARDED_NAME) : index;
+      addFile(model, null, prefixOf(folder, model));
     }
+    Set<Path> indexed = new HashSet<>(files);
     for (Path file : scan.tensorFiles) {
       if (!indexed.contains(file) && !indexes.containsKey(file.resolveSibling(""))) {
+        NumberedShards.checkNeighbours(file);
         addFile(file, null, prefixOf(folder, file));
       }
     }
@@ -66,19 +70,13 @@ final class Catalog implements AutoCloseable {
 
   @Override
   public void close() {
-    for (FileChannel channel : channels) {
-      try {
-        channel.close();
-      } catch (IOException e) {
-        // It was only read, so nothing is lost.
-      }
-    }
+    opened.forEach(ListedFile::close);
   }
 
-  private FileChannel open(Path file) throws IOException {
-    FileChannel channel = Content.open(file);
-    channels.add(channel);
-    return channel;
+  private ListedFile open(Path file) throws IOException {
+    ListedFile listed = ListedFile.open(file, opened.size() < MAX_OPEN_FILES);
+    opened.add(listed);
+    return listed;
   }
 
   static TensorFile.Format formatOf(
@@ -97,16 +95,16 @@ final class Catalog implements AutoCloseable {
     return content.format;
   }
 
-  private Map<String, StoredTensor> list(Path file, FileChannel channel, TensorFile.Format format)
-      throws IOException {
+  private Map<String, StoredTensor> list(
+      ListedFile file, FileChannel channel, TensorFile.Format format) throws IOException {
     if (format == TensorFile.Format.NPZ) {
       return NpzReader.list(file, channel);
     }
     if (format == TensorFile.Format.NPY) {
       NpyHeader header = NpyHeader.read(ByteSource.of(channel, 0, channel.size()), channel.size());
       return Map.of(
-          NpyHeader.arrayName(String.valueOf(file.getFileName())),
-          StoredTensor.at(file, channel, header.byteSize(), header.spec(), header.order()));
+          NpyHeader.arrayName(String.valueOf(file.path().getFileName())),
+          StoredTensor.at(file, header.byteSize(), header.spec(), header.order()));
     }
     SafetensorsParser.Header header = SafetensorsParser.parse(channel);
     header.metadata().forEach(metadata::putIfAbsent);
@@ -115,7 +113,7 @@ final class Catalog implements AutoCloseable {
     for (Map.Entry<String, TensorSpec> tensor : header.tensors().entrySet()) {
       listed.put(
           tensor.getKey(),
-          StoredTensor.at(file, channel, offset, tensor.getValue(), ElementOrder.OF_TENSORS));
+          StoredTensor.at(file, offset, tensor.getValue(), ElementOrder.OF_TENSORS));
       offset += tensor.getValue().byteSize();
     }
     return listed;
@@ -145,23 +143,20 @@ final class Catalog implements AutoCloseable {
   }
 
   private Map<String, StoredTensor> listShard(Path shard) throws IOException {
-    try {
-      FileChannel channel = open(shard);
-      return list(shard, channel, formatOf(shard, channel, TensorFile.Format.SAFETENSORS));
-    } catch (IOException e) {
-      throw FileErrors.at(shard, e);
-    }
+    ListedFile listed = open(shard);
+    return listed.read(
+        channel -> list(listed, channel, formatOf(shard, channel, TensorFile.Format.SAFETENSORS)));
   }
 
   private void add(String name, StoredTensor tensor) throws IOException {
     StoredTensor other = tensors.putIfAbsent(name, tensor);
     if (other != null) {
       throw FileErrors.at(
-          tensor.file(),
+          tensor.file().path(),
           "its tensor "
               + Text.quote(name)
               + " is also in "
-              + Text.reason(other.file().toString())
+              + Text.reason(other.file().path().toString())
               + ": name one of the two files");
     }
   }

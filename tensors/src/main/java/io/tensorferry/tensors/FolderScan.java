@@ -7,9 +7,11 @@ import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.regex.Pattern;
 
 /** Walks a model's folder, through links, and sorts its files by what they are. */
@@ -20,12 +22,15 @@ final class FolderScan {
 
   /** Weights for other frameworks, which a repository often has and a download often omits. */
   private static final Pattern FOREIGN_NAME =
-      Pattern.compile("(?i)\\.(bin|pt|pth|ckpt|pkl|gguf|h5|msgpack|onnx|onnx_data|ot|tflite)$");
+      Pattern.compile("(?i)\\.(bin|pt|pth|ckpt|pkl|gguf|h5|msgpack|onnx([._]data)?|ot|tflite)$");
 
   final List<Path> tensorFiles = new ArrayList<>();
   final List<Path> indexes = new ArrayList<>();
   final List<Path> companions = new ArrayList<>();
   final Map<Path, String> leftOut = new LinkedHashMap<>();
+
+  /** The indexes in whose place the unsharded file beside them counts. */
+  final Set<Path> superseded = new HashSet<>();
 
   /** The real paths of the directories that the walk is in. */
   private final List<Path> ancestors = new ArrayList<>();
@@ -118,8 +123,14 @@ final class FolderScan {
   private void sortIndex(Path file, ShardIndex index) {
     if (index.shards().stream().allMatch(shard -> isForeignShard(file, shard))) {
       leftOut.put(file, "the index of weights that are not safetensors");
-    } else {
+    } else if (!index.isSuperseded(file)) {
       indexes.add(file);
+    } else if (index.shards().stream().anyMatch(shard -> isPresent(file, shard))) {
+      indexes.add(file);
+      superseded.add(file);
+    } else {
+      leftOut.put(
+          file, "an old index, whose shards " + ShardIndex.UNSHARDED_NAME + " has replaced");
     }
   }
 
@@ -140,6 +151,14 @@ final class FolderScan {
     }
     leftOut.put(file, content.description);
     foreignWeights.put(file, content.description);
+  }
+
+  private static boolean isPresent(Path index, String shard) {
+    try {
+      return Files.exists(ShardIndex.locate(index, shard));
+    } catch (IOException missing) {
+      return false;
+    }
   }
 
   private static boolean isForeignShard(Path index, String shard) {

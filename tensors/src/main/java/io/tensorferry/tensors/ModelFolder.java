@@ -4,8 +4,10 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * The files that make up a model's folder, for a program that copies one. {@link TensorFile} reads
@@ -16,10 +18,10 @@ public final class ModelFolder {
   private final List<Path> companions;
   private final Map<Path, String> leftOut;
 
-  private ModelFolder(FolderScan scan) {
+  private ModelFolder(FolderScan scan, Set<Path> tensorFiles) {
     List<Path> others = new ArrayList<>(scan.companions);
     others.addAll(scan.indexes);
-    tensorFiles = List.copyOf(scan.tensorFiles);
+    this.tensorFiles = List.copyOf(tensorFiles);
     companions = List.copyOf(others);
     leftOut = Collections.unmodifiableMap(scan.leftOut);
   }
@@ -33,18 +35,18 @@ public final class ModelFolder {
    */
   public static ModelFolder scan(Path folder) throws IOException {
     FolderScan scan = FolderScan.of(folder);
+    Set<Path> tensorFiles = new LinkedHashSet<>(scan.tensorFiles);
     for (Path index : scan.indexes) {
       try (TensorFile model = TensorFile.open(index, TensorFile.Format.INDEX)) {
         // A shard counts even under a hidden name.
         for (Path shard : model.files()) {
-          if (!shard.equals(index) && !scan.tensorFiles.contains(shard)) {
-            scan.tensorFiles.add(shard);
+          if (!shard.equals(index) && tensorFiles.add(shard)) {
             scan.leftOut.remove(shard);
           }
         }
       }
     }
-    return new ModelFolder(scan);
+    return new ModelFolder(scan, tensorFiles);
   }
 
   /**

@@ -8,7 +8,6 @@ import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.FileChannel;
-import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.Map;
 
@@ -22,7 +21,7 @@ final class NpzReader {
 
   private NpzReader() {}
 
-  static Map<String, StoredTensor> list(Path file, FileChannel archive) throws IOException {
+  static Map<String, StoredTensor> list(ListedFile file, FileChannel archive) throws IOException {
     Map<String, StoredTensor> tensors = new LinkedHashMap<>();
     long headerBytes = 0;
     boolean hasArray = false;
@@ -41,12 +40,7 @@ final class NpzReader {
       String name = NpyHeader.arrayName(member.name());
       StoredTensor tensor =
           new StoredTensor(
-              file,
-              header.spec(),
-              header.order(),
-              () -> member.open(archive),
-              header.byteSize(),
-              true);
+              file, header.spec(), header.order(), member::open, header.byteSize(), true);
       if (tensors.put(name, tensor) != null) {
         throw invalid("it has two arrays named " + Text.quote(name));
       }

@@ -21,8 +21,6 @@ import java.util.Map;
 
 /** Writes safetensors files, and the shards and index of a model's folder. */
 final class SafetensorsWriter {
-  private static final String UNSHARDED_NAME = "model.safetensors";
-
   private SafetensorsWriter() {}
 
   static void write(Path file, Map<String, Tensor> tensors, Map<String, String> metadata)
@@ -47,7 +45,7 @@ final class SafetensorsWriter {
       Path folder, Map<String, Tensor> tensors, Map<String, String> metadata, long maxShardBytes)
       throws IOException {
     // Shards cannot be replaced in one step, so a reader would see parts of two models.
-    for (String name : List.of(ShardIndex.USUAL_NAME, UNSHARDED_NAME)) {
+    for (String name : List.of(ShardIndex.USUAL_NAME, ShardIndex.UNSHARDED_NAME)) {
       if (Files.exists(folder.resolve(name), LinkOption.NOFOLLOW_LINKS)) {
         throw FileErrors.at(folder, "it holds a model already: write to a new folder");
       }

@@ -27,6 +27,7 @@ import java.util.TreeSet;
 /** A sharded model's index: JSON whose {@code weight_map} names the file of each tensor. */
 record ShardIndex(Map<String, String> shardOfTensor) {
   static final String USUAL_NAME = "model.safetensors.index.json";
+  static final String UNSHARDED_NAME = "model.safetensors";
 
   private static final String FORMAT = "index";
   private static final String WEIGHT_MAP = "weight_map";
@@ -63,6 +64,14 @@ record ShardIndex(Map<String, String> shardOfTensor) {
 
   SortedSet<String> shards() {
     return new TreeSet<>(shardOfTensor.values());
+  }
+
+  /** Transformers loads an unsharded file first, and saving one leaves an old index behind. */
+  boolean isSuperseded(Path file) {
+    return file.endsWith(USUAL_NAME)
+        && Files.isRegularFile(file.resolveSibling(UNSHARDED_NAME))
+        && !shardOfTensor.containsValue(UNSHARDED_NAME)
+        && !shardOfTensor.containsValue("./" + UNSHARDED_NAME);
   }
 
   /** Finds a shard next to the index as it was named, not next to where a link to it leads. */

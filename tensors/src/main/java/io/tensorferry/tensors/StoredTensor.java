@@ -4,27 +4,25 @@ import io.tensorferry.protocol.TensorSpec;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
-import java.nio.file.Path;
-import java.util.function.Supplier;
+import java.util.function.Function;
 
-/** A tensor in an open file. Its elements follow {@code headerBytes} in {@code bytes}. */
+/** A tensor in a file. Its elements follow {@code headerBytes} in {@code bytes}. */
 record StoredTensor(
-    Path file,
+    ListedFile file,
     TensorSpec spec,
     ElementOrder order,
-    Supplier<ByteSource> bytes,
+    Function<FileChannel, ByteSource> bytes,
     int headerBytes,
     boolean hasChecksum) {
   private static final int VERIFY_BYTES = 64 << 10;
 
   /** One whose elements lie as they are at {@code offset}. */
-  static StoredTensor at(
-      Path file, FileChannel channel, long offset, TensorSpec spec, ElementOrder order) {
+  static StoredTensor at(ListedFile file, long offset, TensorSpec spec, ElementOrder order) {
     return new StoredTensor(
         file,
         spec,
         order,
-        () -> ByteSource.of(channel, offset, offset + spec.byteSize()),
+        channel -> ByteSource.of(channel, offset, offset + spec.byteSize()),
         0,
         false);
   }
@@ -32,7 +30,7 @@ record StoredTensor(
   Tensor read(TensorPool pool) throws IOException {
     try (Tensor tensor = pool.allocate(spec)) {
       if (tensor.device().isHost()) {
-        fill(tensor);
+        var unused = file.read(channel -> fill(tensor, channel));
       } else {
         try (Tensor onHost = read(pool.on(TensorDevice.host()))) {
           onHost.copyTo(tensor).await();
@@ -43,26 +41,27 @@ record StoredTensor(
   }
 
   void verify() throws IOException {
-    if (!hasChecksum) {
-      return;
-    }
-    long left = headerBytes + spec.byteSize();
-    ByteBuffer buffer = ByteBuffer.allocate((int) Math.min(VERIFY_BYTES, left));
-    try (ByteSource source = bytes.get()) {
-      for (; left > 0; left -= buffer.limit()) {
-        source.fill(buffer.clear().limit((int) Math.min(VERIFY_BYTES, left)));
-      }
-    } catch (IOException e) {
-      throw FileErrors.at(file, e);
+    if (hasChecksum) {
+      var unused = file.read(this::readAndDrop);
     }
   }
 
-  private void fill(Tensor tensor) throws IOException {
-    try (ByteSource source = bytes.get()) {
+  private long readAndDrop(FileChannel channel) throws IOException {
+    long size = headerBytes + spec.byteSize();
+    ByteBuffer buffer = ByteBuffer.allocate((int) Math.min(VERIFY_BYTES, size));
+    try (ByteSource source = bytes.apply(channel)) {
+      for (long left = size; left > 0; left -= buffer.limit()) {
+        source.fill(buffer.clear().limit((int) Math.min(VERIFY_BYTES, left)));
+      }
+    }
+    return size;
+  }
+
+  private Tensor fill(Tensor tensor, FileChannel channel) throws IOException {
+    try (ByteSource source = bytes.apply(channel)) {
       source.skipNBytes(headerBytes);
       order.read(source, tensor);
-    } catch (IOException e) {
-      throw FileErrors.at(file, e);
     }
+    return tensor;
   }
 }

@@ -214,6 +214,61 @@ class ModelFolderTest {
         .hasMessageContainingAll("\"a\" is also in", "a.npy", FIRST);
   }
 
+  @Test
+  void withNoIndexNumberedShardsMustAllBeThere() throws IOException {
+    Files.delete(model.resolve(INDEX));
+    Path second = Files.move(model.resolve(SECOND), directory.resolve("second"));
+    assertThatThrownBy(() -> TensorFile.open(model)).hasMessageContainingAll(SECOND, "missing");
+    Files.move(model.resolve(FIRST), model.resolve("model-00000-of-00002.safetensors"));
+    Files.move(second, model.resolve(FIRST));
+    assertIsTheModel(model);
+  }
+
+  @Test
+  void anUnshardedModelCountsBeforeAnIndexThatWasLeftBehind() throws IOException {
+    Path unsharded = Files.copy(model.resolve(SECOND), model.resolve("model.safetensors"));
+    try (TensorFile file = TensorFile.open(model)) {
+      assertThat(file.files()).containsExactly(unsharded);
+    }
+    Files.writeString(
+        model.resolve(INDEX),
+        Files.readString(model.resolve(INDEX)).replace(SECOND, "model.safetensors"));
+    assertIsTheModel(model);
+  }
+
+  @Test
+  void anIndexWhoseShardsAnUnshardedModelReplacedIsLeftOut() throws IOException {
+    Path unsharded = Files.move(model.resolve(SECOND), model.resolve("model.safetensors"));
+    Files.delete(model.resolve(FIRST));
+    ModelFolder folder = ModelFolder.scan(model);
+    assertThat(folder.tensorFiles()).containsExactly(unsharded);
+    assertThat(folder.leftOut()).containsOnlyKeys(model.resolve(INDEX));
+  }
+
+  @Test
+  void ofManyFilesTheLaterOnesAreOpenedAgainAndMustNotHaveChanged() throws IOException {
+    int count = Catalog.MAX_OPEN_FILES + 2;
+    for (int i = 0; i < count; i++) {
+      write("many/" + (1000 + i), Samples.npy((byte) i));
+    }
+    Path archive = model.resolve("many/z.npz");
+    try (TensorMessage message =
+        TensorMessage.builder().add("z", pool.copyOf(new byte[] {9})).build()) {
+      NumPy.writeCompressedNpz(archive, message);
+      try (TensorFile file = TensorFile.open(model.resolve("many"))) {
+        file.verify();
+        try (TensorMessage read = file.read(pool)) {
+          for (int i = 0; i < count; i++) {
+            assertThat(bytesOf(read.tensor("" + (1000 + i)))).containsExactly((byte) i);
+          }
+          assertThat(bytesOf(read.tensor("z"))).containsExactly(9);
+        }
+        NumPy.writeNpz(archive, message);
+        assertThatThrownBy(() -> file.read(pool)).hasMessageContaining("z.npz: it has changed");
+      }
+    }
+  }
+
   private Path write(String name, byte[] content) throws IOException {
     Files.createDirectories(model.resolve(name).getParent());
     return Files.write(model.resolve(name), content);
