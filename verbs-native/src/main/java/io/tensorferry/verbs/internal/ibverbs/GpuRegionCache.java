@@ -184,7 +184,10 @@ final class GpuRegionCache {
     @Override
     public void detach() {
       Entry dropped = release(entry, freedWithMemory);
-      if (dropped != null) {
+      if (dropped != null && freedWithMemory) {
+        // The free blocks this thread anyway, and makes no room while a dma-buf holds the memory.
+        dropped.close();
+      } else if (dropped != null) {
         inBackground(dropped::close);
       }
     }

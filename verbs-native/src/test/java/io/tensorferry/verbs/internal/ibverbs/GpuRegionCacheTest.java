@@ -59,6 +59,14 @@ class GpuRegionCacheTest implements GpuRegistrar.Verbs {
   }
 
   @Test
+  void aFreedSlabIsDeregisteredBeforeThePoolAllocatesAgain() {
+    Memory slab = slab(allocate(1));
+    assertThat(open).hasSize(1);
+    slab.release();
+    assertThat(open).isEmpty();
+  }
+
+  @Test
   void peerMemoryComesSecondWhicheverSideLacksDmaBuf() {
     gpuExports = false;
     assertThat(cache.note(use(allocate(1)))).isEqualTo("peer memory");
