@@ -11,10 +11,12 @@ import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Random;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 
+@Tag("cuda")
 @ExtendWith(CudaDriver.class)
 class DeviceFilesTest {
   @Test
