@@ -199,6 +199,10 @@ public final class ChannelSettings {
     return with(overrides, credentials.supplied);
   }
 
+  ChannelSettings withoutTls() {
+    return replaceTls("", "", "", null);
+  }
+
   /** Whether even a small message may be declined, so that its sender must wait for the verdict. */
   boolean declines() {
     return receiveMode != ReceiveMode.POOL || !device.isHost();

@@ -28,8 +28,9 @@ final class LoopbackCheck {
       ConfigFactory.parseString(
           """
           handshake-timeout = 30s, probe-timeout = 10s, peer-timeout = 30s, receive-mode = pool
-          second-secret-file = "", tls-cert = "", tls-key = "", tls-ca = "", tls-peer-names = []
-          max-message-size = 1GiB, max-name-length = 64, receive-device = host
+          second-secret-file = "", tls-peer-names = [], receive-device = host
+          max-message-size = 1GiB, max-descriptor-size = 1KiB, max-name-length = 64
+          max-tensors = 1, max-rank = 1
           """);
 
   private final ActorSystem<?> system;
@@ -47,7 +48,7 @@ final class LoopbackCheck {
       ChannelSettings settings, boolean hasRdmaPort, HostFiles files, Findings findings)
       throws InterruptedException {
     ChannelSettings own =
-        settings.withOverrides(OVERRIDES).withSecret(UUID.randomUUID().toString());
+        settings.withOverrides(OVERRIDES).withoutTls().withSecret(UUID.randomUUID().toString());
     List<Trial> trials = new ArrayList<>();
     for (String provider : settings.providers) {
       Trial trial = attempt(provider, own.withProvider(provider));

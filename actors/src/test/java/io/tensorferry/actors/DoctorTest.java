@@ -20,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
+import javax.net.ssl.SSLContext;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -58,6 +59,18 @@ class DoctorTest {
     assertThat(host.problems()).containsExactly("provider-failed ibverbs");
     assertThat(host.text()).contains("tcp: works, on 4 of 4 NIC pairs");
     assertThat(FERRY.pool().bytesInUse()).isZero();
+  }
+
+  @Test
+  void aServicesOwnTlsContextAndLimitsDoNotFailItsProviders(@TempDir Path root) throws Exception {
+    ChannelSettings limited =
+        TCP.withOverrides(
+            ConfigFactory.parseString("max-rank = 0, max-tensors = 0, max-descriptor-size = 8"));
+    for (ChannelSettings settings : List.of(TCP.withTls(SSLContext.getDefault()), limited)) {
+      FakeHost host = new FakeHost(root);
+      assertThat(new LoopbackCheck(KIT.system()).report(settings, true, host.files, host.findings))
+          .containsExactly("tcp");
+    }
   }
 
   @Test
