@@ -5,9 +5,9 @@ import java.util.EnumSet;
 import java.util.Set;
 
 /**
- * A GPU has touched memory that it may not, and can do nothing more in this process. An actor
- * system that uses Tensorferry publishes this on its event stream. Only HSA reports faults so.
- * Immutable.
+ * A GPU has touched memory that it may not, or was reset, and can do nothing more in this process.
+ * An actor system that uses Tensorferry publishes this on its event stream. Only HSA reports faults
+ * so. Immutable.
  */
 public final class DeviceFault {
   /** What the driver found. Later releases may add more. */

@@ -10,6 +10,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import akka.actor.testkit.typed.javadsl.ActorTestKit;
 import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.actor.typed.eventstream.EventStream;
+import com.sun.jna.Memory;
+import com.sun.jna.Pointer;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.Tensorferry;
@@ -17,6 +19,8 @@ import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.actors.direct.AsyncListener;
 import io.tensorferry.actors.direct.Transfer;
 import io.tensorferry.gpu.HsaModule;
+import io.tensorferry.gpu.internal.hsa.HsaGpu;
+import io.tensorferry.gpu.internal.hsa.HsaRuntime;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.DeviceEvent;
 import io.tensorferry.tensors.DeviceFault;
@@ -25,9 +29,10 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.verbs.internal.gpu.GpuFaults;
-import java.io.IOException;
+import java.lang.reflect.Method;
 import java.nio.file.Path;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AfterEach;
@@ -56,7 +61,7 @@ class FaultChecks {
   }
 
   @Test
-  void aFaultReachesAnActorAndFailsThatGpuAlone(@TempDir Path folder) throws IOException {
+  void aFaultReachesAnActorAndFailsThatGpuAlone(@TempDir Path folder) throws Exception {
     TestProbe<DeviceFault> subscriber = subscribe();
     GpuFaults.subscribe(
         (gpu, address, reasons) -> {
@@ -106,6 +111,28 @@ class FaultChecks {
     long held = Modules.heldOn(GFX906);
     module.close();
     assertThat(Modules.heldOn(GFX906)).as("memory that a copy was to write").isEqualTo(held);
+
+    DeviceEvent hung = GFX900.unsafeRecordEvent(new UserSignal().handle());
+    reportReset(GFX900);
+    assertThatIllegalStateException().isThrownBy(hung::isDone).withMessageContaining("was reset");
+    DeviceFault reset = subscriber.receiveMessage(Rig.PATIENCE);
+    assertThat(reset.device()).isEqualTo(GFX900);
+    assertThat(reset.reasons()).containsExactly(Reason.IMPRECISE, Reason.HANG);
+  }
+
+  /** Calls the handler as later versions of ROCr do. This one has no such event. */
+  private static void reportReset(TensorDevice device) throws ReflectiveOperationException {
+    Method agent = HsaGpu.class.getDeclaredMethod("agent");
+    Method handler = HsaRuntime.class.getDeclaredMethod("onEvent", Pointer.class);
+    agent.setAccessible(true);
+    handler.setAccessible(true);
+    try (Memory event = new Memory(32)) {
+      event.clear();
+      event.setInt(0, 1); // HSA_AMD_GPU_HW_EXCEPTION_EVENT
+      event.setLong(8, (long) agent.invoke(TensorAccess.get().gpu(device)));
+      event.setInt(20, 1); // HSA_AMD_HW_EXCEPTION_CAUSE_GPU_HANG
+      assertThat(handler.invoke(null, event)).isEqualTo(0);
+    }
   }
 
   /** Subscribing is a message, which an event of the test's own follows to see that it is done. */

@@ -30,6 +30,9 @@ final class Abi {
   static final int HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED = 4;
   static final int HSA_EXT_POINTER_TYPE_UNKNOWN = 0;
   static final int HSA_AMD_GPU_MEMORY_FAULT_EVENT = 0;
+  static final int HSA_AMD_MEMORY_FAULT_IMPRECISE = 1 << 5;
+  static final int HSA_AMD_MEMORY_FAULT_SRAMECC = 1 << 6;
+  static final int HSA_AMD_MEMORY_FAULT_HANG = 1 << 31;
 
   static final int HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT = 0;
   static final int HSA_SYMBOL_KIND_VARIABLE = 0;
@@ -66,5 +69,15 @@ final class Abi {
     static final int FAULT_REASON_MASK = 24;
 
     private Event() {}
+  }
+
+  /** The same with its {@code hw_exception}, which the headers of ROCr 5.2 lack. */
+  static final class ResetEvent {
+    static final int HSA_AMD_GPU_HW_EXCEPTION_EVENT = 1;
+    static final int HSA_AMD_HW_EXCEPTION_CAUSE_ECC = 2;
+    static final int AGENT = 8;
+    static final int RESET_CAUSE = 20;
+
+    private ResetEvent() {}
   }
 }

@@ -216,6 +216,14 @@ public final class HsaGpu implements Gpu {
     GpuFaults.report(this, address, reasons);
   }
 
+  void onReset(boolean eccError) {
+    failure =
+        "%s was reset after %s: only a new process can use it again"
+            .formatted(name, eccError ? "an ECC error" : "a hang");
+    int reason = eccError ? Abi.HSA_AMD_MEMORY_FAULT_SRAMECC : Abi.HSA_AMD_MEMORY_FAULT_HANG;
+    GpuFaults.report(this, 0, reason | Abi.HSA_AMD_MEMORY_FAULT_IMPRECISE);
+  }
+
   /** An event that stays done once {@code condition} has held, and then no longer tests it. */
   GpuEvent event(BooleanSupplier condition) {
     return new GpuEvent() {

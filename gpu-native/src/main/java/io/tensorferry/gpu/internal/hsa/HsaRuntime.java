@@ -1,6 +1,7 @@
 package io.tensorferry.gpu.internal.hsa;
 
 import com.sun.jna.Pointer;
+import io.tensorferry.gpu.internal.hsa.Abi.ResetEvent;
 import io.tensorferry.gpu.internal.hsa.Calls.Query;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuException;
@@ -91,13 +92,17 @@ public final class HsaRuntime implements GpuRuntime {
   /** On ROCr's own thread. ROCr aborts the process unless this reports success. */
   private static int onEvent(Pointer event) {
     try {
-      if (event.getInt(Abi.Event.EVENT_TYPE) == Abi.HSA_AMD_GPU_MEMORY_FAULT_EVENT) {
-        for (HsaGpu gpu : started) {
-          if (gpu.agent() == event.getLong(Abi.Event.AGENT)) {
-            gpu.onFault(
-                event.getLong(Abi.Event.VIRTUAL_ADDRESS),
-                event.getInt(Abi.Event.FAULT_REASON_MASK));
-          }
+      int type = event.getInt(Abi.Event.EVENT_TYPE);
+      for (HsaGpu gpu : started) {
+        if (type == Abi.HSA_AMD_GPU_MEMORY_FAULT_EVENT
+            && gpu.agent() == event.getLong(Abi.Event.AGENT)) {
+          gpu.onFault(
+              event.getLong(Abi.Event.VIRTUAL_ADDRESS), event.getInt(Abi.Event.FAULT_REASON_MASK));
+        } else if (type == ResetEvent.HSA_AMD_GPU_HW_EXCEPTION_EVENT
+            && gpu.agent() == event.getLong(ResetEvent.AGENT)) {
+          // Its signals never fire again, so whoever waits for one must be told.
+          int cause = event.getInt(ResetEvent.RESET_CAUSE);
+          gpu.onReset((cause & ResetEvent.HSA_AMD_HW_EXCEPTION_CAUSE_ECC) != 0);
         }
       }
     } catch (Throwable listenerFailed) {
