@@ -1,6 +1,7 @@
 """What may be sent, and how it arrives."""
 
 import array
+import contextlib
 import ctypes
 import gc
 import weakref
@@ -132,6 +133,20 @@ def test_a_dlpack_tensor_is_freed_after_the_send(pair: Pair) -> None:
     gc.collect()
 
     assert alive() is None
+
+
+def test_a_call_that_fails_leaves_no_array_to_the_collector(pair: Pair) -> None:
+    given = {"x": noise(10)}
+    alive = weakref.ref(given["x"])
+    gc.disable()
+    try:
+        with contextlib.suppress(TimeoutError):
+            pair[1].receive(into=given, timeout=0)
+        del given
+
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ class Call(Generic[_T]):
         self._start: Callable[[Call[_T]], None] | None = start
         self._wake: Callable[[], object] = _nothing
         self._value: _T | None = None
-        self._error: Exception | None = None
+        self._errors: list[Exception] = []
+        self._has_failed = False
         self.is_done = False
         self.withdraw: Callable[[], Exception] | None = None
         """Takes the open operation back, and gives the error for a timeout."""
@@ -40,7 +41,8 @@ class Call(Generic[_T]):
 
     def fail(self, error: Exception) -> None:
         if not self.is_done:
-            self._error = error
+            self._errors.append(error)
+            self._has_failed = True
             self._answer()
 
     def wait(self, timeout: float | None) -> _T:
@@ -95,8 +97,8 @@ class Call(Generic[_T]):
         self._wake()
 
     def _result(self) -> _T:
-        if self._error:
-            raise self._error
+        if self._has_failed:
+            raise self._errors.pop()  # Kept, it would close a cycle that holds the caller's arrays and channel.
         if self.complete:
             self.complete(cast(_T, self._value))
         return cast(_T, self._value)
@@ -106,12 +108,12 @@ class Call(Generic[_T]):
             self.fail(self.withdraw())
 
     def _leave(self) -> None:
-        if self._error is None and self._reactor.is_usable:
+        if not self._has_failed and self._reactor.is_usable:
             self._reactor.run(self._abandon)
 
     def _abandon(self) -> None:
         self._expire()
-        if self.is_done and self._error is None and self.undo:
+        if self.is_done and not self._has_failed and self.undo:
             self.undo(cast(_T, self._value))
 
 
