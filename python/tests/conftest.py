@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def pair(open_pair: Open) -> Pair:
 @pytest.fixture
 def start(monkeypatch: pytest.MonkeyPatch) -> Iterator[Start]:
     """Starts Python with those arguments, and ends it after the test."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(tensorferry.__file__).parent.parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(tensorferry.__file__).parent.parent), prepend=os.pathsep)
     with ExitStack() as stack:
 
         def start_(*arguments: str) -> "subprocess.Popen[str]":
