@@ -13,7 +13,7 @@ from . import _framing
 from ._errors import ChannelError
 from ._reactor import Reactor, Timer, log, new_socket
 
-MAX_VIEWS = 512
+_MAX_VIEWS = 512
 """For one system call: below every system's IOV_MAX."""
 
 # A turn is short, so that one busy channel cannot hold up the others' heartbeats.
@@ -51,6 +51,10 @@ class Connection:
         self._is_flush_due = False
         self._linger: Timer | None = None
         self._tls: ssl.SSLContext | None = None
+
+    @property
+    def views_per_read(self) -> int:
+        return _MAX_VIEWS if self._can_gather else 1
 
     def start(self, tls: ssl.SSLContext | None, dialled_host: str | None) -> None:
         with contextlib.suppress(OSError):
@@ -200,7 +204,7 @@ class Connection:
                 return True
             try:
                 if self._can_gather:
-                    count = self._socket.sendmsg(itertools.islice(self._output, MAX_VIEWS))
+                    count = self._socket.sendmsg(itertools.islice(self._output, _MAX_VIEWS))
                 else:
                     count = self._socket.send(self._output[0])
             except _WOULD_BLOCK:

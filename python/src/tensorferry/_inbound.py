@@ -8,7 +8,6 @@ from collections import deque
 from typing import NamedTuple
 
 from . import _descriptor, _frames
-from ._connection import MAX_VIEWS
 from ._descriptor import MESSAGE_COST, REUSABLE_BYTES, Descriptor
 from ._errors import ChannelError, violation
 from ._frames import FrameBuilder, Record
@@ -93,9 +92,9 @@ class Inbound:
         if length == 0:
             self._decline(self._grants[0].incoming, "the sender cancelled it", cancelled=True)
 
-    def chunk_space(self, done: int) -> list[memoryview]:
+    def chunk_space(self, done: int, most: int) -> list[memoryview]:
         incoming, offset, length, _ = self._grants[0]
-        return incoming.arrival.payload.views(offset + done, offset + length, MAX_VIEWS) if incoming.arrival else []
+        return incoming.arrival.payload.views(offset + done, offset + length, most) if incoming.arrival else []
 
     def on_chunk_end(self) -> None:
         grant = self._grants.popleft()

@@ -208,7 +208,7 @@ class Session:
             self.traffic.inbound.on_chunk_start(length, immediate)
 
     def chunk_space(self, offset: int) -> list[memoryview]:
-        return self.traffic.inbound.chunk_space(offset)
+        return self.traffic.inbound.chunk_space(offset, self._connection.views_per_read)
 
     def on_chunk_end(self) -> None:
         if not self._is_probe:
