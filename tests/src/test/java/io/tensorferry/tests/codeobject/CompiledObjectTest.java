@@ -63,6 +63,16 @@ class CompiledObjectTest {
   }
 
   @Test
+  void anEmptyVariableAtTheEndIsNotCalledDamage() throws IOException {
+    String source = "__attribute__((visibility(\"protected\"))) global char some[8], none[0];";
+    Path file = Llvm.build(folder, source, TARGET, 4);
+
+    assertThatIOException()
+        .isThrownBy(() -> CodeObject.read(file))
+        .withMessageContainingAll("\"none\" is empty", "give it a size");
+  }
+
+  @Test
   void namesEachProcessorAsLlvmDoes() throws IOException {
     List<String> command = new ArrayList<>(List.of("llvm-readobj-15", "-h"));
     List<String> ours = new ArrayList<>();

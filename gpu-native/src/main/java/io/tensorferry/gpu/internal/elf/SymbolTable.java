@@ -53,6 +53,10 @@ final class SymbolTable {
     Section section = elf.section(sectionIndex, what);
     long address = symbols.getLong(at + 8);
     long size = symbols.getLong(at + 16);
+    if (size == 0 && address == image.end()) {
+      // Compilers make such a file, but ROCr finds no segment for that address.
+      throw new IOException(what + " is empty and last, which ROCr cannot load; give it a size");
+    }
     long inside = address - section.address();
     require(
         section.isLoaded()
