@@ -49,7 +49,7 @@ final class DemoCommand implements Callable<Integer> {
                 List.of(DemoPeerCommand.NAME, "--provider", provider.name(), device.argument()));
         Node node = Node.start("demo", PATIENCE);
         Scratch scratch = Scratch.adopt(Path.of(peer.awaitLine(DemoPeerCommand.SCRATCH)))) {
-      Path model = file != null ? file : DemoModel.write(scratch.path(), node.ferry().pool());
+      Path model = file != null ? file : writeModel(scratch, node, peer);
       List<Shipment.Item> items = file != null ? given : Shipment.of(List.of(model));
       Endpoint endpoint = peer.awaitListening();
       Terminal.result("Process " + peer.pid() + " is listening on " + endpoint);
@@ -57,6 +57,17 @@ final class DemoCommand implements Callable<Integer> {
       verify(items, scratch.path().resolve(DemoPeerCommand.RECEIVED));
     }
     return ExitCode.OK;
+  }
+
+  private static Path writeModel(Scratch scratch, Node node, SecondProcess peer)
+      throws IOException, InterruptedException {
+    try {
+      return DemoModel.write(scratch.path(), node.ferry().pool());
+    } catch (Failure e) {
+      // A second process that fails takes the directory with it, and has the real cause.
+      peer.awaitListening();
+      throw e;
+    }
   }
 
   private void send(
