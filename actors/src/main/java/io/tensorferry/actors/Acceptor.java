@@ -42,6 +42,7 @@ final class Acceptor {
 
   private @Nullable SelectionKey key;
   private boolean failing;
+  private boolean sparesOffered;
 
   Acceptor(
       Engine engine,
@@ -95,11 +96,20 @@ final class Acceptor {
     key = loop.register(server, SelectionKey.OP_ACCEPT, this::accept);
   }
 
+  /** Has {@link #close} leave alone the peers whose request the owner has. On the loop. */
+  void spareOffered() {
+    sparesOffered = true;
+  }
+
   /** Channels that were accepted go on. On the loop. */
   void close() {
     Sockets.close(server);
     synchronized (pending) {
-      List.copyOf(pending).forEach(connection -> connection.reject("the listener has closed"));
+      for (PendingConnection connection : List.copyOf(pending)) {
+        if (!sparesOffered || !connection.isOffered()) {
+          connection.reject("the listener has closed");
+        }
+      }
     }
   }
 

@@ -29,10 +29,13 @@ public final class Listener implements AutoCloseable {
     return closed;
   }
 
-  /** Stops accepting, without waiting. Channels that are open go on. */
+  /**
+   * Stops accepting, without waiting. Channels that are open go on, and a {@link ConnectionRequest}
+   * that has been reported can still be answered.
+   */
   @Override
   public void close() {
-    actor.tell(ListenerActor.Stop.INSTANCE);
+    actor.tell(ListenerActor.Stop.CLOSED);
   }
 
   @Override

@@ -13,10 +13,11 @@ final class ListenerActor {
   /** A selector lets go of a closed socket, and so of its port, only in its next round. */
   private static final Duration PORT_RELEASE_DELAY = Duration.ofMillis(1);
 
-  /** The actor's one message. */
+  /** The actor's messages. */
   enum Stop
       implements akka.actor.DeadLetterSuppression, akka.actor.NoSerializationVerificationNeeded {
-    INSTANCE
+    CLOSED,
+    OWNER_STOPPED
   }
 
   private ListenerActor() {}
@@ -26,9 +27,15 @@ final class ListenerActor {
     return Behaviors.setup(
         actor -> {
           acceptor.start();
-          actor.watchWith(owner, Stop.INSTANCE);
+          actor.watchWith(owner, Stop.OWNER_STOPPED);
           return Behaviors.receive(Stop.class)
-              .onAnyMessage(stop -> Behaviors.stopped())
+              .onAnyMessage(
+                  stop -> {
+                    if (stop == Stop.CLOSED) {
+                      acceptor.spareOffered();
+                    }
+                    return Behaviors.stopped();
+                  })
               .onSignal(
                   PostStop.class,
                   signal -> {

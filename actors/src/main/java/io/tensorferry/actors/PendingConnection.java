@@ -21,6 +21,7 @@ final class PendingConnection implements PeerLink.Listener {
   private final Loop loop;
   private final PeerLink link;
   private Loop.Timer timer = Loop.Timer.NONE;
+  private volatile boolean offered;
   private volatile boolean handedOver;
 
   PendingConnection(Acceptor acceptor, Loop loop, Endpoint peer) {
@@ -54,6 +55,11 @@ final class PendingConnection implements PeerLink.Listener {
     // Now, since the listener may close before the channel starts.
     handedOver = true;
     return acceptor.engine.spawnChannel(loop, settings, link, handler, context -> leave());
+  }
+
+  /** Whether the listener's owner has been told of it. Any thread. */
+  boolean isOffered() {
+    return offered;
   }
 
   /** Any thread. */
@@ -106,6 +112,7 @@ final class PendingConnection implements PeerLink.Listener {
       return;
     }
     link.putBack(hello);
+    offered = true;
     acceptor.offer(new ConnectionRequest(peer, this, acceptor.settings));
   }
 

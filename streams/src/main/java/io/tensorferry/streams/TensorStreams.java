@@ -79,7 +79,7 @@ public class TensorStreams {
   /**
    * The peers that want a channel. The materialized stage has the bound address; it and the source
    * fail with an {@link java.io.IOException} if there is none. Cancelling the source frees the
-   * port, and channels that are open go on.
+   * port. Channels that are open go on, and a peer that was emitted can still be served.
    */
   public static Source<Incoming, CompletionStage<Endpoint>> listen(
       ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings) {

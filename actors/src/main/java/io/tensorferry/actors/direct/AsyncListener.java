@@ -99,7 +99,10 @@ public final class AsyncListener implements AutoCloseable {
     return listener.whenClosed();
   }
 
-  /** Stops listening and rejects the peers that wait, without waiting. Open channels go on. */
+  /**
+   * Stops listening and rejects the peers that wait, without waiting. Open channels go on, and a
+   * request that was taken can still be answered.
+   */
   @Override
   public void close() {
     listener.close();

@@ -81,6 +81,23 @@ interface AcceptingContract extends OnRig {
   }
 
   @Test
+  default void aReportedPeerCanBeAcceptedAfterItsListenersClose() {
+    Inbox<ConnectionRequest> gatekeeper = new Inbox<>(rig());
+    Listener listener =
+        Rig.await(
+            rig()
+                .ferry
+                .listenForRequests(Endpoint.parse(":0"), gatekeeper.ref(), rig().settings("")));
+    End client = rig().dial(listener.endpoint(), "");
+    ConnectionRequest request = gatekeeper.take(ConnectionRequest.class);
+    listener.close();
+    Rig.await(listener.whenClosed());
+    End server = rig().end();
+    request.accept(server.ref());
+    new Link(client, server).expectAlive();
+  }
+
+  @Test
   default void theOwnerSeesThePeerAndAcceptsItWithItsOwnSettings() {
     Inbox<ConnectionRequest> gatekeeper = new Inbox<>(rig());
     End client =
