@@ -130,7 +130,7 @@ public final class ChannelInfo {
   public static final class NicPair {
     private final int localNic;
     private final int remoteNic;
-    private final String device;
+    private final String nic;
     private final @Nullable String problem;
     private final long bytesSent;
     private final long bytesReceived;
@@ -138,7 +138,7 @@ public final class ChannelInfo {
     NicPair(Pair pair) {
       localNic = pair.localNic;
       remoteNic = pair.remoteNic;
-      device = pair.device.name();
+      nic = pair.device.name();
       problem = pair.problem;
       bytesSent = pair.bytesSent;
       bytesReceived = pair.bytesReceived;
@@ -153,8 +153,8 @@ public final class ChannelInfo {
     }
 
     /** The local NIC's name, such as {@code mlx5_0:1}. */
-    public String device() {
-      return device;
+    public String nic() {
+      return nic;
     }
 
     /** Why the pair is left out, or empty if it works. */
@@ -174,7 +174,7 @@ public final class ChannelInfo {
 
     @Override
     public String toString() {
-      return device + " to remote NIC " + remoteNic + (problem == null ? "" : ": " + problem);
+      return nic + " to remote NIC " + remoteNic + (problem == null ? "" : ": " + problem);
     }
   }
 }

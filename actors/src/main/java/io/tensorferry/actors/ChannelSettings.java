@@ -111,7 +111,7 @@ public final class ChannelSettings {
    * The device on which the pool holds what arrives. Memory that a receiver supplies may lie on
    * any.
    */
-  public ChannelSettings withDevice(TensorDevice receiving) {
+  public ChannelSettings withReceiveDevice(TensorDevice receiving) {
     Config named =
         config.withValue("receive-device", ConfigValueFactory.fromAnyRef(receiving.name()));
     return new ChannelSettings(named, metadata, credentials.supplied, credentials, receiving);

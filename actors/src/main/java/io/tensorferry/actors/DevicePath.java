@@ -44,7 +44,7 @@ public final class DevicePath {
     return direct;
   }
 
-  /** The local NIC of the latest chunk, as in {@link ChannelInfo.NicPair#device}. */
+  /** The local NIC of the latest chunk, as in {@link ChannelInfo.NicPair#nic}. */
   public String nic() {
     return nic;
   }

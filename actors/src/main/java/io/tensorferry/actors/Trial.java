@@ -54,7 +54,7 @@ record Trial(String provider, @Nullable String failure, List<NicPair> pairs) {
               problem ->
                   findings.problem(
                       "pair-failed",
-                      pair.device() + " to remote NIC " + pair.remoteNic(),
+                      pair.nic() + " to remote NIC " + pair.remoteNic(),
                       problem,
                       "check the route, the MTU and any firewall between the two; on a fabric of separate rails, turn on "
                           + SAME_RAIL_ONLY));
@@ -71,7 +71,7 @@ record Trial(String provider, @Nullable String failure, List<NicPair> pairs) {
   }
 
   private void drawMatrix(Findings findings) {
-    int width = pairs.stream().mapToInt(pair -> pair.device().length()).max().orElse(0);
+    int width = pairs.stream().mapToInt(pair -> pair.nic().length()).max().orElse(0);
     String label = "    %-" + Math.max(width, "local \\ remote".length()) + "s";
     StringBuilder header = new StringBuilder(label.formatted("local \\ remote"));
     Map<Integer, StringBuilder> rows = new LinkedHashMap<>();
@@ -79,8 +79,7 @@ record Trial(String provider, @Nullable String failure, List<NicPair> pairs) {
       if (pair.localNic() == 0) {
         header.append("%4s".formatted(pair.remoteNic()));
       }
-      rows.computeIfAbsent(
-              pair.localNic(), nic -> new StringBuilder(label.formatted(pair.device())))
+      rows.computeIfAbsent(pair.localNic(), nic -> new StringBuilder(label.formatted(pair.nic())))
           .append(pair.problem().isEmpty() ? "  ok" : "  --");
     }
     findings.line(header.toString());
@@ -91,7 +90,7 @@ record Trial(String provider, @Nullable String failure, List<NicPair> pairs) {
     return object(
         "local", pair.localNic(),
         "remote", pair.remoteNic(),
-        "device", pair.device(),
+        "nic", pair.nic(),
         "works", pair.problem().isEmpty(),
         "reason", pair.problem().orElse(null));
   }

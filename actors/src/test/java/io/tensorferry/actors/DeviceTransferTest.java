@@ -28,7 +28,7 @@ class DeviceTransferTest {
 
   @BeforeEach
   void receiveOnTheGpu() {
-    receiver.settings = receiver.settings.withProvider("shm").withDevice(target.device);
+    receiver.settings = receiver.settings.withProvider("shm").withReceiveDevice(target.device);
     pair.world.ends.forEach(end -> end.provider().registers = true);
   }
 

@@ -52,7 +52,7 @@ class DoctorTest {
             .settings()
             .withSecretFile(absent)
             .withTls(absent, absent, absent)
-            .withDevice(new SimGpu(null, 0).device)
+            .withReceiveDevice(new SimGpu(null, 0).device)
             .withReceiveMode(ReceiveMode.OFFERS);
     assertThat(new LoopbackCheck(KIT.system()).report(settings, true, host.files, host.findings))
         .containsExactly("shm", "tcp");

@@ -165,7 +165,7 @@ final class SimRun {
     end.provider().refusesTensors &= world.oneIn(2);
     end.gpuNics = Map.of("cuda:1", "shm" + world.random.nextInt(3));
     if (world.oneIn(2)) {
-      end.settings = end.settings.withDevice(world.pick(end.gpus).device);
+      end.settings = end.settings.withReceiveDevice(world.pick(end.gpus).device);
     }
   }
 

@@ -30,7 +30,7 @@ final class CodeListing {
             Terminal.count(object.variables().size(), "variable")));
     object.kernels().forEach(CodeListing::printText);
     for (CodeObject.Variable variable : object.variables()) {
-      Terminal.result("  variable " + variable.name() + ": " + variable.sizeBytes() + " B");
+      Terminal.result("  variable " + variable.name() + ": " + variable.byteSize() + " B");
     }
   }
 
@@ -59,7 +59,7 @@ final class CodeListing {
                   "    %s at %3d: %2d B %s %s",
                   argument.isImplicit() ? "implicit" : "argument",
                   argument.offset(),
-                  argument.sizeBytes(),
+                  argument.byteSize(),
                   argument.kind(),
                   (argument.typeName() + " " + argument.name()).strip())
               .stripTrailing());
@@ -80,7 +80,7 @@ final class CodeListing {
         across(
             objects,
             CodeObject::variables,
-            variable -> Json.object("name", variable.name(), "bytes", variable.sizeBytes())));
+            variable -> Json.object("name", variable.name(), "bytes", variable.byteSize())));
     Json.print(json);
   }
 
@@ -124,7 +124,7 @@ final class CodeListing {
     Map<String, Object> json = Json.object("name", argument.name(), "type", argument.typeName());
     json.put("kind", argument.kind());
     json.put("offset", argument.offset());
-    json.put("bytes", argument.sizeBytes());
+    json.put("bytes", argument.byteSize());
     json.put("implicit", argument.isImplicit());
     return json;
   }

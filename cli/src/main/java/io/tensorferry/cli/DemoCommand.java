@@ -140,7 +140,7 @@ final class DemoCommand implements Callable<Integer> {
               + "]["
               + pair.remoteNic()
               + "] "
-              + pair.device()
+              + pair.nic()
               + ": "
               + pair.problem().orElse("connected"));
     }

@@ -23,7 +23,7 @@ final class DeviceOption {
 
   /** For a receiver. Without the option, the configured device stays as it is. */
   ChannelSettings applyTo(ChannelSettings settings) {
-    return name == null ? settings : settings.withDevice(find());
+    return name == null ? settings : settings.withReceiveDevice(find());
   }
 
   /** For a second process. */

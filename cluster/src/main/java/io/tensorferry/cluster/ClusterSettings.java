@@ -95,7 +95,7 @@ final class ClusterSettings {
         .withOverrides(OPEN_QUEUE.withFallback(ANY_LAYOUT))
         .withReceiveMode(ReceiveMode.OFFERS)
         // The chain reads the layouts that it receives.
-        .withDevice(TensorDevice.host());
+        .withReceiveDevice(TensorDevice.host());
   }
 
   /** What channels take, which they cannot hold a broadcast to since they see only its pieces. */

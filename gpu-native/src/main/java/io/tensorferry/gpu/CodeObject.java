@@ -159,7 +159,7 @@ public final class CodeObject {
     /** Where it lies in the kernarg segment. */
     long offset();
 
-    long sizeBytes();
+    long byteSize();
 
     /** Whether the runtime fills it in, not the caller. */
     default boolean isImplicit() {
@@ -171,7 +171,7 @@ public final class CodeObject {
   public interface Variable {
     String name();
 
-    long sizeBytes();
+    long byteSize();
 
     /** Where its first value lies in {@link CodeObject#bytes}, or -1 if it starts as zeros. */
     long fileOffset();

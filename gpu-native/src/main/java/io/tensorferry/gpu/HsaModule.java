@@ -166,10 +166,10 @@ public final class HsaModule implements AutoCloseable {
   public Tensor tensor(String variableName, DType dtype, long... shape) {
     Variable variable = variable(variableName);
     TensorSpec spec = TensorSpec.of(dtype, shape);
-    if (spec.byteSize() != variable.sizeBytes()) {
+    if (spec.byteSize() != variable.byteSize()) {
       throw new IllegalArgumentException(
           "%s takes %s bytes, but the variable %s has %s: give its own dtype and shape"
-              .formatted(spec, spec.byteSize(), Text.quote(variableName), variable.sizeBytes()));
+              .formatted(spec, spec.byteSize(), Text.quote(variableName), variable.byteSize()));
     }
     return TensorAccess.get().wrap(executable.lend(variable.address(), spec.byteSize()), spec);
   }

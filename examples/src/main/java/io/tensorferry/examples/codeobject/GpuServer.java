@@ -76,7 +76,7 @@ public final class GpuServer {
         kernel.kernargSegmentBytes());
     HsaModule.Variable weights = module.variable("weights");
     System.out.printf(
-        "variable weights: address 0x%x, %d bytes%n", weights.address(), weights.sizeBytes());
+        "variable weights: address 0x%x, %d bytes%n", weights.address(), weights.byteSize());
   }
 
   private static void verify(HsaModule module, TensorPool pool) {

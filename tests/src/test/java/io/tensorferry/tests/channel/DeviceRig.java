@@ -24,7 +24,7 @@ record DeviceRig(Rig rig) {
     try (Listener listener =
         Rig.await(
             rig.ferry.listen(
-                Rig.ANY_PORT, server.ref(), rig.settings(overrides).withDevice(target)))) {
+                Rig.ANY_PORT, server.ref(), rig.settings(overrides).withReceiveDevice(target)))) {
       End client = rig.dial(listener.endpoint(), overrides);
       client.first(Established.class);
       server.first(Established.class);

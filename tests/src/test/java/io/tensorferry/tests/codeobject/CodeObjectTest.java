@@ -65,7 +65,7 @@ class CodeObjectTest {
         .extracting(CodeObject.Argument::isImplicit)
         .containsExactly(false, true);
     assertThat(object.variables())
-        .extracting(CodeObject.Variable::name, CodeObject.Variable::sizeBytes)
+        .extracting(CodeObject.Variable::name, CodeObject.Variable::byteSize)
         .containsExactly(tuple("steps", 4L), tuple("weights", 4096L));
     assertThat(bytes[(int) object.variables().get(0).fileOffset()]).isEqualTo((byte) 7);
     assertThat(object.variables().get(1).fileOffset()).isEqualTo(-1);

@@ -38,10 +38,10 @@ public record Readelf(int version, String target, List<Kernel> kernels, List<Var
       int maxWorkgroupSize)
       implements CodeObject.Kernel {}
 
-  public record Argument(String name, String typeName, String kind, long offset, long sizeBytes)
+  public record Argument(String name, String typeName, String kind, long offset, long byteSize)
       implements CodeObject.Argument {}
 
-  public record Variable(String name, long sizeBytes, long fileOffset)
+  public record Variable(String name, long byteSize, long fileOffset)
       implements CodeObject.Variable {}
 
   public static Readelf of(Path object) throws IOException {

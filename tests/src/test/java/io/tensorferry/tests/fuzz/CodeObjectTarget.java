@@ -48,7 +48,7 @@ final class CodeObjectTarget implements Target {
         Fuzzing.require(
             variable.fileOffset() == -1
                 || (variable.fileOffset() >= 0
-                    && variable.fileOffset() + variable.sizeBytes() <= bytes.length),
+                    && variable.fileOffset() + variable.byteSize() <= bytes.length),
             "a variable lies in the bytes");
       }
       copySegments(ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN));

@@ -25,7 +25,7 @@ class GpuManualTest {
   void anotherLibrarysTensorArrivesOnTheReceiversGpu() throws Exception {
     try (BlockingTensorferry ferry = BlockingTensorferry.create()) {
       TensorDevice gpu = TensorDevice.named("cuda:0");
-      ChannelSettings ontoGpu = ferry.settings().withDevice(gpu);
+      ChannelSettings ontoGpu = ferry.settings().withReceiveDevice(gpu);
       try (BlockingListener listener = ferry.listen(Endpoint.parse("127.0.0.1:0"), ontoGpu);
           Tensor values = ferry.pool().on(gpu).copyOf(new float[] {7, 6, 5, 4, 3, 2})) {
         FutureTask<Void> sender =

@@ -96,7 +96,7 @@ class BadObjectChecks {
       assertThat(Modules.heldOn(GFX900)).isLessThanOrEqualTo(before.get(2));
     }
     try (HsaModule module = HsaModule.load(GFX900, code)) {
-      assertThat(module.variable("weights").sizeBytes()).isEqualTo(160 << 20);
+      assertThat(module.variable("weights").byteSize()).isEqualTo(160 << 20);
     }
   }
 

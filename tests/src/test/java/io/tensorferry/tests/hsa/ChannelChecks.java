@@ -52,7 +52,7 @@ class ChannelChecks {
   @ParameterizedTest
   @CsvSource({"shm, 100", "shm, 20000003", "tcp, 100", "tcp, 20000003"})
   void aTensorGoesFromDeviceToDevice(String provider, int bytes) throws Exception {
-    ChannelSettings settings = ferry.settings().withProvider(provider).withDevice(GFX906);
+    ChannelSettings settings = ferry.settings().withProvider(provider).withReceiveDevice(GFX906);
     try (BlockingListener listener = ferry.listen(ANY_PORT, settings);
         BlockingChannel channel = call(listener, bytes);
         TensorMessage message = channel.receive().orElseThrow()) {

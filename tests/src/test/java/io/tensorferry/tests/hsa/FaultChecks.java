@@ -156,7 +156,8 @@ class FaultChecks {
     Endpoint anyPort = Endpoint.parse("127.0.0.1:0");
     try (AsyncListener listener =
         Rig.await(
-            AsyncListener.listen(kit.system(), anyPort, ferry.settings().withDevice(receiving)))) {
+            AsyncListener.listen(
+                kit.system(), anyPort, ferry.settings().withReceiveDevice(receiving)))) {
       CompletableFuture<AsyncChannel> from =
           AsyncChannel.connect(kit.system(), listener.endpoint());
       AsyncChannel to = Rig.await(listener.accept(Rig.await(listener.nextRequest()).orElseThrow()));

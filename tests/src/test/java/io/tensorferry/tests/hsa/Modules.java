@@ -33,7 +33,7 @@ final class Modules {
   }
 
   static ByteBuffer read(HsaModule module, String name) {
-    try (Tensor variable = module.tensor(name, DType.U8, module.variable(name).sizeBytes())) {
+    try (Tensor variable = module.tensor(name, DType.U8, module.variable(name).byteSize())) {
       return ByteBuffer.wrap(Bytes.of(variable)).order(ByteOrder.LITTLE_ENDIAN);
     }
   }

@@ -82,7 +82,7 @@ public final class Mutants {
     try (HsaModule module = loaded) {
       // Wrapping throws unless the range is the GPU's memory.
       module.kernels().forEach(kernel -> wrap(kernel.kernelObject(), 64).close());
-      module.variables().forEach(each -> wrap(each.address(), each.sizeBytes()).close());
+      module.variables().forEach(each -> wrap(each.address(), each.byteSize()).close());
     }
     return Fate.LOADED;
   }

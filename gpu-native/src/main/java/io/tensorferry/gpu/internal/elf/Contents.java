@@ -26,8 +26,8 @@ public record Contents(
       int maxWorkgroupSize)
       implements CodeObject.Kernel {}
 
-  record Argument(String name, String typeName, String kind, long offset, long sizeBytes)
+  record Argument(String name, String typeName, String kind, long offset, long byteSize)
       implements CodeObject.Argument {}
 
-  record Variable(String name, long sizeBytes, long fileOffset) implements CodeObject.Variable {}
+  record Variable(String name, long byteSize, long fileOffset) implements CodeObject.Variable {}
 }

@@ -69,7 +69,7 @@ public record SymbolTables(
       throws IOException {
     long address = get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS);
     long bytes = get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE);
-    if (address == 0 || bytes != variable.sizeBytes()) {
+    if (address == 0 || bytes != variable.byteSize()) {
       throw misread(variable.name());
     }
     return new Variable(variable.name(), address, bytes, variable.fileOffset());
@@ -103,6 +103,6 @@ public record SymbolTables(
       int maxWorkgroupSize)
       implements HsaModule.Kernel {}
 
-  private record Variable(String name, long address, long sizeBytes, long fileOffset)
+  private record Variable(String name, long address, long byteSize, long fileOffset)
       implements HsaModule.Variable {}
 }
