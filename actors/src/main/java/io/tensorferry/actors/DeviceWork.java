@@ -82,17 +82,17 @@ final class DeviceWork {
   void flush(Segments segments, Then then) {
     Set<Gpu> gpus = gpusOf(segments);
     if (gpus.stream().noneMatch(Gpu::needsRdmaFlush)) {
-      then.run(failureOf(segments));
+      then.run(failureOf(gpus));
       return;
     }
     context.jobs.attempt(
         () -> gpus.stream().filter(Gpu::needsRdmaFlush).forEach(Gpu::flushRdmaWrites),
-        failure -> then.run(failure == null ? failureOf(segments) : reason(gpus, failure)));
+        failure -> then.run(failure == null ? failureOf(gpus) : reason(gpus, failure)));
   }
 
-  /** Why a GPU under these segments can do no more, or null. */
-  static @Nullable String failureOf(Segments segments) {
-    for (Gpu gpu : gpusOf(segments)) {
+  /** Why one of these GPUs can do no more, or null. */
+  private static @Nullable String failureOf(Set<Gpu> gpus) {
+    for (Gpu gpu : gpus) {
       String failure = gpu.failure();
       if (failure != null) {
         return Text.reason(gpu.name() + " has failed: " + failure);
@@ -101,7 +101,7 @@ final class DeviceWork {
     return null;
   }
 
-  static Set<Gpu> gpusOf(Segments segments) {
+  private static Set<Gpu> gpusOf(Segments segments) {
     Set<Gpu> gpus = new LinkedHashSet<>();
     for (int i = 0; i < segments.count(); i++) {
       Gpu gpu = segments.memory(i).gpu();
