@@ -5,14 +5,9 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorFile;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.TensorPool;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.util.List;
 import java.util.Map;
 import java.util.zip.CRC32;
@@ -24,17 +19,15 @@ import java.util.zip.ZipOutputStream;
  * is an {@code .npy} file from its dictionary on, which ends with the first line. Any other is the
  * file itself.
  */
-final class NumPyTarget implements Target {
+final class NumPyTarget extends FileTarget {
   private static final String FORTRAN =
       "{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 1, 3), } \nabcdefghijkl";
   private static final String SCALAR =
       "{\"shape\":(),u'descr':'<c8','fortran_order':False}\nabcdefgh";
 
-  private final Path path = Files.createTempFile("fuzz", "");
-  private final FileChannel file = FileChannel.open(path, StandardOpenOption.WRITE);
-  private final TensorPool pool = TensorPool.create();
-
-  NumPyTarget() throws IOException {}
+  NumPyTarget() throws IOException {
+    super("");
+  }
 
   @Override
   public List<byte[]> seeds() {
@@ -46,8 +39,7 @@ final class NumPyTarget implements Target {
   @Override
   public boolean accepts(byte[] input) throws IOException {
     byte[] bytes = toFile(input);
-    file.write(ByteBuffer.wrap(bytes), 0);
-    file.truncate(bytes.length);
+    write(bytes);
     boolean verified = false;
     try (TensorFile opened = TensorFile.open(path)) {
       opened.verify();
@@ -62,13 +54,6 @@ final class NumPyTarget implements Target {
     } finally {
       Fuzzing.require(pool.bytesInUse() == 0, "no tensor is left open");
     }
-  }
-
-  @Override
-  public void close() throws IOException {
-    pool.close();
-    file.close();
-    Files.delete(path);
   }
 
   private static void check(TensorFile opened, TensorMessage message, byte[] bytes) {

@@ -5,14 +5,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.tensorferry.tensors.Safetensors;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.channels.FileChannel;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.util.List;
 
 /**
@@ -20,18 +15,16 @@ import java.util.List;
  * distance to its first zero byte, or few mutations would get past that. Any other is the file
  * itself.
  */
-final class SafetensorsTarget implements Target {
+final class SafetensorsTarget extends FileTarget {
   private static final String SAMPLE =
       """
       {"__metadata__":{"k":"\\u00e9"},"b":{"dtype":"U8","shape":[3],"data_offsets":[8,11]},
       "a":{"dtype":"F16","shape":[2,2],"data_offsets":[0,8],"x":[1.5,{"y":null}]},
       "c":{"dtype":"F4","shape":[0,9],"data_offsets":[11,11]}} \0abcdefghij""";
 
-  private final Path path = Files.createTempFile("fuzz", ".safetensors");
-  private final FileChannel file = FileChannel.open(path, StandardOpenOption.WRITE);
-  private final TensorPool pool = TensorPool.create();
-
-  SafetensorsTarget() throws IOException {}
+  SafetensorsTarget() throws IOException {
+    super(".safetensors");
+  }
 
   @Override
   public List<byte[]> seeds() {
@@ -41,8 +34,7 @@ final class SafetensorsTarget implements Target {
   @Override
   public boolean accepts(byte[] input) throws IOException {
     byte[] bytes = toFile(input);
-    file.write(ByteBuffer.wrap(bytes), 0);
-    file.truncate(bytes.length);
+    write(bytes);
     try (TensorMessage message = Safetensors.read(path, pool)) {
       long at = Long.BYTES + ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getLong();
       for (Tensor tensor : message.tensors().values()) {
@@ -59,13 +51,6 @@ final class SafetensorsTarget implements Target {
     } finally {
       Fuzzing.require(pool.bytesInUse() == 0, "no tensor is left open");
     }
-  }
-
-  @Override
-  public void close() throws IOException {
-    pool.close();
-    file.close();
-    Files.delete(path);
   }
 
   private static byte[] toFile(byte[] input) {
