@@ -2,7 +2,7 @@ package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.payload.Payload;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 

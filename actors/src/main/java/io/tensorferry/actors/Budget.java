@@ -1,7 +1,7 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.protocol.internal.Descriptor;
-import io.tensorferry.tensors.internal.Account;
+import io.tensorferry.tensors.internal.pool.Account;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.atomic.AtomicBoolean;

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.internal.BootstrapMessage.Terms;
 import io.tensorferry.protocol.internal.Frames;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;

@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
 import org.jspecify.annotations.Nullable;
 
 /** One range of a message's concatenated bytes, from its grant until its work request is back. */

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.ProtocolException;
-import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.ScatterList;
 import java.util.ArrayDeque;
 import java.util.List;

@@ -3,7 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.internal.ProtocolException;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.verbs.internal.ScatterList;
 import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;

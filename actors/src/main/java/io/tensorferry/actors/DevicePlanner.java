@@ -2,8 +2,8 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.tensors.internal.Payload;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.ScatterList;

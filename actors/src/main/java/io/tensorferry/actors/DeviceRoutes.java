@@ -3,7 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.internal.NicRuns;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.gpu.Gpu;

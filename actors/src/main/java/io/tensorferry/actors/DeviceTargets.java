@@ -2,10 +2,10 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.tensors.internal.Completion;
-import io.tensorferry.tensors.internal.Payload;
-import io.tensorferry.tensors.internal.Segments;
-import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Completion;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.util.List;
 

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.Text;
-import io.tensorferry.tensors.internal.Completion;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.util.Iterator;

@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.NicAffinity;
 import io.tensorferry.verbs.internal.memory.MemoryCap;

@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.util.ArrayList;

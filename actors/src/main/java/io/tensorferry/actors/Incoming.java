@@ -3,10 +3,10 @@ package io.tensorferry.actors;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.NicRuns;
-import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.tensors.internal.Payload;
-import io.tensorferry.tensors.internal.Segments;
-import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import org.jspecify.annotations.Nullable;
 

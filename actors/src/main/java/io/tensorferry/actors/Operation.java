@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.tensors.internal.Handles;
+import io.tensorferry.tensors.internal.pool.Handles;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 

@@ -2,8 +2,8 @@ package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.tensors.internal.Payload;
-import io.tensorferry.tensors.internal.Segments;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.Segments;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 

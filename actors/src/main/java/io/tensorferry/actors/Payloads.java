@@ -1,8 +1,8 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.payload.Payload;
 
 /** Turns messages into the memory that a channel holds, and back. */
 final class Payloads {

@@ -3,7 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorRef;
-import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.payload.Payload;
 import java.time.Duration;
 
 /**

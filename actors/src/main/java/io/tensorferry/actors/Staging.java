@@ -1,7 +1,7 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.Device;
 import org.jspecify.annotations.Nullable;
 

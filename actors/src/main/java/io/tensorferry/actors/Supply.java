@@ -2,7 +2,7 @@ package io.tensorferry.actors;
 
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.internal.Payload;
+import io.tensorferry.tensors.internal.payload.Payload;
 import org.jspecify.annotations.Nullable;
 
 /** A receiver's decision on where one message goes. Once told to a channel, on its loop. */

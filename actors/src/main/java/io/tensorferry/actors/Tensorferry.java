@@ -71,9 +71,14 @@ public final class Tensorferry implements Extension {
     return pool;
   }
 
-  /** A pool tensor with undefined contents, which the caller closes or gives away. */
+  /** A pool tensor of zeros, which the caller closes or gives away. */
   public Tensor allocate(DType dtype, long... shape) {
     return pool.allocate(dtype, shape);
+  }
+
+  /** The fast form for a caller who writes every byte: it may hold an earlier message's data. */
+  public Tensor allocateUninitialized(DType dtype, long... shape) {
+    return pool.allocateUninitialized(dtype, shape);
   }
 
   /**

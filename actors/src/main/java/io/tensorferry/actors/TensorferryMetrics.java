@@ -10,7 +10,7 @@ import io.micrometer.core.instrument.Timer;
 import io.micrometer.core.instrument.binder.BaseUnits;
 import io.micrometer.core.instrument.binder.MeterBinder;
 import io.tensorferry.actors.ChannelStatistics.Direction;
-import io.tensorferry.tensors.internal.Allocator;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.util.Arrays;
 import java.util.HashMap;

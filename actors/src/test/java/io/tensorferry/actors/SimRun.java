@@ -5,7 +5,7 @@ import static io.tensorferry.actors.SimWorld.check;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.protocol.internal.BootstrapMessage;
-import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.time.Duration;

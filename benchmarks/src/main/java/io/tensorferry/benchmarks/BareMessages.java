@@ -28,7 +28,7 @@ final class BareMessages {
   private BareMessages() {}
 
   static double heapBytesPerMessage(Node node) {
-    try (Tensor tensor = node.ferry.allocate(DType.U8, Load.SMALL.bytes())) {
+    try (Tensor tensor = node.ferry.allocateUninitialized(DType.U8, Load.SMALL.bytes())) {
       CompletableFuture<Boolean> done = new CompletableFuture<>();
       ActorRef<Note> actor = node.spawnOnLoop(relay(tensor, done));
       long before = Usage.ALLOCATED.ofThisProcess();

@@ -148,7 +148,7 @@ final class ClusterScenario {
   }
 
   private TensorRef lease(int bytes) {
-    Tensor tensor = Tensorferry.get(system).allocate(DType.U8, bytes);
+    Tensor tensor = Tensorferry.get(system).allocateUninitialized(DType.U8, bytes);
     mark(tensor.bytes());
     return cluster.lease(TensorMessage.of("w", tensor), PATIENCE).ref();
   }

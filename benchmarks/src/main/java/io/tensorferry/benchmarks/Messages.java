@@ -56,7 +56,7 @@ final class Messages implements AutoCloseable {
   TensorMessage nextToSend() {
     long number = next++;
     if (slots.isEmpty()) {
-      Tensor tensor = pool.allocate(DType.U8, load.bytes());
+      Tensor tensor = pool.allocateUninitialized(DType.U8, load.bytes());
       tensor.bytes().putLong(0, number).putLong(load.bytes() - Long.BYTES, number);
       return TensorMessage.of(names[0], tensor);
     }
@@ -126,7 +126,7 @@ final class Messages implements AutoCloseable {
   }
 
   private Tensor filled(long bytes) {
-    Tensor tensor = pool.allocate(DType.U8, bytes);
+    Tensor tensor = pool.allocateUninitialized(DType.U8, bytes);
     for (ByteBuffer view = tensor.bytes(); view.hasRemaining(); ) {
       view.put(FILLER, 0, Math.min(FILLER.length, view.remaining()));
     }

@@ -42,7 +42,8 @@ final class StreamPeer {
             ConfigFactory.parseString("tensorferry.channel.providers = [tcp]"));
     BlockingListener listener = ferry.listen(Endpoint.parse("127.0.0.1:0"));
     new Thread(() -> drainNextPeer(listener)).start();
-    TensorMessage source = TensorMessage.of("x", ferry.pool().allocate(DType.I64, ELEMENTS));
+    TensorMessage source =
+        TensorMessage.of("x", ferry.pool().allocateUninitialized(DType.I64, ELEMENTS));
     LongBuffer values = source.tensor("x").longs();
     while (values.hasRemaining()) {
       values.put(values.position());

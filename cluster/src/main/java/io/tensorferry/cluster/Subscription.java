@@ -4,7 +4,7 @@ import akka.actor.typed.ActorRef;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
-import io.tensorferry.tensors.internal.Account;
+import io.tensorferry.tensors.internal.pool.Account;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 

@@ -1,6 +1,6 @@
 package io.tensorferry.tensors;
 
-import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.pool.Completion;
 
 /**
  * The end of a copy, or of the caller's own work on a GPU. It needs no closing. Safe on any thread.

@@ -2,8 +2,8 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
-import io.tensorferry.tensors.internal.Extent;
-import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.io.IOException;
 import java.nio.channels.FileChannel;

@@ -28,7 +28,7 @@ record StoredTensor(
   }
 
   Tensor read(TensorPool pool) throws IOException {
-    try (Tensor tensor = pool.allocate(spec)) {
+    try (Tensor tensor = pool.allocateUninitialized(spec)) {
       if (tensor.device().isHost()) {
         var unused = file.read(channel -> fill(tensor, channel));
       } else {

@@ -2,11 +2,11 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.tensors.internal.Extent;
-import io.tensorferry.tensors.internal.ExtentCopy;
-import io.tensorferry.tensors.internal.Handles;
-import io.tensorferry.tensors.internal.Storage;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.payload.ExtentCopy;
+import io.tensorferry.tensors.internal.pool.Handles;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;

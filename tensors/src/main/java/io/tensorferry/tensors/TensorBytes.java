@@ -37,7 +37,7 @@ final class TensorBytes {
   static void drain(Tensor tensor, Sink sink) throws IOException {
     if (!tensor.extent.isPlain()) {
       try (TensorPool pool = TensorPool.create();
-          Tensor onHost = pool.allocate(tensor.spec())) {
+          Tensor onHost = pool.allocateUninitialized(tensor.spec())) {
         tensor.copyTo(onHost).await();
         drain(onHost, sink);
         return;

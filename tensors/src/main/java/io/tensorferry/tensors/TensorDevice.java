@@ -3,7 +3,7 @@ package io.tensorferry.tensors;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Text;
-import io.tensorferry.tensors.internal.Completion;
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuException;
 import io.tensorferry.verbs.internal.gpu.Gpus;

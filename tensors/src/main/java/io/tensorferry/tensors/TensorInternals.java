@@ -2,10 +2,10 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
-import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.tensors.internal.Extent;
-import io.tensorferry.tensors.internal.Payload;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.Memory;
 import org.jspecify.annotations.Nullable;

@@ -2,10 +2,10 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.tensors.internal.Allocator;
-import io.tensorferry.tensors.internal.Completion;
-import io.tensorferry.tensors.internal.Extent;
-import io.tensorferry.tensors.internal.Storage;
+import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.Completion;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.nio.ByteBuffer;
 
@@ -54,6 +54,16 @@ public final class TensorPool implements AutoCloseable {
 
   /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
   public Tensor allocate(TensorSpec spec) {
+    return allocateUninitialized(spec);
+  }
+
+  /** The fast form for a caller who writes every byte: it may hold an earlier tensor's data. */
+  public Tensor allocateUninitialized(DType dtype, long... shape) {
+    return allocateUninitialized(TensorSpec.of(dtype, shape));
+  }
+
+  /** The fast form for a caller who writes every byte: it may hold an earlier tensor's data. */
+  public Tensor allocateUninitialized(TensorSpec spec) {
     try {
       Storage storage = allocator.allocate(spec.byteSize());
       allocator.label(storage, spec);
@@ -128,12 +138,12 @@ public final class TensorPool implements AutoCloseable {
     }
     if (allocator.gpu() != null) {
       try (Tensor onHost = on(TensorDevice.host()).copy(dtype, length, shape, copy);
-          Tensor onGpu = allocate(spec)) {
+          Tensor onGpu = allocateUninitialized(spec)) {
         onHost.copyTo(onGpu).await();
         return onGpu.share();
       }
     }
-    Tensor tensor = allocate(spec);
+    Tensor tensor = allocateUninitialized(spec);
     int unitBytes = dtype.bits() / Byte.SIZE;
     int step = Integer.MAX_VALUE / unitBytes;
     for (long from = 0; from < length; from += step) {

@@ -8,6 +8,8 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.lang.invoke.MethodHandles;

@@ -1,8 +1,10 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.payload;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.internal.pool.Completion;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
 import java.util.ArrayList;

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.pool;
 
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;

@@ -1,5 +1,6 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.payload;
 
+import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuEvent;

@@ -1,10 +1,11 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.payload;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.TensorAccess;
 import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;

@@ -1,5 +1,7 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.payload;
 
+import io.tensorferry.tensors.internal.pool.Completion;
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;

@@ -1,5 +1,6 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.payload;
 
+import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.pool;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.nio.FloatBuffer;
 import java.nio.LongBuffer;

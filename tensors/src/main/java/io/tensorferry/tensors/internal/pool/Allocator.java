@@ -1,4 +1,4 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.pool;
 
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.verbs.internal.gpu.Gpu;

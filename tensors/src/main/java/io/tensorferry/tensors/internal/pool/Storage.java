@@ -1,4 +1,4 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.pool;
 
 import static java.util.Objects.requireNonNull;
 
@@ -84,7 +84,7 @@ public final class Storage {
   }
 
   /** Only before this object is shared. */
-  void setReferences(int count) {
+  public void setReferences(int count) {
     references = count;
   }
 }

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors.internal;
+package io.tensorferry.tensors.internal.pool;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
