@@ -48,13 +48,13 @@
       <resource>
         <directory>src/main/resources</directory>
       </resource>
-      <!-- A copy that nothing is merged into, from which SettingNames knows what exists. -->
+      <!-- A copy that nothing is merged into, from which UnknownSettings knows what exists. -->
       <resource>
         <directory>src/main/resources</directory>
         <includes>
           <include>reference.conf</include>
         </includes>
-        <targetPath>io/tensorferry/actors/internal</targetPath>
+        <targetPath>io/tensorferry/actors/internal/config</targetPath>
       </resource>
     </resources>
   </build>

@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.MessageLimits.Kind;

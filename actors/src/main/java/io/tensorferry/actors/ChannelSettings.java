@@ -3,7 +3,8 @@ package io.tensorferry.actors;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import com.typesafe.config.ConfigValueFactory;
-import io.tensorferry.actors.internal.SettingNames;
+import io.tensorferry.actors.internal.config.SettingsReader;
+import io.tensorferry.actors.internal.config.UnknownSettings;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorDevice;
@@ -195,7 +196,7 @@ public final class ChannelSettings {
 
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
   public ChannelSettings withOverrides(Config overrides) {
-    SettingNames.checkOverrides(overrides.withFallback(config).resolve());
+    UnknownSettings.refuseInOverrides(overrides.withFallback(config).resolve());
     return with(overrides, credentials.supplied);
   }
 

@@ -2,6 +2,7 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.tcp.Tls;

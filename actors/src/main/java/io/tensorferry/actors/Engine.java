@@ -11,6 +11,7 @@ import akka.actor.typed.eventstream.EventStream;
 import akka.actor.typed.javadsl.Adapter;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.pool.Allocator;

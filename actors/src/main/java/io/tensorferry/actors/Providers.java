@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.ibverbs.IbverbsProvider;

@@ -9,7 +9,8 @@ import akka.actor.typed.ExtensionId;
 import akka.actor.typed.Props;
 import com.typesafe.config.Config;
 import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.SettingNames;
+import io.tensorferry.actors.internal.config.SettingsReader;
+import io.tensorferry.actors.internal.config.UnknownSettings;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorPool;
@@ -42,7 +43,7 @@ public final class Tensorferry implements Extension {
   private final TensorPool pool;
 
   private Tensorferry(ActorSystem<?> system) {
-    SettingNames.check(system.settings().config());
+    UnknownSettings.refuse(system.settings().config());
     Config config = system.settings().config().getConfig("tensorferry");
     settings = new ChannelSettings(config.getConfig("channel"), Map.of());
     engine = new Engine(system, new SettingsReader(config, "tensorferry."));

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import java.util.ArrayList;
 import java.util.HexFormat;

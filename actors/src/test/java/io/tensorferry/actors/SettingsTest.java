@@ -23,7 +23,8 @@ class SettingsTest {
         "providers = [udp] | some of [shm, ibverbs, tcp]",
         "peer-timeout = 0 | peer-timeout: it must be from 1 ms",
         "receive-mode = push | one of [pool, posted, offers]",
-        "bugdet = 1 | did you mean budget?"
+        "peer-timeout = 10 | peer-timeout: 10 has no unit",
+        "bugdet = 1 | unknown setting bugdet"
       })
   void aBadSettingIsNamed(String override, String cause) {
     assertThatThrownBy(() -> defaults.withOverrides(ConfigFactory.parseString(override)))

@@ -7,7 +7,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Tensorferry;
-import io.tensorferry.actors.internal.SettingNames;
+import io.tensorferry.actors.internal.config.UnknownSettings;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.util.Set;
@@ -60,7 +60,7 @@ public final class BlockingTensorferry implements AutoCloseable {
     ClassLoader loader = BlockingTensorferry.class.getClassLoader();
     Config application = ConfigFactory.load(loader);
     // Here too, since a section under a misspelt name would not reach the extension.
-    SettingNames.check(application);
+    UnknownSettings.refuse(application);
     Config config =
         overrides
             .withFallback(ConfigFactory.parseString(GUEST))

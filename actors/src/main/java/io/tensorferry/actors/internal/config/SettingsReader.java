@@ -1,50 +1,64 @@
-package io.tensorferry.actors;
+package io.tensorferry.actors.internal.config;
 
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigException;
+import com.typesafe.config.ConfigValue;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorDevice;
 import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.Function;
+import java.util.regex.Pattern;
 
 /** Reads one section of the configuration, and names the setting in every error. */
-final class SettingsReader {
+public final class SettingsReader {
   private static final Duration MAX_DURATION = Duration.ofDays(3650);
+  private static final Pattern NUMBER =
+      Pattern.compile("[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?");
 
   private final Config config;
   private final String prefix;
 
-  SettingsReader(Config config, String prefix) {
+  public SettingsReader(Config config, String prefix) {
     this.config = config;
     this.prefix = prefix;
   }
 
-  int count(String key, int min, int max) {
+  public int count(String key, int min, int max) {
+    refuseFraction(key);
     return (int) within(key, get(key, config::getLong), min, max);
   }
 
   /** For a value whose user checks its range. */
-  int integer(String key) {
+  public int integer(String key) {
     return count(key, Integer.MIN_VALUE, Integer.MAX_VALUE);
   }
 
-  long bytes(String key, long min, long max) {
+  /** A number with no unit is in bytes. */
+  public long bytes(String key, long min, long max) {
+    refuseFraction(key);
     return within(key, get(key, config::getBytes), min, max);
   }
 
-  boolean flag(String key) {
+  public boolean flag(String key) {
     return get(key, config::getBoolean);
   }
 
-  Duration duration(String key) {
+  public Duration duration(String key) {
     return duration(key, Duration.ofMillis(1));
   }
 
-  Duration duration(String key, Duration min) {
+  /** Only 0, which is the same in every unit, may be written without one. */
+  public Duration duration(String key, Duration min) {
+    String number = bareNumber(key).orElse("0");
+    if (Double.parseDouble(number) != 0 && !mayBeJavaDuration(config.getValue(key))) {
+      throw bad(
+          key, number + " has no unit: write " + number + "s for seconds, or " + number + "ms");
+    }
     Duration value = get(key, config::getDuration);
     if (value.compareTo(min) < 0 || value.compareTo(MAX_DURATION) > 0) {
       throw bad(
@@ -53,15 +67,15 @@ final class SettingsReader {
     return value;
   }
 
-  String text(String key) {
+  public String text(String key) {
     return get(key, config::getString);
   }
 
-  List<String> texts(String key) {
+  public List<String> texts(String key) {
     return List.copyOf(get(key, config::getStringList));
   }
 
-  Map<String, String> textMap(String key) {
+  public Map<String, String> textMap(String key) {
     Map<String, String> entries = new TreeMap<>();
     get(key, config::getObject)
         .forEach((name, value) -> entries.put(name, String.valueOf(value.unwrapped())));
@@ -69,7 +83,7 @@ final class SettingsReader {
   }
 
   /** {@code known} spares a look-up, if it is the one. */
-  TensorDevice device(String key, TensorDevice known) {
+  public TensorDevice device(String key, TensorDevice known) {
     String name = text(key);
     try {
       return name.equals(known.name()) ? known : TensorDevice.named(name);
@@ -78,7 +92,7 @@ final class SettingsReader {
     }
   }
 
-  List<String> choices(String key, List<String> allowed) {
+  public List<String> choices(String key, List<String> allowed) {
     List<String> values = texts(key);
     if (values.isEmpty() || !allowed.containsAll(values)) {
       throw bad(
@@ -87,7 +101,7 @@ final class SettingsReader {
     return values.stream().distinct().toList();
   }
 
-  <E extends Enum<E>> E choice(String key, Class<E> type) {
+  public <E extends Enum<E>> E choice(String key, Class<E> type) {
     String value = get(key, config::getString);
     List<E> allowed = List.of(type.getEnumConstants());
     return allowed.stream()
@@ -101,6 +115,23 @@ final class SettingsReader {
                         + Text.quote(value)
                         + ", but must be one of "
                         + allowed.toString().toLowerCase(Locale.ROOT)));
+  }
+
+  /** The library keeps a {@link Duration} that code put in a map as a long of milliseconds. */
+  private static boolean mayBeJavaDuration(ConfigValue value) {
+    return value.unwrapped() instanceof Long && value.origin().lineNumber() < 0;
+  }
+
+  private Optional<String> bareNumber(String key) {
+    return Optional.of(text(key).strip()).filter(NUMBER.asMatchPredicate());
+  }
+
+  /** The library would drop the fraction, and so read half of the memory as 0. */
+  private void refuseFraction(String key) {
+    String number = bareNumber(key).orElse("0");
+    if (Double.parseDouble(number) % 1 != 0) {
+      throw bad(key, "it is " + number + ", but must be a whole number");
+    }
   }
 
   private <T> T get(String key, Function<String, T> getter) {
@@ -118,7 +149,8 @@ final class SettingsReader {
     return value;
   }
 
-  private IllegalArgumentException bad(String key, String why) {
+  /** The error for a value that its user finds wrong. */
+  public IllegalArgumentException bad(String key, String why) {
     return new IllegalArgumentException("bad setting " + prefix + key + ": " + why);
   }
 }
