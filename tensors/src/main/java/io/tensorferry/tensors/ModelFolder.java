@@ -1,5 +1,6 @@
 package io.tensorferry.tensors;
 
+import io.tensorferry.tensors.internal.format.FolderScan;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;

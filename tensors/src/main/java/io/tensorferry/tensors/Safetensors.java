@@ -2,11 +2,13 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.internal.format.FileErrors;
+import io.tensorferry.tensors.internal.format.SafetensorsParser;
+import io.tensorferry.tensors.internal.format.SafetensorsWriter;
 import io.tensorferry.tensors.internal.payload.Extent;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.io.IOException;
-import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 
 /**
@@ -17,7 +19,7 @@ import java.nio.file.Path;
  * <p>The caller owns, and closes, each message that it reads or maps, and still owns one that it
  * writes. Every method is safe on any thread but blocks, so keep them off the event loop. A file
  * that is truncated or inconsistent fails with an {@link IOException} that says how. A header may
- * have up to 100,000,000 bytes, and a name or a metadata key up to 50,000 characters.
+ * have up to 100,000,000 bytes.
  */
 public final class Safetensors {
   private Safetensors() {}
@@ -35,10 +37,9 @@ public final class Safetensors {
    * replacing it, as {@link #write} does, is safe.
    */
   public static TensorMessage map(Path file) throws IOException {
-    try (FileChannel channel = Content.open(file)) {
-      var unused = Catalog.formatOf(file, channel, TensorFile.Format.SAFETENSORS);
-      SafetensorsParser.Header header = SafetensorsParser.parse(channel);
-      Descriptor descriptor = TensorFile.describe(file, header.tensors(), header.metadata());
+    SafetensorsParser.Header header = SafetensorsParser.parse(file);
+    try {
+      Descriptor descriptor = TensorFile.describe(header.tensors(), header.metadata());
       Tensor[] tensors = new Tensor[descriptor.count()];
       Memory memory = Memory.mapFile(file, header.dataOffset() + descriptor.payloadBytes());
       Storage storage = Storage.wrapping(memory, tensors.length);
@@ -62,8 +63,7 @@ public final class Safetensors {
    * @throws IllegalArgumentException for a name or a dtype that the format cannot hold
    */
   public static void write(Path file, TensorMessage message) throws IOException {
-    TensorBytes.holding(
-        message, tensors -> SafetensorsWriter.write(file, tensors, message.metadata()));
+    message.whileHeld(tensors -> SafetensorsWriter.write(file, tensors, message.metadata()));
   }
 
   /**
@@ -79,8 +79,7 @@ public final class Safetensors {
       throw new IllegalArgumentException(
           "shards need a size above 0 and a tensor, not " + maxShardBytes + " and " + message);
     }
-    TensorBytes.holding(
-        message,
+    message.whileHeld(
         tensors ->
             SafetensorsWriter.writeSharded(folder, tensors, message.metadata(), maxShardBytes));
   }

@@ -5,6 +5,10 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.internal.format.Catalog;
+import io.tensorferry.tensors.internal.format.Content;
+import io.tensorferry.tensors.internal.format.FileErrors;
+import io.tensorferry.tensors.internal.format.StoredTensor;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -14,7 +18,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NoSuchElementException;
-import org.jspecify.annotations.Nullable;
 
 /**
  * An open safetensors, {@code .npy} or {@code .npz} file, a sharded model's index, or a model's
@@ -52,25 +55,52 @@ public final class TensorFile implements AutoCloseable {
   private final Format format;
   private final Catalog catalog;
   private final Map<String, TensorSpec> specs = new LinkedHashMap<>();
+  private final Map<String, String> unreadable = new LinkedHashMap<>();
   private volatile boolean closed;
 
-  private TensorFile(Path path, Format format, Catalog catalog) {
+  private TensorFile(Path path, Catalog catalog) {
     this.path = path;
-    this.format = format;
     this.catalog = catalog;
-    catalog.tensors.forEach((name, tensor) -> specs.put(name, tensor.spec()));
+    Content content = catalog.format();
+    format = content == null ? Format.FOLDER : Format.valueOf(content.name());
+    catalog.tensors.forEach(
+        (name, tensor) -> {
+          if (tensor.problem() == null) {
+            specs.put(name, tensor.spec());
+          } else {
+            unreadable.put(name, tensor.problem());
+          }
+        });
   }
 
   /** Opens a file or a folder, following symbolic links. The caller closes the result. */
   public static TensorFile open(Path path) throws IOException {
-    return openAs(path, Files.isDirectory(path) ? Format.FOLDER : null);
+    return Files.isDirectory(path)
+        ? open(path, Format.FOLDER)
+        : new TensorFile(path, Catalog.ofFile(path, null));
   }
 
   /**
    * Opens only that format. Use it for a stranger's file, which as an index would name other files.
    */
   public static TensorFile open(Path path, Format format) throws IOException {
-    return openAs(path, requireNonNull(format, "format"));
+    return new TensorFile(
+        path,
+        requireNonNull(format, "format") == Format.FOLDER
+            ? Catalog.ofFolder(path, null)
+            : Catalog.ofFile(path, Content.valueOf(format.name())));
+  }
+
+  /**
+   * Opens one of a folder's {@link #variants}. Weights that lack it are taken as {@link
+   * #open(Path)} takes them.
+   */
+  public static TensorFile openVariant(Path folder, String variant) throws IOException {
+    requireNonNull(variant, "variant");
+    if (Files.isRegularFile(folder)) {
+      throw FileErrors.at(folder, "a file has no variants: name its folder, or no variant");
+    }
+    return new TensorFile(folder, Catalog.ofFolder(folder, variant));
   }
 
   public Format format() {
@@ -80,6 +110,23 @@ public final class TensorFile implements AutoCloseable {
   /** The tensors' names, dtypes and shapes, in the order in which they are stored. */
   public Map<String, TensorSpec> tensors() {
     return Collections.unmodifiableMap(specs);
+  }
+
+  /**
+   * The NumPy arrays that no tensor can hold, such as those of strings, each with one line on what
+   * it is and what to do. They are not among the {@link #tensors}, and reading one fails.
+   */
+  public Map<String, String> unreadable() {
+    return Collections.unmodifiableMap(unreadable);
+  }
+
+  /**
+   * A folder's other versions of its weights, sorted: {@code fp16} if it has a {@code
+   * model.fp16.safetensors}. Unless {@linkplain #openVariant one is chosen}, each set of weights
+   * gives its plain files or, if it has none, its only variant.
+   */
+  public List<String> variants() {
+    return Collections.unmodifiableList(catalog.variants);
   }
 
   /** A safetensors file's {@code __metadata__}. Of several files, the first with a key sets it. */
@@ -95,20 +142,24 @@ public final class TensorFile implements AutoCloseable {
   /**
    * Reads every tensor into the pool, as little-endian and row-major whatever the file has. The
    * caller closes the result, which outlives this file.
+   *
+   * @throws IOException also if an array is {@link #unreadable}: read the others by name then
    */
   public TensorMessage read(TensorPool pool) throws IOException {
     checkOpen();
-    Descriptor descriptor = describe(path, specs, metadata());
+    for (Map.Entry<String, StoredTensor> tensor : catalog.tensors.entrySet()) {
+      tensor.getValue().checkReadable(tensor.getKey());
+    }
     List<Tensor> tensors = new ArrayList<>();
     try {
       for (StoredTensor tensor : catalog.tensors.values()) {
-        tensors.add(tensor.read(pool));
+        tensors.add(load(tensor, pool));
       }
     } catch (IOException | RuntimeException e) {
       tensors.forEach(Tensor::close);
       throw e;
     }
-    return new TensorMessage(descriptor, tensors.toArray(new Tensor[0]), null);
+    return new TensorMessage(describe(specs, metadata()), tensors.toArray(new Tensor[0]), null);
   }
 
   /**
@@ -122,7 +173,8 @@ public final class TensorFile implements AutoCloseable {
     if (tensor == null) {
       throw new NoSuchElementException(this + " has no tensor " + Text.quote(name));
     }
-    return tensor.read(pool);
+    tensor.checkReadable(name);
+    return load(tensor, pool);
   }
 
   /**
@@ -148,29 +200,21 @@ public final class TensorFile implements AutoCloseable {
     return "TensorFile(" + Text.reason(path.toString()) + ")";
   }
 
-  static Descriptor describe(Path path, Map<String, TensorSpec> specs, Map<String, String> metadata)
-      throws IOException {
-    try {
-      return new Descriptor(
-          specs.keySet().toArray(new String[0]),
-          specs.values().toArray(new TensorSpec[0]),
-          metadata);
-    } catch (IllegalArgumentException e) {
-      throw FileErrors.at(path, "too much for one message: " + e.getMessage());
-    }
+  static Descriptor describe(Map<String, TensorSpec> specs, Map<String, String> metadata) {
+    return Descriptor.unlimited(
+        specs.keySet().toArray(new String[0]), specs.values().toArray(new TensorSpec[0]), metadata);
   }
 
-  private static TensorFile openAs(Path path, @Nullable Format expected) throws IOException {
-    Catalog catalog = new Catalog();
-    try {
-      if (expected == Format.FOLDER) {
-        catalog.addFolder(path, FolderScan.of(path));
-        return new TensorFile(path, Format.FOLDER, catalog);
+  private static Tensor load(StoredTensor stored, TensorPool pool) throws IOException {
+    try (Tensor tensor = pool.allocateUninitialized(stored.spec())) {
+      if (tensor.device().isHost()) {
+        stored.readInto(tensor.extent);
+      } else {
+        try (Tensor onHost = load(stored, pool.on(TensorDevice.host()))) {
+          onHost.copyTo(tensor).await();
+        }
       }
-      return new TensorFile(path, catalog.addFile(path, expected, ""), catalog);
-    } catch (IOException | RuntimeException e) {
-      catalog.close();
-      throw e;
+      return tensor.share();
     }
   }
 

@@ -3,7 +3,6 @@ package io.tensorferry.tensors;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.internal.TensorAccess;
-import io.tensorferry.tensors.internal.payload.Extent;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.gpu.Gpu;
@@ -44,22 +43,7 @@ final class TensorInternals extends TensorAccess {
 
   @Override
   public Payload pin(TensorMessage message) {
-    message.checkOpen();
-    Tensor[] tensors = message.tensors;
-    if (tensors.length == 1 && tensors[0].tryRetain()) {
-      return new Payload(message.descriptor, tensors[0].extent.alone(), null);
-    }
-    Extent[] extents = new Extent[tensors.length];
-    for (int i = 0; i < tensors.length; i++) {
-      if (!tensors[i].tryRetain()) {
-        for (int pinned = 0; pinned < i; pinned++) {
-          extents[pinned].storage().release();
-        }
-        throw TensorMessage.closedTensor(message.descriptor.name(i));
-      }
-      extents[i] = tensors[i].extent;
-    }
-    return new Payload(message.descriptor, extents, null);
+    return message.pin();
   }
 
   @Override

@@ -5,8 +5,12 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.internal.format.TensorBytes;
+import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Handles;
 import io.tensorferry.tensors.internal.pool.Storage;
+import java.io.IOException;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
@@ -150,14 +154,47 @@ public final class TensorMessage implements AutoCloseable {
         .toString();
   }
 
-  void checkOpen() {
+  /** A further reference to each tensor's storage, whatever then happens to this message. */
+  Payload pin() {
+    checkOpen();
+    if (tensors.length == 1 && tensors[0].tryRetain()) {
+      return new Payload(descriptor, tensors[0].extent.alone(), null);
+    }
+    Extent[] extents = new Extent[tensors.length];
+    for (int i = 0; i < tensors.length; i++) {
+      if (!tensors[i].tryRetain()) {
+        for (int pinned = 0; pinned < i; pinned++) {
+          extents[pinned].storage().release();
+        }
+        throw closedTensor(descriptor.name(i));
+      }
+      extents[i] = tensors[i].extent;
+    }
+    return new Payload(descriptor, extents, null);
+  }
+
+  /** Runs a file's writer, during which another thread's close frees no memory. */
+  void whileHeld(Writer writer) throws IOException {
+    Payload held = pin();
+    try {
+      writer.write(TensorBytes.of(held));
+    } finally {
+      held.release();
+    }
+  }
+
+  interface Writer {
+    void write(Map<String, TensorBytes> tensors) throws IOException;
+  }
+
+  private void checkOpen() {
     if (closed) {
       throw new IllegalStateException(
           this + " is closed, or was given to a channel: lend a message to go on using it");
     }
   }
 
-  static IllegalStateException closedTensor(String name) {
+  private static IllegalStateException closedTensor(String name) {
     return new IllegalStateException(
         "tensor "
             + Text.quote(name)

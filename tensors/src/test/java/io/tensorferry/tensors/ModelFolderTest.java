@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.internal.format.Catalog;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.charset.Charset;

@@ -207,8 +207,97 @@ class NumPyTest {
     assertThat(directory.toFile().list()).containsExactly("old");
   }
 
+  // Each spelling is one that numpy.load takes, in NumPy 1.24 or 2.4.
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = ':',
+      quoteCharacter = '`',
+      value = {
+        "BOOL: bool;bool_;bool8;?;>?;b1;|b1",
+        "I8: int8;byte;b;>b;i1",
+        "U8: uint8;ubyte;B;=B;u1",
+        "I16: int16;short;h;<h;i2",
+        "U16: uint16;ushort;H;|u2",
+        "I32: int32;intc;i;=i;i04",
+        "U32: uint32;uintc;I;u+4",
+        "I64: int64;int;int_;int0;intp;long;longlong;l;n;p;<q",
+        "U64: uint64;uint;uint0;uintp;ulong;ulonglong;L;N;P;Q",
+        "F16: float16;half;e;=f2",
+        "F32: float32;single;f;=f4;|f4;f 4;f4,;1f4;()f4;(1,)f4;(1,1)f4;1,f4;() f4;()float32",
+        "F64: float64;float;float_;double;d;<d",
+        "C64: complex64;csingle;singlecomplex;F;c8",
+        "C128: complex128;complex;complex_;cdouble;cfloat;D;c16"
+      })
+  void everySpellingOfATypeIsRead(DType dtype, String spellings) throws IOException {
+    byte[] element = Arrays.copyOf(new byte[] {1}, dtype.bits() / 8);
+    for (String descr : spellings.split(";", -1)) {
+      try (TensorMessage read = read(npy(1, dictionary(descr, false, "()"), element))) {
+        assertThat(read.tensor("a").dtype()).as(descr).isEqualTo(dtype);
+        assertThat(bytesOf(read.tensor("a"))).as(descr).isEqualTo(element);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"'>f'", "'1>f4'", "'>()f4'", "('>f4', ())", "('>f4', 1)", "(('>f', (1,)), ())"})
+  void everySpellingOfBigEndianIsSwapped(String descr) throws IOException {
+    String header = "{'descr': " + descr + ", 'fortran_order': False, 'shape': ()}";
+    try (TensorMessage read = read(npy(1, header, ByteBuffer.allocate(4).putFloat(1.5f).array()))) {
+      assertThat(read.tensor("a").floats().get()).isEqualTo(1.5f);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = ';',
+      quoteCharacter = '`',
+      value = {
+        "'|O'; pickled Python objects",
+        "'<U3'; strings",
+        "'|S3'; strings",
+        "'<M8[ns]'; dates",
+        "'<V2'; bfloat16",
+        "'<f16'; no tensor has",
+        "'11u1'; no tensor has",
+        "'(2,)u1'; structured",
+        "'u1,u1'; structured",
+        "('u1', (2,)); structured",
+        "[('a]\\'', '<i4'), ('b', [('c', 'u1', (2,))])]; structured"
+      })
+  void anArrayThatNoTensorHoldsIsListedAndOnlyReadingItFails(String descr, String what)
+      throws IOException {
+    byte[] odd = npy(1, "{'descr': " + descr + ", 'fortran_order': False, 'shape': (3,)}", SIX);
+    byte[] archive = zip(DEFLATED, "odd.npy", odd, "good.npy", npy(SIX));
+    Path folder = Files.createDirectory(directory.resolve("folder"));
+    Files.write(folder.resolve("odd.npy"), odd);
+    Files.write(folder.resolve("good.npy"), npy(SIX));
+    for (Path path : List.of(Files.write(directory.resolve("mixed"), archive), folder)) {
+      try (TensorFile file = TensorFile.open(path);
+          Tensor good = file.read("good", pool)) {
+        file.verify();
+        assertThat(bytesOf(good)).isEqualTo(SIX);
+        assertThat(file.tensors()).containsOnlyKeys("good");
+        assertThat(file.unreadable()).containsOnlyKeys("odd");
+        assertThat(file.unreadable().get("odd")).contains(what, "shape [3]");
+        assertThatThrownBy(() -> file.read("odd", pool))
+            .isInstanceOf(IOException.class)
+            .hasMessageContainingAll(path.toString(), "\"odd\"", what);
+        assertThatThrownBy(() -> file.read(pool)).hasMessageContainingAll("\"odd\"", what);
+      }
+    }
+  }
+
+  @Test
+  void anUnreadableArrayIsVerifiedToo() throws IOException {
+    byte[] strings = zip(STORED, "a.npy", npy(1, dictionary("|S6", false, "()"), SIX));
+    try (TensorFile file =
+        TensorFile.open(Files.write(directory.resolve("bad"), patched(strings, CRC_FIELD, 1)))) {
+      assertThatThrownBy(file::verify).hasMessageContaining("fails its CRC");
+    }
+  }
+
   static Stream<Arguments> refusedOnOpening() {
-    byte[] pickled = npy(1, dictionary("|O", false, "(1,)"), latin1("\u0080\2cos\nsystem\n"));
     byte[] one = zip(DEFLATED, "a.npy", npy(SIX));
     List<Object> padded = new ArrayList<>();
     byte[] bloated = npy(2, dictionary("u1", false, "(0,)") + " ".repeat(1_000_000), new byte[0]);
@@ -216,14 +305,8 @@ class NumPyTest {
       padded.addAll(List.of(i + ".npy", bloated));
     }
     return Stream.of(
-        arguments("pickled Python objects", pickled),
-        arguments("member \"o.npy\": a NumPy array of pickled", zip(DEFLATED, "o.npy", pickled)),
-        arguments("structured", npy(3, "{'descr': [('a', '<i4')], ", SIX)),
-        arguments("structured", npy(2, "{'descr': " + "[".repeat(1_000_000), SIX)),
-        arguments("strings", npy(1, dictionary("<U3", false, "()"), SIX)),
-        arguments("dates", npy(1, dictionary("<M8[ns]", false, "()"), SIX)),
-        arguments("bfloat16", npy(1, dictionary("<V2", false, "(3,)"), SIX)),
-        arguments("no tensor has", npy(1, dictionary("<f16", false, "()"), SIX)),
+        arguments("end of its fields", npy(2, "{'descr': " + "[".repeat(1_000_000), SIX)),
+        arguments("nested over 64", npy(2, "{'descr': " + "(".repeat(1_000_000), SIX)),
         arguments("a PyTorch checkpoint", Samples.PYTORCH),
         arguments("a PyTorch checkpoint", Arrays.copyOf(Samples.PYTORCH, 60)),
         arguments(

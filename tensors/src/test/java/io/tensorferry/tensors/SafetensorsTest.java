@@ -2,15 +2,17 @@ package io.tensorferry.tensors;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.protocol.internal.MessageLimits;
+import io.tensorferry.tensors.internal.format.SafetensorsParser;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.channels.FileChannel;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -59,16 +61,13 @@ class SafetensorsTest {
         assertThat(mapped.tensor("odd").isWritable()).isFalse();
       }
     }
-    try (FileChannel channel = FileChannel.open(file)) {
-      SafetensorsParser.Header header = SafetensorsParser.parse(channel);
-      long offset = header.dataOffset();
-      for (TensorSpec spec : header.tensors().values()) {
-        assertThat(offset % Math.max(1, spec.dtype().bits() / 8)).as("offset of %s", spec).isZero();
-        offset += spec.byteSize();
-      }
-      assertThat(offset).isEqualTo(channel.size());
-      assertThat(channel.position()).isZero();
+    SafetensorsParser.Header header = SafetensorsParser.parse(file);
+    long offset = header.dataOffset();
+    for (TensorSpec spec : header.tensors().values()) {
+      assertThat(offset % Math.max(1, spec.dtype().bits() / 8)).as("offset of %s", spec).isZero();
+      offset += spec.byteSize();
     }
+    assertThat(offset).isEqualTo(Files.size(file));
   }
 
   @Test
@@ -146,8 +145,7 @@ class SafetensorsTest {
   @Test
   void whatTheFormatCannotHoldLeavesTheOldFile() throws IOException {
     Path file = Files.writeString(directory.resolve("old"), "old");
-    Map<String, DType> refused =
-        Map.of("c", DType.C128, "__metadata__", DType.U8, "n".repeat(50_001), DType.U8);
+    Map<String, DType> refused = Map.of("c", DType.C128, "__metadata__", DType.U8);
     refused.forEach(
         (name, dtype) -> {
           try (TensorMessage message = TensorMessage.of(name, noise(dtype, 1))) {
@@ -160,14 +158,57 @@ class SafetensorsTest {
   }
 
   @Test
-  void theLongestNameIsReadBack() throws IOException {
+  void aLongNameIsReadBack() throws IOException {
     Path file = directory.resolve("long");
-    try (TensorMessage written = TensorMessage.of("n".repeat(50_000), noise(DType.U8, 1))) {
+    try (TensorMessage written = TensorMessage.of("n".repeat(65_535), noise(DType.U8, 1))) {
       Safetensors.write(file, written);
       try (TensorMessage read = Safetensors.read(file, pool)) {
         assertSame(read, written);
       }
     }
+  }
+
+  @Test
+  void aNameOrAValueMayBeLongerThanAChannelCarries() throws IOException {
+    String text = "x".repeat(21_000_000);
+    String metadata = "\"__metadata__\":{\"k\":\"" + text + "\"},";
+    Path file = directory.resolve("shard");
+    Files.write(file, bytes("{" + metadata + entry(text, 2, 0, 2) + "}", 2));
+    Path index = directory.resolve("index");
+    Files.writeString(index, "{\"weight_map\":{\"" + text + "\":\"shard\"}}");
+    try (TensorFile model = TensorFile.open(index);
+        TensorMessage read = model.read(pool)) {
+      assertThat(MessageLimits.PROTOCOL.refusal(read.descriptor)).contains("above the limit");
+      Safetensors.write(file, read);
+    }
+    try (TensorMessage mapped = Safetensors.map(file)) {
+      assertThat(text.equals(mapped.metadata().get("k"))).isTrue();
+      assertThat(mapped.tensor(text).byteSize()).isEqualTo(2);
+    }
+  }
+
+  @Test
+  void aNewFileGetsTheUsualPermissions() throws IOException {
+    try (TensorMessage message = TensorMessage.of("a", noise(DType.U8, 1))) {
+      Safetensors.write(directory.resolve("new"), message);
+    }
+    assertThat(Files.getPosixFilePermissions(directory.resolve("new")))
+        .isEqualTo(Files.getPosixFilePermissions(Files.createFile(directory.resolve("usual"))));
+  }
+
+  @Test
+  void aReplacedFileKeepsItsOwnerAndGroup() throws IOException {
+    Path file = Files.createFile(directory.resolve("old"));
+    assumeTrue(Files.getAttribute(file, "unix:uid").equals(0), "needs root");
+    Files.setAttribute(file, "unix:uid", 4711);
+    Files.setAttribute(file, "unix:gid", 4712);
+    Files.setPosixFilePermissions(file, PosixFilePermissions.fromString("r--rw----"));
+    Map<String, Object> before = Files.readAttributes(file, "unix:uid,gid,mode");
+    try (TensorMessage message = TensorMessage.of("a", noise(DType.U8, 1))) {
+      Safetensors.write(file, message);
+    }
+    assertThat(file).isNotEmptyFile();
+    assertThat(Files.readAttributes(file, "unix:uid,gid,mode")).isEqualTo(before);
   }
 
   static Stream<Arguments> badFiles() {

@@ -17,6 +17,7 @@ public final class Descriptor {
   private final @Nullable Map<String, Integer> index;
   private final long payloadBytes;
   private final int encodedBytes;
+  private final @Nullable String excess;
 
   /**
    * Takes over its arguments, which nobody may change afterwards.
@@ -24,25 +25,46 @@ public final class Descriptor {
    * @throws IllegalArgumentException on a duplicate name, or past a limit
    */
   public Descriptor(String[] names, TensorSpec[] specs, Map<String, String> metadata) {
+    this(names, specs, metadata, true);
+  }
+
+  private Descriptor(
+      String[] names, TensorSpec[] specs, Map<String, String> metadata, boolean limited) {
     this.names = names;
     this.specs = specs;
     this.metadata = metadata;
-    checkLimit(names.length, Limits.MAX_TENSORS, "tensors");
-    checkLimit(metadata.size(), Limits.MAX_METADATA_ENTRIES, "metadata entries");
     index = names.length > LINEAR_SEARCH_TENSORS ? new HashMap<>(2 * names.length) : null;
     long payload = 0;
+    String problem = above(names.length, Limits.MAX_TENSORS, "tensors", null);
+    problem = above(metadata.size(), Limits.MAX_METADATA_ENTRIES, "metadata entries", problem);
     for (int i = 0; i < names.length; i++) {
       if (index == null ? indexOf(names[i]) != i : index.put(names[i], i) != null) {
         throw new IllegalArgumentException(
             "tensor " + Text.quote(names[i]) + " appears twice: names in a message must differ");
       }
       payload += specs[i].byteSize();
-      checkLimit(payload, Limits.MAX_MESSAGE_BYTES, "bytes");
+      problem = above(payload, Limits.MAX_MESSAGE_BYTES, "bytes", problem);
+      problem = problem == null ? nameProblem(names[i]) : problem;
     }
     payloadBytes = payload;
     long encoded = DescriptorCodec.size(names, specs, metadata);
-    checkLimit(encoded, Limits.MAX_DESCRIPTOR_BYTES, "bytes of names, shapes and metadata");
-    encodedBytes = (int) encoded;
+    excess =
+        above(encoded, Limits.MAX_DESCRIPTOR_BYTES, "bytes of names, shapes and metadata", problem);
+    if (limited && excess != null) {
+      throw new IllegalArgumentException(excess);
+    }
+    encodedBytes = (int) Math.min(encoded, Integer.MAX_VALUE);
+  }
+
+  /** For what a file holds, which may be more than a channel carries: see {@link #excess}. */
+  public static Descriptor unlimited(
+      String[] names, TensorSpec[] specs, Map<String, String> metadata) {
+    return new Descriptor(names, specs, metadata, false);
+  }
+
+  /** Which limit of the protocol this is past, so that it cannot be encoded, or null. */
+  public @Nullable String excess() {
+    return excess;
   }
 
   public int count() {
@@ -102,10 +124,22 @@ public final class Descriptor {
         || List.copyOf(metadata.entrySet()).equals(List.copyOf(other.metadata.entrySet()));
   }
 
-  private static void checkLimit(long actual, long limit, String what) {
-    if (actual > limit) {
-      throw new IllegalArgumentException(
-          "a message of " + actual + " " + what + " is above the limit of " + limit + ": split it");
-    }
+  private static @Nullable String above(
+      long actual, long limit, String what, @Nullable String earlier) {
+    return earlier != null || actual <= limit
+        ? earlier
+        : "a message of " + actual + " " + what + " is above the limit of " + limit + ": split it";
+  }
+
+  private static @Nullable String nameProblem(String name) {
+    // A char takes at most three bytes, which spares usual names a second count.
+    return name.length() <= Limits.MAX_NAME_BYTES / 3
+            || Text.utf8Length(name) <= Limits.MAX_NAME_BYTES
+        ? null
+        : "the name of tensor "
+            + Text.quote(name)
+            + " is above the limit of "
+            + Limits.MAX_NAME_BYTES
+            + " bytes";
   }
 }

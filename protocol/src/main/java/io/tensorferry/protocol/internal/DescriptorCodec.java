@@ -38,16 +38,7 @@ public final class DescriptorCodec {
   static long size(String[] names, TensorSpec[] specs, Map<String, String> metadata) {
     long bytes = 2 * Integer.BYTES;
     for (int i = 0; i < names.length; i++) {
-      long nameBytes = Text.utf8Length(names[i]);
-      if (nameBytes > Limits.MAX_NAME_BYTES) {
-        throw new IllegalArgumentException(
-            "the name of tensor "
-                + Text.quote(names[i])
-                + " is above the limit of "
-                + Limits.MAX_NAME_BYTES
-                + " bytes");
-      }
-      bytes += MIN_TENSOR_BYTES + nameBytes + (long) Long.BYTES * specs[i].rank();
+      bytes += MIN_TENSOR_BYTES + Text.utf8Length(names[i]) + (long) Long.BYTES * specs[i].rank();
     }
     if (!metadata.isEmpty()) {
       for (Map.Entry<String, String> entry : metadata.entrySet()) {

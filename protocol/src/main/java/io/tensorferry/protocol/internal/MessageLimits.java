@@ -66,6 +66,9 @@ public record MessageLimits(
 
   /** Why the message is refused, or null. With the default limits it reads no name or shape. */
   public @Nullable String refusal(Descriptor message) {
+    if (message.excess() != null) {
+      return message.excess();
+    }
     if (message.payloadBytes() > payloadBytes) {
       return Kind.PAYLOAD.refusal(message.payloadBytes(), payloadBytes);
     }

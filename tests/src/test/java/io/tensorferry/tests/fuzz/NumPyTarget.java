@@ -40,16 +40,16 @@ final class NumPyTarget extends FileTarget {
   public boolean accepts(byte[] input) throws IOException {
     byte[] bytes = toFile(input);
     write(bytes);
-    boolean verified = false;
+    boolean readable = false;
     try (TensorFile opened = TensorFile.open(path)) {
       opened.verify();
-      verified = true;
+      readable = opened.unreadable().isEmpty();
       try (TensorMessage message = opened.read(pool)) {
         check(opened, message, bytes);
       }
       return true;
     } catch (IOException e) {
-      Fuzzing.require(!verified, "a verified file can be read");
+      Fuzzing.require(!readable, "a verified file of tensors can be read");
       return Fuzzing.refused(e);
     } finally {
       Fuzzing.require(pool.bytesInUse() == 0, "no tensor is left open");

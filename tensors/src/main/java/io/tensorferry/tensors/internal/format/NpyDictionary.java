@@ -1,20 +1,23 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.stream.LongStream;
 
 /**
  * The Python literal in an {@code .npy} header, such as {@code {'descr': '<f4', 'fortran_order':
- * False, 'shape': (2L, 3L), }}. Nothing is evaluated, and nothing in it may nest.
+ * False, 'shape': (2L, 3L), }}. Nothing is evaluated.
  */
 final class NpyDictionary {
+  private static final int MAX_NESTING = 64;
+
   private final String text;
   private int at;
-  private String descr = "";
+  private NpyType type = NpyType.records("");
   private boolean fortranOrder;
   private long[] shape = {};
 
@@ -28,8 +31,8 @@ final class NpyDictionary {
     return dictionary;
   }
 
-  String descr() {
-    return descr;
+  NpyType type() {
+    return type;
   }
 
   boolean fortranOrder() {
@@ -50,7 +53,7 @@ final class NpyDictionary {
       }
       expect(":");
       switch (key) {
-        case "descr" -> descr = readDescr();
+        case "descr" -> type = readType(0);
         case "fortran_order" -> fortranOrder = readBoolean();
         case "shape" -> shape = readShape();
         default -> throw invalid("has the unknown key " + Text.quote(key));
@@ -68,13 +71,42 @@ final class NpyDictionary {
     }
   }
 
-  private String readDescr() throws IOException {
-    if (comesNext("[") || comesNext("(") || comesNext("{")) {
-      throw new IOException(
-          "a structured NumPy array, whose records no tensor can hold: save each field as an"
-              + " array, with `numpy.savez(OUT, **{n: a[n] for n in a.dtype.names})`");
+  private NpyType readType(int depth) throws IOException {
+    if (depth == MAX_NESTING) {
+      throw invalid("is nested over " + MAX_NESTING + " deep");
     }
-    return readString();
+    skipSpace();
+    int start = at;
+    if (comesNext("[") || comesNext("{")) {
+      skipFields();
+      return NpyType.records(text.substring(start, at));
+    }
+    if (!accept("(")) {
+      return NpyType.of(readString());
+    }
+    // A type, and the shape of the array that each element is. NumPy loads only arrays of one.
+    NpyType element = readType(depth + 1);
+    expect(",");
+    long[] counts = comesNext("(") ? readShape() : new long[] {readDimension()};
+    var unused = accept(",");
+    expect(")");
+    return Arrays.stream(counts).allMatch(count -> count == 1)
+        ? element
+        : NpyType.records(text.substring(start, at));
+  }
+
+  private void skipFields() throws IOException {
+    int depth = 0;
+    do {
+      if (comesNext("'") || comesNext("\"")) {
+        var unused = readString();
+      } else if (at == text.length()) {
+        throw unexpected("the end of its fields");
+      } else {
+        char next = text.charAt(at++);
+        depth += "[({".indexOf(next) >= 0 ? 1 : "])}".indexOf(next) >= 0 ? -1 : 0;
+      }
+    } while (depth > 0);
   }
 
   private boolean readBoolean() throws IOException {
@@ -118,8 +150,11 @@ final class NpyDictionary {
   private String readString() throws IOException {
     // Python 2 marks a Unicode string.
     var unused = accept("u");
-    int end = comesNext("'") || comesNext("\"") ? text.indexOf(text.charAt(at), at + 1) : -1;
-    if (end < 0) {
+    int end = comesNext("'") || comesNext("\"") ? at + 1 : text.length();
+    while (end < text.length() && text.charAt(end) != text.charAt(at)) {
+      end += text.charAt(end) == '\\' ? 2 : 1;
+    }
+    if (end >= text.length()) {
       throw unexpected("a string");
     }
     String string = text.substring(at + 1, end);

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
@@ -15,26 +15,22 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /** What a file is, by its bytes. */
-enum Content {
-  SAFETENSORS(TensorFile.Format.SAFETENSORS, "a safetensors file"),
-  NPY(TensorFile.Format.NPY, "an .npy file"),
-  NPZ(TensorFile.Format.NPZ, "an .npz file"),
-  INDEX(TensorFile.Format.INDEX, "the index of a sharded model"),
+public enum Content {
+  SAFETENSORS("a safetensors file"),
+  NPY("an .npy file"),
+  NPZ("an .npz file"),
+  INDEX("the index of a sharded model"),
   PYTORCH(
-      null,
       "a PyTorch checkpoint, which is a pickle and is never loaded: convert it with"
           + " `safetensors.torch.save_file(torch.load(FILE, weights_only=True), OUT)`"),
   PICKLE(
-      null,
       "a Python pickle, which is never loaded: if you trust it, load it in Python and save its"
           + " arrays with `numpy.savez`"),
   GGUF(
-      null,
       "a GGUF file, llama.cpp's format, which is not supported: use the model's safetensors"
           + " release, or convert it to safetensors"),
-  LFS_POINTER(null, "a Git LFS pointer, not the file that it stands for: run `git lfs pull`"),
+  LFS_POINTER("a Git LFS pointer, not the file that it stands for: run `git lfs pull`"),
   OTHER(
-      null,
       "not a safetensors, .npy or .npz file: name one of those, or the model's folder if this"
           + " belongs to one");
 
@@ -48,13 +44,10 @@ enum Content {
   /** The pickled magic number that starts a checkpoint from before PyTorch 1.6. */
   private static final String OLD_PYTORCH_MAGIC = "\u008a\nl\u00fc\u009cF\u00f9 j\u00a8P\u0019";
 
-  final TensorFile.@Nullable Format format;
-
   /** What it is and, if it cannot be read, what to do. */
   final String description;
 
-  Content(TensorFile.@Nullable Format format, String description) {
-    this.format = format;
+  Content(String description) {
     this.description = description;
   }
 
@@ -86,6 +79,23 @@ enum Content {
                   ? ", which does not exist: download the file again, or remove the link"
                   : ", which cannot be followed, as in a loop of links: mend or remove the link"));
     }
+  }
+
+  /** The format in which to read a file: the expected one or, with none, any that we can read. */
+  static Content formatOf(Path file, FileChannel channel, @Nullable Content expected)
+      throws IOException {
+    Content content = expected == null ? of(file, channel) : of(channel);
+    if (expected != null && content == OTHER) {
+      // Its reader says what is wrong.
+      return expected;
+    }
+    if (!List.of(SAFETENSORS, NPY, NPZ, INDEX).contains(content)) {
+      throw new IOException(content.description);
+    }
+    if (expected != null && content != expected) {
+      throw new IOException(content.description + ", where the format " + expected + " is needed");
+    }
+    return content;
   }
 
   /** The name counts only if the bytes say nothing: that format's reader then names the damage. */

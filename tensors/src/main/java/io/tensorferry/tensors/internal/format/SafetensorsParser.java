@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
@@ -14,6 +14,7 @@ import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -27,17 +28,15 @@ import java.util.stream.LongStream;
  * Parses and checks one safetensors header: a little-endian 64-bit length, then that much JSON. It
  * streams, so a false length costs no memory.
  */
-final class SafetensorsParser {
+public final class SafetensorsParser {
   static final String METADATA = "__metadata__";
   static final int MAX_HEADER_BYTES = 100_000_000;
-
-  /** Jackson's default limit. */
-  static final int MAX_NAME_CHARS = 50_000;
 
   private static final String FORMAT = "safetensors";
 
   /** The tensors are in the order of their bytes, which run from the offset to the file's end. */
-  record Header(Map<String, TensorSpec> tensors, Map<String, String> metadata, long dataOffset) {}
+  public record Header(
+      Map<String, TensorSpec> tensors, Map<String, String> metadata, long dataOffset) {}
 
   private record Entry(String name, TensorSpec spec, long begin, long end) {}
 
@@ -47,6 +46,16 @@ final class SafetensorsParser {
 
   private SafetensorsParser(JsonParser json) {
     this.json = json;
+  }
+
+  /** The header of a file that must be in this format. */
+  public static Header parse(Path file) throws IOException {
+    try (FileChannel channel = Content.open(file)) {
+      var unused = Content.formatOf(file, channel, Content.SAFETENSORS);
+      return parse(channel);
+    } catch (IOException e) {
+      throw FileErrors.at(file, e);
+    }
   }
 
   static Header parse(FileChannel file) throws IOException {

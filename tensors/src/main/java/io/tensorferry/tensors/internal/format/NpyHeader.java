@@ -1,46 +1,30 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
-import java.util.Map;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What precedes the elements in an {@code .npy} file: the magic, a version, a length, and a Python
  * dictionary of that length. {@code byteSize} counts all four.
+ *
+ * @param problem why no tensor can hold the array, or null; the spec is then that of its bytes
  */
-record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize) {
+record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize, @Nullable String problem) {
   static final String FORMAT = ".npy";
   static final String SUFFIX = ".npy";
   static final String MAGIC = "\u0093NUMPY";
 
   private static final int MAX_DICTIONARY_BYTES = 1 << 20;
   private static final int ALIGNMENT = 64;
-
-  private static final Map<String, DType> DTYPES =
-      Map.ofEntries(
-          Map.entry("b1", DType.BOOL),
-          Map.entry("u1", DType.U8),
-          Map.entry("i1", DType.I8),
-          Map.entry("u2", DType.U16),
-          Map.entry("i2", DType.I16),
-          Map.entry("u4", DType.U32),
-          Map.entry("i4", DType.I32),
-          Map.entry("u8", DType.U64),
-          Map.entry("i8", DType.I64),
-          Map.entry("f2", DType.F16),
-          Map.entry("f4", DType.F32),
-          Map.entry("f8", DType.F64),
-          Map.entry("c8", DType.C64),
-          Map.entry("c16", DType.C128));
 
   static boolean hasSuffix(String name) {
     return name.regionMatches(true, name.length() - SUFFIX.length(), SUFFIX, 0, SUFFIX.length());
@@ -77,30 +61,26 @@ record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize) {
     // Version 3 has UTF-8, but only the field names of a structured array go beyond ASCII.
     NpyDictionary dictionary =
         NpyDictionary.parse(new String(take(file, (int) length), ISO_8859_1));
-    NpyHeader header =
-        new NpyHeader(
-            specOf(dictionary),
-            new ElementOrder(dictionary.descr().startsWith(">"), dictionary.fortranOrder()),
-            MAGIC.length() + version.length + lengthBytes + (int) length);
-    header.checkDataBytes(fileBytes - header.byteSize);
+    int headerBytes = MAGIC.length() + version.length + lengthBytes + (int) length;
+    long dataBytes = fileBytes - headerBytes;
+    NpyType type = dictionary.type();
+    DType dtype = type.dtype();
+    if (dtype == null) {
+      String problem = type.problem(Arrays.toString(dictionary.shape()));
+      return new NpyHeader(
+          specOf(DType.U8, dataBytes), ElementOrder.OF_TENSORS, headerBytes, problem);
+    }
+    ElementOrder order = new ElementOrder(type.bigEndian(), dictionary.fortranOrder());
+    NpyHeader header = new NpyHeader(specOf(dtype, dictionary.shape()), order, headerBytes, null);
+    header.checkDataBytes(dataBytes);
     return header;
   }
 
   /** The version 1.0 header of a little-endian array in C order. */
   static byte[] encode(TensorSpec spec) {
-    String code =
-        DTYPES.entrySet().stream()
-            .filter(entry -> entry.getValue() == spec.dtype())
-            .map(Map.Entry::getKey)
-            .findAny()
-            .orElseThrow(
-                () ->
-                    new IllegalArgumentException(
-                        "NumPy has no " + spec.dtype() + ": write a safetensors file"));
     String dictionary =
         "{'descr': '"
-            + (spec.dtype().bits() == Byte.SIZE ? '|' : '<')
-            + code
+            + NpyType.descrOf(spec.dtype())
             + "', 'fortran_order': False, 'shape': ("
             + Arrays.stream(spec.shape()).mapToObj(Long::toString).collect(Collectors.joining(", "))
             + (spec.rank() == 1 ? ",), }" : "), }");
@@ -128,44 +108,12 @@ record NpyHeader(TensorSpec spec, ElementOrder order, int byteSize) {
     }
   }
 
-  private static TensorSpec specOf(NpyDictionary dictionary) throws IOException {
-    String descr = dictionary.descr();
-    String code =
-        !descr.isEmpty() && "<>|=".indexOf(descr.charAt(0)) >= 0 ? descr.substring(1) : descr;
-    DType dtype = code.equals("?") ? DType.BOOL : DTYPES.get(code);
-    if (dtype == null) {
-      throw new IOException(unsupported(code, "(dtype " + Text.quote(descr) + ")"));
-    }
+  private static TensorSpec specOf(DType dtype, long... shape) throws IOException {
     try {
-      return TensorSpec.of(dtype, dictionary.shape());
+      return TensorSpec.of(dtype, shape);
     } catch (IllegalArgumentException e) {
       throw FileErrors.invalid(FORMAT, String.valueOf(e.getMessage()));
     }
-  }
-
-  private static String unsupported(String code, String dtype) {
-    return switch (code.isEmpty() ? ' ' : code.charAt(0)) {
-      case 'O' ->
-          "a NumPy array of pickled Python objects "
-              + dtype
-              + ", which is never unpickled: save numbers instead, as with `a.astype('float32')`";
-      case 'U', 'S', 'a' ->
-          "a NumPy array of strings "
-              + dtype
-              + ", which no tensor can hold: leave it out, or save its bytes as uint8";
-      case 'M', 'm' ->
-          "a NumPy array of dates or durations "
-              + dtype
-              + ", which no tensor can hold: save `a.astype('int64')`";
-      case 'V' ->
-          "a NumPy array of raw bytes "
-              + dtype
-              + ", as bfloat16 and float8 become in this format: save it as safetensors";
-      default ->
-          "a NumPy array of a type that no tensor has "
-              + dtype
-              + ": convert it, as with `a.astype('float64')`";
-    };
   }
 
   private static byte[] take(InputStream file, int count) throws IOException {

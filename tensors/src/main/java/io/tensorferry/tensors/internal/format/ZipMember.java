@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;

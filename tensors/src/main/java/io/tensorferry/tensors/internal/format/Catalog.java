@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Text;
@@ -15,40 +15,80 @@ import java.util.Set;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Opens the files behind a {@link TensorFile}, and collects where their tensors are. */
-final class Catalog implements AutoCloseable {
-  static final int MAX_OPEN_FILES = 256;
+/** Opens a file, an index or a folder, and collects where its tensors are. */
+public final class Catalog implements AutoCloseable {
+  public static final int MAX_OPEN_FILES = 256;
 
-  final Map<String, StoredTensor> tensors = new LinkedHashMap<>();
-  final Map<String, String> metadata = new LinkedHashMap<>();
-  final List<Path> files = new ArrayList<>();
+  public final Map<String, StoredTensor> tensors = new LinkedHashMap<>();
+  public final Map<String, String> metadata = new LinkedHashMap<>();
+  public final List<Path> files = new ArrayList<>();
+  public final List<String> variants = new ArrayList<>();
 
   private final List<ListedFile> opened = new ArrayList<>();
+  private @Nullable Content format;
 
-  /** Adds a file or an index, of the expected format or with none, of any. Returns its format. */
-  TensorFile.Format addFile(Path file, TensorFile.@Nullable Format expected, String prefix)
-      throws IOException {
+  private interface Filler {
+    void fill(Catalog catalog) throws IOException;
+  }
+
+  private Catalog() {}
+
+  /** A file or an index, of the expected format or with none, of any. */
+  public static Catalog ofFile(Path file, @Nullable Content expected) throws IOException {
+    return filledBy(catalog -> catalog.format = catalog.addFile(file, expected, ""));
+  }
+
+  /** A folder's tensors: those of that variant or, with none, the plain ones. */
+  public static Catalog ofFolder(Path folder, @Nullable String variant) throws IOException {
+    return filledBy(catalog -> catalog.addFolder(folder, variant));
+  }
+
+  /** Null for a folder. */
+  public @Nullable Content format() {
+    return format;
+  }
+
+  @Override
+  public void close() {
+    opened.forEach(ListedFile::close);
+  }
+
+  private static Catalog filledBy(Filler filler) throws IOException {
+    Catalog catalog = new Catalog();
+    try {
+      filler.fill(catalog);
+      return catalog;
+    } catch (IOException | RuntimeException e) {
+      catalog.close();
+      throw e;
+    }
+  }
+
+  private Content addFile(Path file, @Nullable Content expected, String prefix) throws IOException {
     ListedFile listed = open(file);
     return listed.read(
         channel -> {
-          TensorFile.Format format = formatOf(file, channel, expected);
-          if (format == TensorFile.Format.INDEX) {
+          Content found = Content.formatOf(file, channel, expected);
+          if (found == Content.INDEX) {
             addShards(file, ShardIndex.read(channel), prefix);
           } else {
-            for (Map.Entry<String, StoredTensor> tensor :
-                list(listed, channel, format).entrySet()) {
+            for (Map.Entry<String, StoredTensor> tensor : list(listed, channel, found).entrySet()) {
               add(prefix + tensor.getKey(), tensor.getValue());
             }
           }
           files.add(file);
-          return format;
+          return found;
         });
   }
 
   /** Adds what each directory's index lists or, where there is none, its tensor files. */
-  void addFolder(Path folder, FolderScan scan) throws IOException {
+  private void addFolder(Path folder, @Nullable String variant) throws IOException {
+    FolderScan scan = FolderScan.of(folder);
+    Variants picked = Variants.pick(folder, scan, variant);
+    variants.addAll(picked.names);
     Map<Path, List<Path>> indexes =
         scan.indexes.stream()
+            .filter(index -> !picked.passedOver.contains(index))
             .sorted(Comparator.naturalOrder())
             .collect(
                 Collectors.groupingBy(
@@ -61,16 +101,13 @@ final class Catalog implements AutoCloseable {
     }
     Set<Path> indexed = new HashSet<>(files);
     for (Path file : scan.tensorFiles) {
-      if (!indexed.contains(file) && !indexes.containsKey(file.resolveSibling(""))) {
+      if (!indexed.contains(file)
+          && !picked.passedOver.contains(file)
+          && !indexes.containsKey(file.resolveSibling(""))) {
         NumberedShards.checkNeighbours(file);
         addFile(file, null, prefixOf(folder, file));
       }
     }
-  }
-
-  @Override
-  public void close() {
-    opened.forEach(ListedFile::close);
   }
 
   private ListedFile open(Path file) throws IOException {
@@ -79,41 +116,24 @@ final class Catalog implements AutoCloseable {
     return listed;
   }
 
-  static TensorFile.Format formatOf(
-      Path file, FileChannel channel, TensorFile.@Nullable Format expected) throws IOException {
-    Content content = expected == null ? Content.of(file, channel) : Content.of(channel);
-    if (expected != null && content == Content.OTHER) {
-      // Its reader says what is wrong.
-      return expected;
-    }
-    if (content.format == null) {
-      throw new IOException(content.description);
-    }
-    if (expected != null && content.format != expected) {
-      throw new IOException(content.description + ", where the format " + expected + " is needed");
-    }
-    return content.format;
-  }
-
-  private Map<String, StoredTensor> list(
-      ListedFile file, FileChannel channel, TensorFile.Format format) throws IOException {
-    if (format == TensorFile.Format.NPZ) {
+  private Map<String, StoredTensor> list(ListedFile file, FileChannel channel, Content found)
+      throws IOException {
+    if (found == Content.NPZ) {
       return NpzReader.list(file, channel);
     }
-    if (format == TensorFile.Format.NPY) {
-      NpyHeader header = NpyHeader.read(ByteSource.of(channel, 0, channel.size()), channel.size());
+    if (found == Content.NPY) {
+      long size = channel.size();
+      NpyHeader header = NpyHeader.read(ByteSource.of(channel, 0, size), size);
       return Map.of(
           NpyHeader.arrayName(String.valueOf(file.path().getFileName())),
-          StoredTensor.at(file, header.byteSize(), header.spec(), header.order()));
+          StoredTensor.of(file, header, each -> ByteSource.of(each, 0, size), false));
     }
     SafetensorsParser.Header header = SafetensorsParser.parse(channel);
     header.metadata().forEach(metadata::putIfAbsent);
     Map<String, StoredTensor> listed = new LinkedHashMap<>();
     long offset = header.dataOffset();
     for (Map.Entry<String, TensorSpec> tensor : header.tensors().entrySet()) {
-      listed.put(
-          tensor.getKey(),
-          StoredTensor.at(file, offset, tensor.getValue(), ElementOrder.OF_TENSORS));
+      listed.put(tensor.getKey(), StoredTensor.at(file, offset, tensor.getValue()));
       offset += tensor.getValue().byteSize();
     }
     return listed;
@@ -145,7 +165,7 @@ final class Catalog implements AutoCloseable {
   private Map<String, StoredTensor> listShard(Path shard) throws IOException {
     ListedFile listed = open(shard);
     return listed.read(
-        channel -> list(listed, channel, formatOf(shard, channel, TensorFile.Format.SAFETENSORS)));
+        channel -> list(listed, channel, Content.formatOf(shard, channel, Content.SAFETENSORS)));
   }
 
   private void add(String name, StoredTensor tensor) throws IOException {

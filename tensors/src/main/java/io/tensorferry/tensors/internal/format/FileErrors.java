@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
@@ -7,15 +7,15 @@ import java.nio.file.FileSystemException;
 import java.nio.file.Path;
 
 /** The errors of tensor files: one printable line with the file, the cause and the remedy. */
-final class FileErrors {
+public final class FileErrors {
   private FileErrors() {}
 
-  static FileSystemException at(Path file, String problem) {
+  public static FileSystemException at(Path file, String problem) {
     return new FileSystemException(Text.reason(file.toString()), null, problem);
   }
 
   /** Adds the file to an error, unless that names one already or stands for an interrupt. */
-  static IOException at(Path file, IOException cause) {
+  public static IOException at(Path file, IOException cause) {
     if (cause instanceof FileSystemException || cause instanceof ClosedChannelException) {
       return cause;
     }

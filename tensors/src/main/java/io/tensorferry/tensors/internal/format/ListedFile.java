@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import java.io.IOException;
 import java.nio.channels.FileChannel;

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import com.fasterxml.jackson.core.JsonGenerator;
 import io.tensorferry.protocol.DType;
@@ -20,14 +20,15 @@ import java.util.Locale;
 import java.util.Map;
 
 /** Writes safetensors files, and the shards and index of a model's folder. */
-final class SafetensorsWriter {
+public final class SafetensorsWriter {
   private SafetensorsWriter() {}
 
-  static void write(Path file, Map<String, Tensor> tensors, Map<String, String> metadata)
+  public static void write(
+      Path file, Map<String, TensorBytes> tensors, Map<String, String> metadata)
       throws IOException {
-    Map<String, Tensor> aligned = new LinkedHashMap<>();
+    Map<String, TensorBytes> aligned = new LinkedHashMap<>();
     tensors.entrySet().stream()
-        .sorted(Comparator.comparingInt(entry -> -entry.getValue().dtype().bits()))
+        .sorted(Comparator.comparingInt(entry -> -entry.getValue().spec().dtype().bits()))
         .forEachOrdered(entry -> aligned.put(entry.getKey(), entry.getValue()));
     ByteBuffer header = header(aligned, metadata);
     AtomicFile.replace(
@@ -35,14 +36,17 @@ final class SafetensorsWriter {
         channel -> {
           TensorBytes.Sink sink = TensorBytes.into(channel);
           sink.accept(header);
-          for (Tensor tensor : aligned.values()) {
-            TensorBytes.drain(tensor, sink);
+          for (TensorBytes tensor : aligned.values()) {
+            tensor.drain(sink);
           }
         });
   }
 
-  static void writeSharded(
-      Path folder, Map<String, Tensor> tensors, Map<String, String> metadata, long maxShardBytes)
+  public static void writeSharded(
+      Path folder,
+      Map<String, TensorBytes> tensors,
+      Map<String, String> metadata,
+      long maxShardBytes)
       throws IOException {
     // Shards cannot be replaced in one step, so a reader would see parts of two models.
     for (String name : List.of(ShardIndex.USUAL_NAME, ShardIndex.UNSHARDED_NAME)) {
@@ -51,11 +55,11 @@ final class SafetensorsWriter {
       }
     }
     Files.createDirectories(folder);
-    List<Map<String, Tensor>> shards = cut(tensors, maxShardBytes);
+    List<Map<String, TensorBytes>> shards = cut(tensors, maxShardBytes);
     Map<String, String> shardOfTensor = new LinkedHashMap<>();
     List<Path> written = new ArrayList<>();
     try {
-      for (Map<String, Tensor> shard : shards) {
+      for (Map<String, TensorBytes> shard : shards) {
         String name =
             String.format(
                 Locale.ROOT, "model-%05d-of-%05d.safetensors", written.size() + 1, shards.size());
@@ -66,7 +70,7 @@ final class SafetensorsWriter {
       new ShardIndex(shardOfTensor)
           .write(
               folder.resolve(ShardIndex.USUAL_NAME),
-              tensors.values().stream().mapToLong(Tensor::byteSize).sum());
+              tensors.values().stream().mapToLong(TensorBytes::byteSize).sum());
     } catch (IOException | RuntimeException e) {
       for (Path shard : written) {
         Files.deleteIfExists(shard);
@@ -75,11 +79,12 @@ final class SafetensorsWriter {
     }
   }
 
-  private static List<Map<String, Tensor>> cut(Map<String, Tensor> tensors, long maxShardBytes) {
-    List<Map<String, Tensor>> shards = new ArrayList<>();
-    Map<String, Tensor> shard = new LinkedHashMap<>();
+  private static List<Map<String, TensorBytes>> cut(
+      Map<String, TensorBytes> tensors, long maxShardBytes) {
+    List<Map<String, TensorBytes>> shards = new ArrayList<>();
+    Map<String, TensorBytes> shard = new LinkedHashMap<>();
     long room = maxShardBytes;
-    for (Map.Entry<String, Tensor> tensor : tensors.entrySet()) {
+    for (Map.Entry<String, TensorBytes> tensor : tensors.entrySet()) {
       if (tensor.getValue().byteSize() > room && !shard.isEmpty()) {
         shards.add(shard);
         shard = new LinkedHashMap<>();
@@ -92,7 +97,7 @@ final class SafetensorsWriter {
     return shards;
   }
 
-  private static ByteBuffer header(Map<String, Tensor> tensors, Map<String, String> metadata)
+  private static ByteBuffer header(Map<String, TensorBytes> tensors, Map<String, String> metadata)
       throws IOException {
     StringWriter text = new StringWriter();
     try (JsonGenerator json = Json.FACTORY.createGenerator(text)) {
@@ -100,12 +105,12 @@ final class SafetensorsWriter {
       if (!metadata.isEmpty()) {
         json.writeObjectFieldStart(SafetensorsParser.METADATA);
         for (Map.Entry<String, String> entry : metadata.entrySet()) {
-          json.writeStringField(readable(entry.getKey()), entry.getValue());
+          json.writeStringField(entry.getKey(), entry.getValue());
         }
         json.writeEndObject();
       }
       long offset = 0;
-      for (Map.Entry<String, Tensor> entry : tensors.entrySet()) {
+      for (Map.Entry<String, TensorBytes> entry : tensors.entrySet()) {
         writeEntry(json, entry.getKey(), entry.getValue().spec(), offset);
         offset += entry.getValue().byteSize();
       }
@@ -141,24 +146,12 @@ final class SafetensorsWriter {
               + Text.quote(name)
               + ": store it as F64 with a last dimension of 2");
     }
-    json.writeObjectFieldStart(readable(name));
+    json.writeObjectFieldStart(name);
     json.writeStringField("dtype", spec.dtype().name());
     json.writeFieldName("shape");
     json.writeArray(spec.shape(), 0, spec.rank());
     json.writeFieldName("data_offsets");
     json.writeArray(new long[] {offset, offset + spec.byteSize()}, 0, 2);
     json.writeEndObject();
-  }
-
-  private static String readable(String name) {
-    if (name.length() > SafetensorsParser.MAX_NAME_CHARS) {
-      throw new IllegalArgumentException(
-          "the name "
-              + Text.quote(name)
-              + " is above the limit of "
-              + SafetensorsParser.MAX_NAME_CHARS
-              + " characters: shorten it");
-    }
-    return name;
   }
 }

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import java.io.IOException;
 import java.nio.channels.FileChannel;
@@ -15,7 +15,7 @@ import java.util.Set;
 import java.util.regex.Pattern;
 
 /** Walks a model's folder, through links, and sorts its files by what they are. */
-final class FolderScan {
+public final class FolderScan {
   private static final long MAX_COMPANION_BYTES = 64 << 20;
   private static final int MAX_DEPTH = 32;
   private static final int MAX_ENTRIES = 1_000_000;
@@ -24,10 +24,10 @@ final class FolderScan {
   private static final Pattern FOREIGN_NAME =
       Pattern.compile("(?i)\\.(bin|pt|pth|ckpt|pkl|gguf|h5|msgpack|onnx([._]data)?|ot|tflite)$");
 
-  final List<Path> tensorFiles = new ArrayList<>();
-  final List<Path> indexes = new ArrayList<>();
-  final List<Path> companions = new ArrayList<>();
-  final Map<Path, String> leftOut = new LinkedHashMap<>();
+  public final List<Path> tensorFiles = new ArrayList<>();
+  public final List<Path> indexes = new ArrayList<>();
+  public final List<Path> companions = new ArrayList<>();
+  public final Map<Path, String> leftOut = new LinkedHashMap<>();
 
   /** The indexes in whose place the unsharded file beside them counts. */
   final Set<Path> superseded = new HashSet<>();
@@ -40,7 +40,7 @@ final class FolderScan {
 
   private FolderScan() {}
 
-  static FolderScan of(Path folder) throws IOException {
+  public static FolderScan of(Path folder) throws IOException {
     Content.checkLink(folder);
     if (Files.isDirectory(folder.resolve("blobs"))
         && Files.isDirectory(folder.resolve("snapshots"))) {

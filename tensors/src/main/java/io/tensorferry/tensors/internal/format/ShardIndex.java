@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
@@ -31,7 +31,7 @@ record ShardIndex(Map<String, String> shardOfTensor) {
 
   private static final String FORMAT = "index";
   private static final String WEIGHT_MAP = "weight_map";
-  private static final int MAX_BYTES = 64 << 20;
+  private static final int MAX_BYTES = SafetensorsParser.MAX_HEADER_BYTES;
 
   /** Whether the file starts as an index does. The rest may be damaged. */
   static boolean isIn(FileChannel file) throws IOException {

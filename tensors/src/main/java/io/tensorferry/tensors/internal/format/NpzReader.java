@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
@@ -38,10 +38,7 @@ final class NpzReader {
         throw invalid("its arrays' headers are above the limit of " + MAX_HEADER_BYTES + " bytes");
       }
       String name = NpyHeader.arrayName(member.name());
-      StoredTensor tensor =
-          new StoredTensor(
-              file, header.spec(), header.order(), member::open, header.byteSize(), true);
-      if (tensors.put(name, tensor) != null) {
+      if (tensors.put(name, StoredTensor.of(file, header, member::open, true)) != null) {
         throw invalid("it has two arrays named " + Text.quote(name));
       }
     }
@@ -71,7 +68,8 @@ final class NpzReader {
   /** NumPy too gives a member that is no array as its bytes. */
   private static NpyHeader asBytes(ZipMember member) throws IOException {
     try {
-      return new NpyHeader(TensorSpec.of(DType.U8, member.size()), ElementOrder.OF_TENSORS, 0);
+      return new NpyHeader(
+          TensorSpec.of(DType.U8, member.size()), ElementOrder.OF_TENSORS, 0, null);
     } catch (IllegalArgumentException e) {
       throw invalid(String.valueOf(e.getMessage()));
     }

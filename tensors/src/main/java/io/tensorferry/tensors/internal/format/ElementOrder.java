@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
@@ -14,9 +14,9 @@ record ElementOrder(boolean bigEndian, boolean fortran) {
   private static final int TILE_BYTES = 1 << 20;
 
   /** Fills a contiguous tensor in host memory, with at most {@link #TILE_BYTES} besides. */
-  void read(ByteSource source, Tensor tensor) throws IOException {
+  void read(ByteSource source, TensorBytes tensor) throws IOException {
     TensorSpec spec = tensor.spec();
-    ByteBuffer[] views = TensorBytes.views(tensor);
+    ByteBuffer[] views = tensor.views();
     long[] shape = Arrays.stream(spec.shape()).filter(length -> length != 1).toArray();
     if (fortran && shape.length > 1 && spec.byteSize() > 0) {
       transpose(source, views, shape, spec.dtype().bits() / Byte.SIZE);

@@ -1,4 +1,4 @@
-package io.tensorferry.tensors;
+package io.tensorferry.tensors.internal.format;
 
 import java.io.IOException;
 import java.nio.file.Files;
@@ -10,7 +10,7 @@ import java.util.regex.Pattern;
 /** Finds a gap in shards that have no index, as a copy that was interrupted leaves them. */
 final class NumberedShards {
   private static final Pattern NAME =
-      Pattern.compile("(.*-)([0-9]{5})(-of-([0-9]{5})\\.safetensors)");
+      Pattern.compile("(.*-)([0-9]{5})(-of-([0-9]{5})(?:\\.[\\w-]+)?\\.safetensors)");
 
   private NumberedShards() {}
 
