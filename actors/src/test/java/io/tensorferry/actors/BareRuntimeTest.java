@@ -80,11 +80,14 @@ class BareRuntimeTest {
         try (BlockingChannel channel = listener.accept();
             TensorMessage message = channel.receive().orElseThrow()) {
           client.get();
-          System.out.printf(
-              "received %s bytes; Micrometer %s, recorder %s%n",
-              message.byteSize(),
-              Program.class.getResource("/io/micrometer/core/instrument/Meter.class") != null,
-              ModuleLayer.boot().findModule("jdk.jfr").isPresent());
+          // In one write, or a line of the log could land inside it.
+          System.out.println(
+              "received %s bytes; Micrometer %s, recorder %s"
+                  .formatted(
+                      message.byteSize(),
+                      Program.class.getResource("/io/micrometer/core/instrument/Meter.class")
+                          != null,
+                      ModuleLayer.boot().findModule("jdk.jfr").isPresent()));
         }
       }
     }

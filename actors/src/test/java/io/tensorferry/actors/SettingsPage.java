@@ -29,6 +29,9 @@ final class SettingsPage {
   SettingsPage(Path root) throws IOException {
     for (String line : Files.readAllLines(root.resolve(REFERENCE))) {
       read(line.strip());
+      if (line.equals("}")) {
+        break; // What follows the `tensorferry` section is no setting.
+      }
     }
   }
 

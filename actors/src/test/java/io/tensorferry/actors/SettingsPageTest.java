@@ -16,7 +16,10 @@ class SettingsPageTest {
   @Test
   void everySettingIsDocumented() throws IOException {
     List<String> settings =
-        ConfigFactory.parseFile(ROOT.resolve(SettingsPage.REFERENCE).toFile()).entrySet().stream()
+        ConfigFactory.parseFile(ROOT.resolve(SettingsPage.REFERENCE).toFile())
+            .withOnlyPath("tensorferry")
+            .entrySet()
+            .stream()
             .map(Map.Entry::getKey)
             .filter(name -> !name.startsWith("tensorferry.internal."))
             .toList();

@@ -28,9 +28,10 @@ public final class UnknownSettings {
   // property or another library's file has misspelt.
   private static final Config KNOWN =
       ConfigFactory.parseResources(
-          UnknownSettings.class,
-          "reference.conf",
-          ConfigParseOptions.defaults().setAllowMissing(false));
+              UnknownSettings.class,
+              "reference.conf",
+              ConfigParseOptions.defaults().setAllowMissing(false))
+          .withOnlyPath(ROOT);
 
   private UnknownSettings() {}
 
