@@ -57,6 +57,7 @@ typedef struct Work {
   Address to, from;
   size_t bytes;
   bool to_device, from_device;
+  bool fills; // With the value `from`, in place of a copy.
 } Work;
 
 struct Stream {
@@ -409,6 +410,10 @@ static bool copy(Device *device, const Work *work, bool only_check) {
   for (size_t done = 0, bytes; done < work->bytes; done += bytes) {
     bytes = work->bytes - done;
     char *to = bytes_of(device, work->to + done, work->to_device, &bytes);
+    if (to && work->fills) {
+      if (!only_check) memset(to, (int)work->from, bytes);
+      continue;
+    }
     char *from = bytes_of(device, work->from + done, work->from_device, &bytes);
     if (!to || !from || (to < from + bytes && from < to + bytes)) return false;
     if (!only_check) memcpy(to, from, bytes);
@@ -474,8 +479,8 @@ static int enqueue_copy(Stream *stream, Work work) {
   REQUIRE(stream->device == CURRENT, INVALID_HANDLE);
   REQUIRE(!stream->blocking, INVALID_HANDLE); // It would wait for the user's default stream.
   REQUIRE(copy(CURRENT, &work, true), INVALID_VALUE);
-  bool pageable = !block_at(work.to) || !block_at(work.from);
-  counts.copies++;
+  bool pageable = !work.fills && (!block_at(work.to) || !block_at(work.from));
+  counts.copies += !work.fills;
   counts.pageable_copies += pageable;
   enqueue(stream, work);
   if (pageable && !work.to_device) wait_for(stream);
@@ -485,11 +490,16 @@ static int enqueue_copy(Stream *stream, Work work) {
 #define COPY(name, to_device, from_device) \
   int name(Address to, Address from, size_t bytes, Stream *stream) { \
     ENTER_CONTEXT; \
-    return enqueue_copy(stream, (Work){NULL, NULL, to, from, bytes, to_device, from_device}); \
+    return enqueue_copy(stream, (Work){NULL, NULL, to, from, bytes, to_device, from_device, false}); \
   }
 COPY(cuMemcpyHtoDAsync_v2, true, false)
 COPY(cuMemcpyDtoHAsync_v2, false, true)
 COPY(cuMemcpyDtoDAsync_v2, true, true)
+
+int cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream *stream) {
+  ENTER_CONTEXT;
+  return enqueue_copy(stream, (Work){.to = to, .from = value, .bytes = bytes, .to_device = true, .fills = true});
+}
 
 int cuStreamCreate(Stream **stream, unsigned flags) {
   ENTER_CONTEXT;

@@ -253,6 +253,12 @@ final class SimGpu implements Gpu {
     }
 
     @Override
+    public void zero(long deviceAddress, long bytes) {
+      check(holds(allocations, deviceAddress, bytes), "a fill lies outside the GPU's memory");
+      RawMemory.fill(onHost(deviceAddress), bytes, (byte) 0);
+    }
+
+    @Override
     public GpuEvent record() {
       checkAlive();
       started.removeIf(done -> done[0]);

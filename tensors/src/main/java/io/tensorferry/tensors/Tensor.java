@@ -1,5 +1,7 @@
 package io.tensorferry.tensors;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.tensors.internal.TensorAccess;
@@ -11,6 +13,7 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
@@ -56,11 +59,19 @@ public final class Tensor implements AutoCloseable {
    * open while the buffer is in use, and send slices of it: it is then registered with a NIC only
    * once. A mapped file that someone truncates crashes whoever reads it.
    *
-   * @throws IllegalArgumentException if the buffer is on the heap or not of the shape's size
+   * @throws IllegalArgumentException if the buffer is on the heap or not of the shape's size, or is
+   *     big-endian while the dtype is wider than a byte
    */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
     TensorSpec spec = TensorSpec.of(dtype, shape);
     Memory memory = Memory.wrap(buffer);
+    if (dtype.bits() > Byte.SIZE && buffer.order() != ByteOrder.LITTLE_ENDIAN) {
+      throw new IllegalArgumentException(
+          "tensor "
+              + spec
+              + " is little-endian, but the buffer is big-endian, as every new buffer, slice and"
+              + " duplicate is: call order(ByteOrder.LITTLE_ENDIAN) before you fill or wrap it");
+    }
     if (memory.length() != spec.byteSize()) {
       throw new IllegalArgumentException(
           spec
@@ -74,12 +85,33 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Wraps writable memory that another library owns. <b>A wrong address crashes the JVM</b>, as
-   * does freeing the memory before every handle is closed and every operation on it is answered.
+   * Wraps a buffer that its owner will reuse or free, such as a pooled one, and says when it may.
+   *
+   * <p>{@code onRelease} runs exactly once: when every handle, share and slice is closed or has
+   * been collected, and no channel or copy uses the memory, however that ended. No NIC has the
+   * memory registered by then. It runs on the thread {@code tensorferry-release}, one callback at a
+   * time, so keep it short. What it throws is logged. If this call throws, it never runs.
+   */
+  public static Tensor wrap(ByteBuffer buffer, Runnable onRelease, DType dtype, long... shape) {
+    return wrap(buffer, dtype, shape).releasedBy(onRelease);
+  }
+
+  /**
+   * Wraps writable, little-endian memory that another library owns, and keeps allocated while it is
+   * in use. <b>A wrong address crashes the JVM.</b> To learn when the use ends, pass a callback.
    */
   public static Tensor unsafeWrapAddress(long address, DType dtype, long... shape) {
     TensorSpec spec = TensorSpec.of(dtype, shape);
     return over(Memory.wrapAddress(address, spec.byteSize(), true), spec);
+  }
+
+  /**
+   * Wraps such memory until {@code onRelease} runs, as {@link #wrap(ByteBuffer, Runnable, DType,
+   * long...)} describes. Free it there.
+   */
+  public static Tensor unsafeWrapAddress(
+      long address, Runnable onRelease, DType dtype, long... shape) {
+    return unsafeWrapAddress(address, dtype, shape).releasedBy(onRelease);
   }
 
   public TensorSpec spec() {
@@ -120,10 +152,10 @@ public final class Tensor implements AutoCloseable {
     return extent.addressOf(0);
   }
 
-  /** False for a read-only buffer or a mapped file. */
+  /** False for a read-only buffer, a mapped file or a broadcast, and their shares and slices. */
   public boolean isWritable() {
     checkOpen();
-    return extent.storage().memory().isWritable();
+    return extent.isWritable();
   }
 
   public boolean isOpen() {
@@ -196,12 +228,11 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Starts a copy to a tensor of the same dtype and shape, on any device, that does not overlap
-   * this one. Either handle may be closed at once. The call first waits for what either was to come
-   * {@linkplain TensorMessage#after after}, and only a copy within one GPU is sure not to block it
-   * further.
+   * Starts a copy to a tensor of the same dtype and shape, on any device. Either handle may be
+   * closed at once. The call first waits for what either was to come {@linkplain
+   * TensorMessage#after after}, and only a copy within one GPU is sure not to block it further.
    *
-   * @throws IllegalArgumentException if the target differs or is read-only
+   * @throws IllegalArgumentException if the target differs, is read-only or overlaps this tensor
    * @throws IllegalStateException if a GPU refuses
    */
   public DeviceEvent copyTo(Tensor target) {
@@ -214,6 +245,12 @@ public final class Tensor implements AutoCloseable {
                 + " to "
                 + to.spec
                 + ": the target must be writable, with the same dtype and shape");
+      }
+      if (Extent.findOverlap(from.extent, to.extent) != null) {
+        throw new IllegalArgumentException(
+            "cannot copy tensor "
+                + spec
+                + " to memory that overlaps it: copy it by way of another tensor");
       }
       return new DeviceEvent(ExtentCopy.start(from.extent, to.extent));
     }
@@ -306,6 +343,12 @@ public final class Tensor implements AutoCloseable {
   static Tensor over(Memory memory, TensorSpec spec) {
     return new Tensor(
         spec, Extent.of(Storage.wrapping(memory, 1), memory.address(), spec.byteSize()));
+  }
+
+  /** Only for a new wrap. */
+  Tensor releasedBy(Runnable onRelease) {
+    extent.storage().memory().onRelease(spec, requireNonNull(onRelease, "onRelease"));
+    return this;
   }
 
   private Tensor derive(TensorSpec derivedSpec, Extent derivedExtent) {

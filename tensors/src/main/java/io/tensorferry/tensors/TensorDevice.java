@@ -92,9 +92,9 @@ public final class TensorDevice {
   }
 
   /**
-   * Wraps writable memory on this device that another library owns. <b>Freeing it too soon can
-   * crash the JVM</b>: first close every handle, and wait for every operation's answer. So can a
-   * wrong address on the host.
+   * Wraps writable memory on this device that another library owns, and keeps allocated while it is
+   * in use. To learn when the use ends, pass a callback. <b>A wrong address on the host crashes the
+   * JVM.</b>
    *
    * @throws IllegalArgumentException if the range does not lie in one allocation of this GPU
    */
@@ -112,6 +112,15 @@ public final class TensorDevice {
           "cannot wrap tensor " + spec + " on " + name() + ": " + e.getMessage(), e);
     }
     return Tensor.over(Memory.onGpu(gpu, address, spec.byteSize(), true), spec);
+  }
+
+  /**
+   * Wraps such memory until {@code onRelease} runs, as {@link Tensor#wrap(java.nio.ByteBuffer,
+   * Runnable, DType, long...)} describes. Free it there. A NIC registers a GPU's whole allocation,
+   * so that ends with the last wrap of any part.
+   */
+  public Tensor unsafeWrapAddress(long address, Runnable onRelease, DType dtype, long... shape) {
+    return unsafeWrapAddress(address, dtype, shape).releasedBy(onRelease);
   }
 
   /**

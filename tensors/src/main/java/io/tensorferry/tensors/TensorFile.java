@@ -159,7 +159,7 @@ public final class TensorFile implements AutoCloseable {
       tensors.forEach(Tensor::close);
       throw e;
     }
-    return new TensorMessage(describe(specs, metadata()), tensors.toArray(new Tensor[0]), null);
+    return TensorMessage.labelled(describe(specs, metadata()), tensors.toArray(new Tensor[0]));
   }
 
   /**

@@ -9,6 +9,7 @@ import io.tensorferry.tensors.internal.format.TensorBytes;
 import io.tensorferry.tensors.internal.payload.Extent;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Handles;
+import io.tensorferry.tensors.internal.pool.Labels;
 import io.tensorferry.tensors.internal.pool.Storage;
 import java.io.IOException;
 import java.lang.invoke.MethodHandles;
@@ -19,7 +20,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NoSuchElementException;
-import java.util.StringJoiner;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -145,13 +145,7 @@ public final class TensorMessage implements AutoCloseable {
 
   @Override
   public String toString() {
-    StringJoiner text = new StringJoiner(", ", "TensorMessage(", ")");
-    int shown = Math.min(tensors.length, 4);
-    for (int i = 0; i < shown; i++) {
-      text.add(Text.quote(descriptor.name(i)) + ": " + descriptor.spec(i));
-    }
-    return (shown < tensors.length ? text.add((tensors.length - shown) + " more") : text)
-        .toString();
+    return "TensorMessage" + Labels.tensorsOf(descriptor);
   }
 
   /** A further reference to each tensor's storage, whatever then happens to this message. */
@@ -210,7 +204,16 @@ public final class TensorMessage implements AutoCloseable {
       }
       specs[i] = tensors[i].spec;
     }
-    return new TensorMessage(new Descriptor(names, specs, metadata), tensors, null);
+    return labelled(new Descriptor(names, specs, metadata), tensors);
+  }
+
+  /** A message whose names a leak of any of its tensors will show. */
+  static TensorMessage labelled(Descriptor descriptor, Tensor[] tensors) {
+    Object label = Labels.of(descriptor);
+    for (Tensor tensor : tensors) {
+      tensor.extent.storage().label(label);
+    }
+    return new TensorMessage(descriptor, tensors, null);
   }
 
   /**

@@ -3,6 +3,7 @@ package io.tensorferry.tensors;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.payload.ExtentCopy;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.tensors.internal.pool.Storage;
@@ -47,14 +48,23 @@ public final class TensorPool implements AutoCloseable {
     return new TensorPool(allocator.on(device.gpu), false);
   }
 
-  /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
+  /** A tensor of zeros. */
   public Tensor allocate(DType dtype, long... shape) {
     return allocate(TensorSpec.of(dtype, shape));
   }
 
-  /** A tensor whose contents are undefined, and may be an earlier tensor's: write all of it. */
+  /** A tensor of zeros. */
   public Tensor allocate(TensorSpec spec) {
-    return allocateUninitialized(spec);
+    Tensor tensor = allocateUninitialized(spec);
+    try {
+      if (!tensor.extent.storage().startedZeroed()) {
+        ExtentCopy.zero(tensor.extent);
+      }
+      return tensor;
+    } catch (RuntimeException e) {
+      tensor.close();
+      throw e;
+    }
   }
 
   /** The fast form for a caller who writes every byte: it may hold an earlier tensor's data. */

@@ -1,14 +1,19 @@
 package io.tensorferry.tensors;
 
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.tensorferry.protocol.DType;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class TensorTest {
   private final TensorPool pool = TensorPool.create();
@@ -91,8 +96,10 @@ class TensorTest {
 
   @Test
   void aWrappedBufferKeepsItsRangeAndItsWritability() {
-    ByteBuffer buffer = ByteBuffer.allocateDirect(12).put(4, (byte) 3).position(4);
-    try (Tensor tensor = Tensor.wrap(buffer.asReadOnlyBuffer(), DType.I32, 2)) {
+    ByteBuffer buffer =
+        ByteBuffer.allocateDirect(12).order(LITTLE_ENDIAN).put(4, (byte) 3).position(4);
+    try (Tensor tensor =
+        Tensor.wrap(buffer.asReadOnlyBuffer().order(LITTLE_ENDIAN), DType.I32, 2)) {
       assertThat(tensor.ints().get(0)).isEqualTo(3);
       assertThat(tensor.isWritable()).isFalse();
       assertThat(tensor.ints().isReadOnly()).isTrue();
@@ -114,5 +121,49 @@ class TensorTest {
     assertThat(tensor.isOpen()).isFalse();
     assertThatThrownBy(() -> TensorMessage.of("again", tensor))
         .hasMessageContaining("\"again\" is closed");
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aBigEndianBufferIsRefusedWhereOrderMatters(DType dtype) {
+    ByteBuffer buffer = ByteBuffer.allocateDirect(dtype.bits());
+    if (dtype.bits() > 8) {
+      assertThatThrownBy(() -> Tensor.wrap(buffer, dtype, 8))
+          .isInstanceOf(IllegalArgumentException.class)
+          .hasMessageContainingAll("big-endian", "order(ByteOrder.LITTLE_ENDIAN)");
+      buffer.order(LITTLE_ENDIAN);
+    }
+    try (Tensor tensor = Tensor.wrap(buffer, dtype, 8)) {
+      assertThat(tensor.bytes().order()).isEqualTo(LITTLE_ENDIAN);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 4099, 3_000_001})
+  void anAllocationNeverShowsAnEarlierTensor(int bytes) {
+    byte[] secret = new byte[bytes];
+    Arrays.fill(secret, (byte) 7);
+    long address;
+    try (Tensor earlier = pool.copyOf(secret)) {
+      address = earlier.address();
+    }
+    try (Tensor reused = pool.allocate(DType.U8, bytes);
+        Tensor fresh = pool.allocate(DType.U8, bytes)) {
+      assertThat(reused.address()).isEqualTo(address);
+      assertThat(reused.bytes().mismatch(ByteBuffer.allocate(bytes))).isEqualTo(-1);
+      assertThat(fresh.bytes().mismatch(ByteBuffer.allocate(bytes))).isEqualTo(-1);
+    }
+  }
+
+  @Test
+  void aCopyOntoItselfIsRefusedBeforeAnythingIsWritten() {
+    try (Tensor whole = pool.copyOf(new byte[] {0, 1, 2, 3});
+        Tensor swapped = whole.blocks(2, 1, 0);
+        Tensor even = whole.blocks(1, 0, 2);
+        Tensor odd = whole.blocks(1, 1, 3)) {
+      assertThatThrownBy(() -> swapped.copyTo(whole)).hasMessageContaining("overlaps");
+      even.copyTo(odd).await();
+      assertThat(Samples.bytesOf(whole)).containsExactly(0, 0, 2, 2);
+    }
   }
 }

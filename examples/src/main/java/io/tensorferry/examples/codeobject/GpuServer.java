@@ -81,7 +81,7 @@ public final class GpuServer {
 
   private static void verify(HsaModule module, TensorPool pool) {
     try (Tensor variable = module.tensor("weights", DType.F32, Layer.WIDTH, Layer.WIDTH);
-        Tensor copy = pool.allocate(variable.spec())) {
+        Tensor copy = pool.allocateUninitialized(variable.spec())) {
       variable.copyTo(copy).await();
       check(copy.floats().equals(FloatBuffer.wrap(Layer.weights())), "the weights differ");
       System.out.println("the variable holds all " + copy.floats().remaining() + " weights");

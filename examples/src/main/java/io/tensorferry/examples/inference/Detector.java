@@ -31,8 +31,8 @@ final class Detector implements AutoCloseable {
 
   /** From a frame's {@code audio} and {@code state} to its {@code probability} and next state. */
   TensorMessage run(TensorMessage frame, long sampleRate, TensorPool pool) throws OrtException {
-    try (Tensor probability = pool.allocate(PROBABILITY);
-        Tensor nextState = pool.allocate(STATE);
+    try (Tensor probability = pool.allocateUninitialized(PROBABILITY);
+        Tensor nextState = pool.allocateUninitialized(STATE);
         OnnxTensor input = view(frame.tensor("audio"));
         OnnxTensor state = view(frame.tensor("state"));
         OnnxTensor rate = OnnxTensor.createTensor(runtime, sampleRate);

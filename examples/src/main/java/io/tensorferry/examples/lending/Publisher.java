@@ -31,7 +31,8 @@ public final class Publisher {
       for (String address : args) {
         replicas.add(AsyncChannel.connect(system, Endpoint.parse(address)).join());
       }
-      try (TensorMessage model = TensorMessage.of("w", pool.allocate(DType.F32, PARAMETERS))) {
+      try (TensorMessage model =
+          TensorMessage.of("w", pool.allocateUninitialized(DType.F32, PARAMETERS))) {
         for (int version = 1; version <= VERSIONS; version++) {
           train(model.tensor("w").floats(), version);
           publish(model, replicas).join();

@@ -21,8 +21,8 @@ final class Model {
     Path checkpoint = Files.createTempFile("weights", ".safetensors");
     try (TensorMessage model =
         TensorMessage.builder()
-            .add("weight", fill(pool.allocate(DType.F32, WIDTH, WIDTH), version))
-            .add("bias", fill(pool.allocate(DType.F32, WIDTH), version))
+            .add("weight", fill(pool.allocateUninitialized(DType.F32, WIDTH, WIDTH), version))
+            .add("bias", fill(pool.allocateUninitialized(DType.F32, WIDTH), version))
             .metadata("version", Integer.toString(version))
             .build()) {
       Safetensors.write(checkpoint, model);

@@ -1,7 +1,6 @@
 package io.tensorferry.examples.djl;
 
 import static io.tensorferry.examples.djl.NdArrays.toArray;
-import static io.tensorferry.examples.djl.NdArrays.toTensor;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -26,6 +25,7 @@ import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.concurrent.CompletionStage;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
@@ -69,10 +69,8 @@ class DjlTest {
     try (request) {
       NDArray x = toArray(request.tensor("x"), manager);
       NDArray gram = x.matMul(x.transpose());
-      return channel
-          .send(TensorMessage.of("gram", toTensor(gram)))
-          .result()
-          .whenComplete((outcome, failure) -> manager.close()); // The channel is done with it.
+      Tensor result = NdArrays.toTensor(gram, manager::close);
+      return channel.send(TensorMessage.of("gram", result)).result();
     } catch (RuntimeException e) {
       manager.close();
       throw e;
@@ -90,7 +88,8 @@ class DjlTest {
         assertThat(reply.tensor("gram").shape()).containsExactly(2, 2);
         assertThat(values(reply.tensor("gram"))).containsExactly(14, 32, 32, 77);
       }
-      assertThat(pool.bytesInUse()).isZero();
+      kit.createTestProbe()
+          .awaitAssert(Duration.ofSeconds(60), () -> assertThat(pool.bytesInUse()).isZero());
     }
   }
 
@@ -150,11 +149,16 @@ class DjlTest {
 
   @Test
   void readOnlyMemoryAndOtherTypesAreRefused() {
-    try (Tensor readOnly = Tensor.wrap(ByteBuffer.allocateDirect(4).asReadOnlyBuffer(), DType.F32);
+    try (Tensor readOnly = Tensor.wrap(ByteBuffer.allocateDirect(1).asReadOnlyBuffer(), DType.U8);
         Tensor packed = pool.allocate(DType.F4, 2)) {
       assertThatThrownBy(() -> toArray(readOnly, base)).hasMessageContaining("read-only");
       assertThatThrownBy(() -> toArray(packed, base)).hasMessageContaining("F4");
     }
+  }
+
+  /** For an array that stays open until the test's end. */
+  private static Tensor toTensor(NDArray array) {
+    return NdArrays.toTensor(array, () -> {});
   }
 
   private static long heapBytes(Runnable work) {

@@ -33,9 +33,10 @@ final class NdArrays {
     return array;
   }
 
-  /** A tensor over the array's memory. Keep the array open while anything uses the tensor. */
-  static Tensor toTensor(NDArray array) {
-    return Tensor.wrap(array.toByteBuffer(true), typeOf(array), array.getShape().getShape());
+  /** A tensor over the array's memory. Close the array, or its manager, in the callback. */
+  static Tensor toTensor(NDArray array, Runnable onRelease) {
+    long[] shape = array.getShape().getShape();
+    return Tensor.wrap(array.toByteBuffer(true), onRelease, typeOf(array), shape);
   }
 
   private static DataType typeOf(Tensor tensor) {

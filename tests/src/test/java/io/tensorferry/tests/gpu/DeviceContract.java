@@ -15,6 +15,8 @@ import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tests.channel.DeviceChannelSuite;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.verbs.internal.gpu.Gpu;
+import java.nio.ByteBuffer;
+import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -77,6 +79,51 @@ public abstract class DeviceContract {
       }
       assertThat(pool.bytesInUse()).isZero();
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 4099, 5_000_001})
+  void anAllocationHasOnlyZerosAndLeavesItsNeighbourAlone(int bytes) {
+    try (TensorPool host = TensorPool.create();
+        Tensor onHost = host.allocateUninitialized(DType.U8, bytes)) {
+      TensorPool pool = host.on(device());
+      Tensor earlier = AnyPatterns.fill(pool.allocateUninitialized(DType.U8, bytes), 1);
+      long address = earlier.address();
+      try (Tensor neighbour = AnyPatterns.fill(pool.allocateUninitialized(DType.U8, bytes), 2)) {
+        earlier.close();
+        try (Tensor reused = pool.allocate(DType.U8, bytes);
+            Tensor fresh = pool.allocate(DType.U8, bytes)) {
+          assertThat(reused.address()).isEqualTo(address);
+          for (Tensor tensor : new Tensor[] {reused, fresh}) {
+            tensor.copyTo(onHost).await();
+            assertThat(onHost.bytes().mismatch(ByteBuffer.allocate(bytes))).isEqualTo(-1);
+          }
+        }
+        AnyPatterns.check(neighbour, 2);
+      }
+    }
+  }
+
+  @Test
+  void aWrapsCallbackWaitsForTheWorkThatUsesIt() {
+    Gpu library = TensorAccess.get().gpu(device());
+    long address = library.allocate(1000);
+    CompletableFuture<Long> freed = new CompletableFuture<>();
+    Runnable free =
+        () -> {
+          library.free(address);
+          freed.complete(address);
+        };
+    Tensor wrap = device().unsafeWrapAddress(address, free, DType.U8, 1000);
+    try (HeldWork work = hold()) {
+      DeviceEvent event = device().unsafeRecordEvent(work.handle());
+      TensorMessage.of("t", wrap).after(event).close();
+      assertThat(event.isDone()).isFalse();
+      assertThat(freed).isNotDone();
+      work.release();
+      event.await();
+    }
+    assertThat(freed.join()).isEqualTo(address);
   }
 
   @Test

@@ -32,7 +32,7 @@ class GpuManualTest {
             new FutureTask<>(
                 () -> {
                   try (BlockingChannel channel = ferry.connect(listener.endpoint())) {
-                    send(channel, gpu, values.address(), 0);
+                    send(channel, gpu, values.address(), values.share()::close, 0);
                   }
                   return null;
                 });
@@ -47,15 +47,16 @@ class GpuManualTest {
     }
   }
 
-  private static void send(BlockingChannel channel, TensorDevice gpu, long address, long stream)
+  private static void send(
+      BlockingChannel channel, TensorDevice gpu, long address, Runnable free, long stream)
       throws Exception {
-    Tensor output = gpu.unsafeWrapAddress(address, DType.F32, 2, 3);
+    Tensor output = gpu.unsafeWrapAddress(address, free, DType.F32, 2, 3);
     DeviceEvent written = gpu.unsafeRecordEvent(stream); // A CUstream, or an hsa_signal_t.
     channel.send(TensorMessage.of("output", output).after(written));
   }
 
   private static float firstValue(BlockingTensorferry ferry, Tensor received) {
-    try (Tensor onHost = ferry.pool().allocate(received.spec())) {
+    try (Tensor onHost = ferry.pool().allocateUninitialized(received.spec())) {
       received.copyTo(onHost).await();
       return onHost.floats().get(0);
     }

@@ -43,6 +43,14 @@ final class CudaStream implements CopyQueue {
   }
 
   @Override
+  public void zero(long deviceAddress, long bytes) {
+    copy(
+        "cuMemsetD8Async",
+        bytes,
+        () -> Libcuda.cuMemsetD8Async(deviceAddress, (byte) 0, bytes, stream));
+  }
+
+  @Override
   public GpuEvent record() {
     checkOpen();
     return CudaEvent.record(context, stream);

@@ -107,6 +107,8 @@ final class Libcuda {
 
   static native int cuMemcpyDtoDAsync_v2(long to, long from, long bytes, long stream);
 
+  static native int cuMemsetD8Async(long address, byte value, long bytes, long stream);
+
   static native int cuEventCreate(long[] event, int flags);
 
   static native int cuEventRecord(long event, long stream);

@@ -6,6 +6,8 @@ import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -22,6 +24,7 @@ public final class Extent {
   /** Work on a GPU that must be over before these bytes are read or written. */
   private final List<Completion> awaited;
 
+  private final boolean writable;
   private final boolean plain;
 
   /** Most messages have one tensor, and then need no array of their own. Never changed. */
@@ -32,7 +35,9 @@ public final class Extent {
       long address,
       long runBytes,
       int @Nullable [] blocks,
-      List<Completion> awaited) {
+      List<Completion> awaited,
+      boolean writable) {
+    this.writable = writable;
     this.awaited = awaited;
     plain = awaited.isEmpty() && storage.memory().gpu() == null;
     this.storage = storage;
@@ -42,12 +47,12 @@ public final class Extent {
   }
 
   public static Extent of(Storage storage, long address, long bytes) {
-    return new Extent(storage, address, bytes, null, List.of());
+    return new Extent(storage, address, bytes, null, List.of(), storage.memory().isWritable());
   }
 
   /** A part that lies within one run. */
   public Extent range(long offset, long bytes) {
-    return new Extent(storage, addressOf(offset), bytes, null, awaited);
+    return new Extent(storage, addressOf(offset), bytes, null, awaited, writable);
   }
 
   /** The same bytes, to be touched only after this work too. */
@@ -56,12 +61,40 @@ public final class Extent {
         Stream.concat(awaited.stream(), Stream.of(work))
             .filter(each -> !each.hasSucceeded())
             .toList();
-    return new Extent(storage, address, runBytes, blocks, open);
+    return new Extent(storage, address, runBytes, blocks, open, writable);
   }
 
   /** Blocks of a contiguous extent, by index. Takes over the array. */
   public Extent blocks(int[] indices, long blockBytes) {
-    return new Extent(storage, address, blockBytes, indices, awaited);
+    return new Extent(storage, address, blockBytes, indices, awaited, writable);
+  }
+
+  /** The same bytes, which can be written through neither the result nor what comes from it. */
+  public Extent readOnly() {
+    return new Extent(storage, address, runBytes, blocks, awaited, false);
+  }
+
+  public boolean isWritable() {
+    return writable;
+  }
+
+  /** The positions of two extents that share a byte, or null. */
+  public static int @Nullable [] findOverlap(Extent... extents) {
+    record Run(long start, long end, int extent) {}
+    List<Run> runs = new ArrayList<>();
+    for (int i = 0; i < extents.length; i++) {
+      for (int run = 0; run < extents[i].runCount(); run++) {
+        long start = extents[i].runAddress(run);
+        runs.add(new Run(start, start + extents[i].runBytes(), i));
+      }
+    }
+    runs.sort(Comparator.comparingLong(Run::start));
+    for (int i = 1; i < runs.size(); i++) {
+      if (runs.get(i).start < runs.get(i - 1).end) {
+        return new int[] {runs.get(i - 1).extent, runs.get(i).extent};
+      }
+    }
+    return null;
   }
 
   /** An array of just this extent, which the caller must not change. */
@@ -134,8 +167,6 @@ public final class Extent {
       start = addressOf(offset);
     }
     ByteBuffer view = RawMemory.view(start, bytes, storage);
-    return storage.memory().isWritable()
-        ? view
-        : view.asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN);
+    return writable ? view : view.asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN);
   }
 }

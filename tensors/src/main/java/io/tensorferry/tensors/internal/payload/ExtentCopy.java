@@ -6,6 +6,7 @@ import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuEvent;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
+import java.util.function.Consumer;
 
 /** Copies between two extents of one size, wherever each lies. Off the loop. */
 public final class ExtentCopy {
@@ -34,16 +35,40 @@ public final class ExtentCopy {
       throughHost(source, from, target, to);
       return Completion.DONE;
     }
+    return enqueue(
+        gpu,
+        queue ->
+            eachRun(
+                source,
+                target,
+                from == null ? queue::toDevice : to == null ? queue::toHost : queue::withinDevice),
+        source,
+        target);
+  }
+
+  /** Fills a contiguous extent with zeros, and waits until every kernel would see them. */
+  public static void zero(Extent target) {
+    Gpu gpu = target.gpu();
+    long address = target.addressOf(0);
+    if (gpu == null) {
+      RawMemory.fill(address, target.runBytes(), (byte) 0);
+      Reference.reachabilityFence(target);
+    } else if (target.runBytes() > 0) {
+      enqueue(gpu, queue -> queue.zero(address, target.runBytes()), target).await();
+    }
+  }
+
+  private static Completion enqueue(Gpu gpu, Consumer<CopyQueue> work, Extent... touched) {
     try (CopyQueue queue = gpu.createCopyQueue()) {
-      Step step = from == null ? queue::toDevice : to == null ? queue::toHost : queue::withinDevice;
       Completion completion;
       try {
-        eachRun(source, target, step);
+        work.accept(queue);
       } finally {
         // After a failure too, since the copies before it go on.
         completion = Completion.of(gpu, queue.record());
-        completion.hold(source.storage());
-        completion.hold(target.storage());
+        for (Extent extent : touched) {
+          completion.hold(extent.storage());
+        }
       }
       return completion;
     }

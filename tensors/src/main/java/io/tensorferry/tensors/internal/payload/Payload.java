@@ -7,9 +7,7 @@ import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -140,7 +138,7 @@ public final class Payload {
   /** Why nothing can be received into this memory, or null. */
   public @Nullable String problemAsTarget() {
     for (int i = 0; i < extents.length; i++) {
-      if (!extents[i].storage().memory().isWritable()) {
+      if (!extents[i].isWritable()) {
         return "tensor " + Text.quote(descriptor.name(i)) + " is read-only: supply writable memory";
       }
     }
@@ -179,25 +177,14 @@ public final class Payload {
   }
 
   private @Nullable String overlap() {
-    record Run(long start, long end, int tensor) {}
-    List<Run> runs = new ArrayList<>();
-    for (int i = 0; i < extents.length; i++) {
-      for (int run = 0; run < extents[i].runCount(); run++) {
-        long start = extents[i].runAddress(run);
-        runs.add(new Run(start, start + extents[i].runBytes(), i));
-      }
-    }
-    runs.sort(Comparator.comparingLong(Run::start));
-    for (int i = 1; i < runs.size(); i++) {
-      if (runs.get(i).start < runs.get(i - 1).end) {
-        return "tensors "
-            + Text.quote(descriptor.name(runs.get(i - 1).tensor))
+    int[] pair = Extent.findOverlap(extents);
+    return pair == null
+        ? null
+        : "tensors "
+            + Text.quote(descriptor.name(pair[0]))
             + " and "
-            + Text.quote(descriptor.name(runs.get(i).tensor))
+            + Text.quote(descriptor.name(pair[1]))
             + " overlap: supply separate memory for each";
-      }
-    }
-    return null;
   }
 
   // Small tensors get no more than their elements need, so that neighbours stay in one run.

@@ -1,5 +1,6 @@
 package io.tensorferry.tensors.internal.pool;
 
+import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuException;
@@ -8,9 +9,11 @@ import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.lang.ref.ReferenceQueue;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -32,6 +35,8 @@ public final class Allocator implements AutoCloseable {
 
   /** Blocks up to this size travel inside frames, so sharing them would gain nothing. */
   private static final long MAX_PRIVATE_BYTES = 4096;
+
+  private static final int MAX_KINDS_SHOWN = 8;
 
   /** Another place to get slabs from. */
   public interface SlabSource {
@@ -113,8 +118,9 @@ public final class Allocator implements AutoCloseable {
         : classes[classOf(bytes)].take();
   }
 
-  /** Tells any leak check that storage holds a tensor of this spec, or a message so described. */
+  /** Tells leak reports that storage holds a tensor of this spec, or a message so described. */
   public void label(Storage storage, Object contents) {
+    storage.label(contents instanceof Descriptor message ? Labels.of(message) : contents);
     for (Ledger ledger : host.ledgers) {
       ledger.add(storage, contents);
     }
@@ -148,9 +154,15 @@ public final class Allocator implements AutoCloseable {
     int count = 0;
     int received = 0;
     long bytes = 0;
+    Map<String, Integer> kinds = new LinkedHashMap<>();
     for (Lease lease = (Lease) leaks.poll(); lease != null; lease = (Lease) leaks.poll()) {
       if (lease.end()) {
         count++;
+        String kind = Labels.describe(lease);
+        kinds.merge(
+            kinds.size() < MAX_KINDS_SHOWN || kinds.containsKey(kind) ? kind : "others",
+            1,
+            Integer::sum);
         received += lease.wasReceived() ? 1 : 0;
         bytes += lease.block.owner().blockBytes;
       }
@@ -162,7 +174,10 @@ public final class Allocator implements AutoCloseable {
               + (count - received)
               + " allocated tensors ("
               + bytes
-              + " bytes) were dropped without close(), and held their memory until now: use try-with-resources");
+              + " bytes) were dropped without close(), and held their memory until now: use try-with-resources. They were: "
+              + kinds.entrySet().stream()
+                  .map(kind -> kind.getValue() + " x " + kind.getKey())
+                  .collect(Collectors.joining("; ")));
     }
     onGpus.values().forEach(Allocator::reclaim);
     Memory.reclaim();
@@ -215,11 +230,14 @@ public final class Allocator implements AutoCloseable {
     try {
       Memory memory =
           sizeClass.blockBytes > MAX_PRIVATE_BYTES ? shareable.allocate(sizeClass.slabBytes) : null;
+      // A shared slab's pages may have been another's, and are gone only if the system obliged.
+      boolean zeroed = false;
       if (memory == null) {
         memory = Memory.allocate(sizeClass.slabBytes);
+        zeroed = memory.isAllocated();
       }
       memory.prefault(0, touchBytes);
-      return sizeClass.takeFrom(reservation.endWith(memory));
+      return sizeClass.takeFrom(reservation.endWith(memory), zeroed);
     } catch (RuntimeException e) {
       reservation.end();
       throw e;
@@ -233,10 +251,10 @@ public final class Allocator implements AutoCloseable {
       return freed;
     }
     try {
-      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes));
+      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes), false);
     } catch (MemoryException full) {
       trim(true);
-      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes));
+      return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes), false);
     }
   }
 

@@ -12,14 +12,24 @@ final class Lease extends PhantomReference<Storage> {
       Handles.field(MethodHandles.lookup(), "charge", long.class);
 
   final SizeClass.Block block;
+  final boolean startedZeroed;
+
+  /** What {@link Labels} made of the latest message or spec. A stale read does no harm. */
+  @Nullable Object label;
+
   private @Nullable Account account;
 
   @SuppressWarnings("UnusedVariable") // Read through its handle.
   private long charge;
 
-  Lease(Storage storage, SizeClass.Block block, ReferenceQueue<Storage> leaks) {
+  Lease(
+      Storage storage,
+      SizeClass.Block block,
+      boolean startedZeroed,
+      ReferenceQueue<Storage> leaks) {
     super(storage, leaks);
     this.block = block;
+    this.startedZeroed = startedZeroed;
   }
 
   void charge(Account payer, long bytes) {

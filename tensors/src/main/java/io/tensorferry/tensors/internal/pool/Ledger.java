@@ -4,7 +4,6 @@ import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.StringJoiner;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -13,7 +12,6 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Ledger {
   private static final int MIN_SWEEP_SIZE = 1024;
-  private static final int MAX_TENSORS_SHOWN = 4;
 
   /**
    * One block of the pool.
@@ -26,15 +24,9 @@ public final class Ledger {
       if (!(contents instanceof Descriptor message)) {
         return "tensor " + contents;
       }
-      StringJoiner text = new StringJoiner(", ", "received message (", ")");
-      for (int i = 0; i < Math.min(message.count(), MAX_TENSORS_SHOWN); i++) {
-        text.add(Text.quote(message.name(i)) + ": " + message.spec(i));
-      }
-      if (message.count() > MAX_TENSORS_SHOWN) {
-        text.add((message.count() - MAX_TENSORS_SHOWN) + " more");
-      }
+      String text = "received message " + Labels.tensorsOf(message);
       return message.metadata().isEmpty()
-          ? text.toString()
+          ? text
           : text + " with metadata " + Text.reason(message.metadata().toString());
     }
   }

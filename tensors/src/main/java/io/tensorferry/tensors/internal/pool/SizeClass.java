@@ -46,12 +46,12 @@ final class SizeClass {
     return block == null ? null : lease(block);
   }
 
-  /** Adds a slab and takes its first block. */
-  synchronized Storage takeFrom(Memory memory) {
+  /** Adds a slab, of which it is known whether it has only zeros, and takes its first block. */
+  synchronized Storage takeFrom(Memory memory, boolean zeroed) {
     Slab slab = new Slab(memory, (int) (slabBytes / blockBytes));
     slabs.add(slab);
     for (int i = slab.blocks.length - 1; i >= 0; i--) {
-      slab.blocks[i] = new Block(slab, memory.address() + i * blockBytes);
+      slab.blocks[i] = new Block(slab, memory.address() + i * blockBytes, zeroed);
       free.addLast(slab.blocks[i]);
     }
     return lease(free.removeLast());
@@ -110,7 +110,8 @@ final class SizeClass {
 
   private Storage lease(Block block) {
     Storage storage = new Storage(block.slab.memory, block.address, 1);
-    block.lease = new Lease(storage, block, leaks);
+    block.lease = new Lease(storage, block, block.zeroed, leaks);
+    block.zeroed = false;
     storage.lease = block.lease;
     block.slab.blocksInUse++;
     block.slab.used = true;
@@ -137,8 +138,10 @@ final class SizeClass {
     private final Slab slab;
     private final long address;
     private @Nullable Lease lease;
+    private boolean zeroed;
 
-    private Block(Slab slab, long address) {
+    private Block(Slab slab, long address, boolean zeroed) {
+      this.zeroed = zeroed;
       this.slab = slab;
       this.address = address;
     }

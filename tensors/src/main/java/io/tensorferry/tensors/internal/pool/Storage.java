@@ -76,6 +76,18 @@ public final class Storage {
     requireNonNull(lease).charge(account, bytes);
   }
 
+  /** Whether this came from the pool with nothing but zeros. */
+  public boolean startedZeroed() {
+    return lease != null && lease.startedZeroed;
+  }
+
+  /** Says what this holds, in case it leaks: a spec, or one of {@link Labels}. */
+  public void label(Object label) {
+    if (lease != null) {
+      lease.label = label;
+    }
+  }
+
   /** Ends the charge early, if there is one. */
   public void refund() {
     if (lease != null) {

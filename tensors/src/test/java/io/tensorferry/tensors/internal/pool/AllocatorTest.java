@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -78,6 +79,34 @@ class AllocatorTest {
     assertThat(refunded).hasValue(77);
     assertThat(allocator.bytesInUse()).isEqualTo(64);
     assertThat(view.get(0)).isEqualTo(4);
+  }
+
+  @Test
+  void aLeakReportNamesTheTensorsAsText() {
+    var unused = pool.allocate(DType.I64, 7).spec();
+    for (String note : List.of("short", "long".repeat(1000))) {
+      var unusedSize =
+          TensorMessage.builder()
+              .metadata("note", note)
+              .add("w\n\033", pool.allocate(DType.F32, 2, note.length()))
+              .build()
+              .byteSize();
+    }
+    while (allocator.bytesInUse() > 0) {
+      System.gc();
+      allocator.reclaim();
+    }
+    assertThat(String.join(" ", leaks))
+        .contains("1 x tensor I64[7]", "(\"w\\u000a\\u001b\": F32[2, 5])", "F32[2, 4000]")
+        .doesNotContain("short", "\n");
+  }
+
+  @Test
+  void onlyABlockThatNobodyHasHadCountsAsZeroed() {
+    Storage first = allocator.allocate(1 << 20);
+    assertThat(first.startedZeroed()).isEqualTo(first.memory().isAllocated());
+    first.release();
+    assertThat(allocator.allocate(1 << 20).startedZeroed()).isFalse();
   }
 
   @Test

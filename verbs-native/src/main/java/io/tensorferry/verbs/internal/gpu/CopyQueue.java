@@ -12,6 +12,9 @@ public interface CopyQueue extends AutoCloseable {
 
   void withinDevice(long toAddress, long fromAddress, long bytes);
 
+  /** Fills device memory with zeros. May block. */
+  void zero(long deviceAddress, long bytes);
+
   /** An event that is done once all copies so far are visible to the host and to every kernel. */
   GpuEvent record();
 

@@ -50,15 +50,18 @@ final class GpuRegionCache {
 
   /** Off the loop. */
   void add(Memory memory) {
-    if (memory.length() > 0 && useOf(memory) instanceof Use use && use.entry.result == null) {
-      use.entry.register();
-    }
+    memory.unlessGivenBack(
+        () -> {
+          if (memory.length() > 0 && useOf(memory) instanceof Use use && use.entry.result == null) {
+            use.entry.register();
+          }
+        });
   }
 
   /** On the loop. An old refusal is tried again in the background, and stands until then. */
   @Nullable Region find(Memory memory) {
     if (memory.attachment(this) instanceof Use use && use.entry.claimRetry()) {
-      inBackground(use.entry::register);
+      inBackground(() -> memory.unlessGivenBack(use.entry::register));
     }
     Result result = resultOf(memory);
     if (result == null) {

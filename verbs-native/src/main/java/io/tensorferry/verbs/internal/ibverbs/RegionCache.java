@@ -36,7 +36,7 @@ final class RegionCache {
   /** Off the loop. */
   void add(Memory memory) {
     if (memory.length() > 0) {
-      entryOf(memory).register(memory);
+      memory.unlessGivenBack(() -> entryOf(memory).register(memory));
     }
   }
 
@@ -49,7 +49,7 @@ final class RegionCache {
       return memory.length() == 0 ? Region.UNNEEDED : null;
     }
     if (entry.claimRetry() && budget.hasRoomFor(budget.cost(memory))) {
-      inBackground(() -> entry.register(memory));
+      inBackground(() -> memory.unlessGivenBack(() -> entry.register(memory)));
     }
     return entry.region;
   }
@@ -60,7 +60,7 @@ final class RegionCache {
       if (memory.attachment(this) instanceof Entry entry) {
         return entry;
       }
-      Entry entry = new Entry();
+      Entry entry = new Entry(memory.attachment(Memory.OWNER) != null);
       memory.attach(this, entry);
       return entry;
     }
@@ -88,11 +88,19 @@ final class RegionCache {
   }
 
   private final class Entry implements Memory.Attachment {
-    // Held across the slow native call. The entry's own monitor never is, so detach cannot block.
+    // Held across the slow native call. The entry's own monitor is not, so detach does not wait for
+    // it.
     private final Object registering = new Object();
     private volatile @Nullable Region region;
     private volatile long triedAtNs;
     private boolean detached;
+
+    /** Whether the pages are freed right after the detach, on a thread that may block. */
+    private final boolean freedWithMemory;
+
+    Entry(boolean freedWithMemory) {
+      this.freedWithMemory = freedWithMemory;
+    }
 
     void register(Memory memory) {
       synchronized (registering) {
@@ -118,7 +126,12 @@ final class RegionCache {
     public synchronized void detach() {
       detached = true;
       Region held = region;
-      if (held != null && held != Region.REFUSED) {
+      if (held == null || held == Region.REFUSED) {
+        return;
+      }
+      if (freedWithMemory) {
+        held.close();
+      } else {
         inBackground(held::close);
       }
     }

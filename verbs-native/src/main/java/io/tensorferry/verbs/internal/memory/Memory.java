@@ -40,10 +40,11 @@ public final class Memory {
   private final @Nullable Gpu gpu;
 
   private volatile @Nullable Map<Object, Attachment> attachments;
+  private volatile @Nullable ReleaseCallback releaseCallback;
 
   /** Something that lives and dies with a range, such as its registration with a device. */
   public interface Attachment {
-    /** Called once, on any thread. Must not block. */
+    /** Called once, on any thread. Must not block, unless the range has an {@link #OWNER}. */
     void detach();
   }
 
@@ -68,7 +69,8 @@ public final class Memory {
   }
 
   /**
-   * Reserves page-aligned memory with undefined contents. Pages are touched on first use.
+   * Reserves page-aligned memory, which is zeroed if it {@link #isAllocated}. Pages are touched on
+   * first use.
    *
    * @throws MemoryException if the system refuses
    */
@@ -199,6 +201,27 @@ public final class Memory {
     Reference.reachabilityFence(this);
   }
 
+  /**
+   * Has another thread drop the attachments and then run {@code callback}, once this is released or
+   * collected. Only before it is shared. {@code contents} names it in warnings.
+   */
+  public void onRelease(Object contents, Runnable callback) {
+    Map<Object, Attachment> created = new ConcurrentHashMap<>();
+    created.put(OWNER, () -> {});
+    attachments = created;
+    releaseCallback = ReleaseCallback.watch(this, contents, () -> detachAll(created), callback);
+  }
+
+  /** Runs a registration, unless it comes so late that the range's owner has it back. */
+  public void unlessGivenBack(Runnable registration) {
+    ReleaseCallback callback = releaseCallback;
+    if (callback == null) {
+      registration.run();
+    } else {
+      callback.unlessOver(registration);
+    }
+  }
+
   /** What was attached under {@code key}, or null. Allocates nothing. */
   public @Nullable Attachment attachment(Object key) {
     Map<Object, Attachment> current = attachments;
@@ -229,7 +252,10 @@ public final class Memory {
    */
   public void release() {
     Map<Object, Attachment> current = attachments;
-    if (current != null) {
+    ReleaseCallback callback = releaseCallback;
+    if (callback != null) {
+      callback.release();
+    } else if (current != null) {
       detachAll(current);
     }
     if (discardAdvice != KEEP) {

@@ -88,7 +88,9 @@ public final class RawMemory {
   }
 
   public static void fill(long address, long bytes, byte value) {
-    UNSAFE.setMemory(address, bytes, value);
+    for (long done = 0; done < bytes; done += COPY_SLICE_BYTES) {
+      UNSAFE.setMemory(address + done, Math.min(bytes - done, COPY_SLICE_BYTES), value);
+    }
   }
 
   /**

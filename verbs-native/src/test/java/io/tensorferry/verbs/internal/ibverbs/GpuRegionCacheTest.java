@@ -16,6 +16,7 @@ import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -63,6 +64,21 @@ class GpuRegionCacheTest implements GpuRegistrar.Verbs {
     Memory slab = slab(allocate(1));
     assertThat(open).hasSize(1);
     slab.release();
+    assertThat(open).isEmpty();
+  }
+
+  @Test
+  void anOwnerGetsItsMemoryBackUnregisteredForGood() {
+    Memory wrap = Memory.onGpu(gpu, allocate(1).address(), 100, true);
+    CompletableFuture<Integer> openByThen = new CompletableFuture<>();
+    wrap.onRelease("wrap", () -> openByThen.complete(open.size()));
+    cache.add(wrap);
+    assertThat(open).hasSize(1);
+
+    wrap.release();
+
+    assertThat(openByThen.join()).isZero();
+    cache.add(wrap);
     assertThat(open).isEmpty();
   }
 

@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.Test;
 
@@ -39,6 +40,20 @@ class RegionCacheTest {
 
     assertThat(List.of(registered, closed)).containsExactly(1, 1);
     assertThat(cachedBytes).hasValue(0);
+  }
+
+  @Test
+  void anOwnerGetsItsMemoryBackUnregisteredForGood() {
+    Memory memory = pages(2);
+    CompletableFuture<Integer> closedByThen = new CompletableFuture<>();
+    memory.onRelease("pages", () -> closedByThen.complete(closed));
+    cache.add(memory);
+
+    memory.release();
+
+    assertThat(closedByThen.join()).isOne();
+    cache.add(memory);
+    assertThat(registered).isOne();
   }
 
   @Test
