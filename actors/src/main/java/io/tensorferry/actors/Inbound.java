@@ -14,6 +14,7 @@ import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.Budget;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.ArrayDeque;
@@ -71,7 +72,8 @@ final class Inbound {
     settlement = new Settlement(context.settings.windowBytes);
     budget =
         new Budget(
-            context.settings,
+            context.settings.budgetBytes,
+            context.settings.guaranteedBytes,
             context.services.sharedBudget,
             context.loop,
             context.guarded(this::advance));

@@ -2,6 +2,7 @@ package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.SharedBudget;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Provider;
 import java.util.List;

@@ -14,8 +14,10 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.FloatBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletionStage;
 import org.junit.jupiter.api.AfterAll;
@@ -51,8 +53,8 @@ class PooledBufferTest {
       for (int request = 0; request < bodies.size(); request++) {
         try (TensorMessage message = pair.server().receive().get(60, SECONDS).orElseThrow()) {
           float[] values = new float[FLOATS];
-          message.tensor("x").floats().get(values);
-          assertThat(values).containsOnly(request);
+          Arrays.fill(values, request);
+          assertThat(message.tensor("x").floats().mismatch(FloatBuffer.wrap(values))).isEqualTo(-1);
         }
       }
     }

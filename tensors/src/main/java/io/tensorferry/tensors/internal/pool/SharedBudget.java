@@ -1,20 +1,18 @@
-package io.tensorferry.actors;
+package io.tensorferry.tensors.internal.pool;
 
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/**
- * What all of an actor system's channels may borrow beyond their guaranteed shares. Thread-safe.
- */
-final class SharedBudget {
+/** What several budgets together may borrow beyond their guaranteed shares. Thread-safe. */
+public final class SharedBudget {
   private final long limitBytes;
   private final MemoryCap cap;
   private final AtomicLong borrowedBytes = new AtomicLong();
   private final Set<Budget> waiting = ConcurrentHashMap.newKeySet();
 
-  SharedBudget(long limitBytes, MemoryCap cap) {
+  public SharedBudget(long limitBytes, MemoryCap cap) {
     this.cap = cap;
     this.limitBytes = limitBytes;
   }

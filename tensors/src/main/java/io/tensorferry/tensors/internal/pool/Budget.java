@@ -1,17 +1,16 @@
-package io.tensorferry.actors;
+package io.tensorferry.tensors.internal.pool;
 
 import io.tensorferry.protocol.internal.Descriptor;
-import io.tensorferry.tensors.internal.pool.Account;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * The pool memory that one channel's received messages hold. Charged on the loop, refunded
- * anywhere.
+ * The pool memory that the received messages of one channel, or of one broadcast topic, hold.
+ * Charged in one place, such as a loop, and refunded anywhere.
  */
-final class Budget implements Account {
+public final class Budget implements Account {
   /**
    * What a message, a tensor or a metadata entry counts for its objects, so that the heap is
    * bounded too.
@@ -26,28 +25,38 @@ final class Budget implements Account {
   private final AtomicLong heldBytes = new AtomicLong();
   private final AtomicBoolean wantsWake = new AtomicBoolean();
 
-  /** Whether this waits for other channels' refunds too. */
+  /** Whether this waits for other budgets' refunds too. */
   private boolean borrowing;
 
   /** {@code onRefund} runs on the loop when a charge that was refused may now fit. */
-  Budget(ChannelSettings settings, SharedBudget shared, Executor loop, Runnable onRefund) {
-    limitBytes = settings.budgetBytes;
-    guaranteedBytes = settings.guaranteedBytes;
+  public Budget(
+      long limitBytes,
+      long guaranteedBytes,
+      SharedBudget shared,
+      Executor loop,
+      Runnable onRefund) {
+    this.limitBytes = limitBytes;
+    this.guaranteedBytes = guaranteedBytes;
     this.shared = shared;
     this.loop = loop;
     this.onRefund = onRefund;
   }
 
-  static long chargeFor(Descriptor message) {
-    int objects = Math.max(1, message.count()) + message.metadata().size();
-    return message.payloadBytes() + 4L * message.encodedBytes() + OBJECT_CHARGE * objects;
+  public static long chargeFor(Descriptor message) {
+    return message.payloadBytes() + heapChargeFor(message);
   }
 
-  long heldBytes() {
+  /** No less than the heap that a message takes. */
+  public static long heapChargeFor(Descriptor message) {
+    int objects = Math.max(1, message.count()) + message.metadata().size();
+    return 4L * message.encodedBytes() + OBJECT_CHARGE * objects;
+  }
+
+  public long heldBytes() {
     return heldBytes.get();
   }
 
-  boolean tryCharge(long bytes) {
+  public boolean tryCharge(long bytes) {
     if (!chargeIfItFits(bytes)) {
       wantsWake.set(true);
       // A refund between the refusal and the flag would wake nobody.
@@ -77,7 +86,7 @@ final class Budget implements Account {
     }
   }
 
-  void stopWaiting() {
+  public void stopWaiting() {
     borrowing = false;
     wantsWake.set(false);
     shared.setWaiting(this, false);
@@ -86,7 +95,7 @@ final class Budget implements Account {
   private boolean chargeIfItFits(long bytes) {
     long held = heldBytes.get();
     long loan = 0;
-    // A channel that holds nothing takes any message, so no other channel can starve it.
+    // One that holds nothing takes any message, so no other can starve it.
     if (held > 0) {
       loan = borrowed(held + bytes) - borrowed(held);
       if (held + bytes > limitBytes || (loan > 0 && !tryBorrow(loan))) {
