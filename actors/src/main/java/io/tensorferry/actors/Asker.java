@@ -70,7 +70,7 @@ public final class Asker {
    */
   public CompletableFuture<TensorMessage> ask(
       ActorRef<Channel.Command> channel, TensorMessage request, Duration timeout) {
-    return requests.ask(channel, front, request, timeout);
+    return requests.ask(channel, front, request, timeout, false);
   }
 
   /**

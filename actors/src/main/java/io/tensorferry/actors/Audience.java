@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.payload.Payload;
 import java.util.Map;
@@ -12,7 +13,7 @@ record Audience(ActorRef<Channel.Command> channel, ActorRef<Channel.Event> handl
     handler.tell(new Channel.Received(channel, Payloads.toMessage(payload), token));
   }
 
-  void returned(@Nullable Payload memory, @Nullable Object token, String reason) {
+  void returned(@Nullable Payload memory, @Nullable Object token, Reason reason) {
     TensorMessage message =
         memory == null ? TensorMessage.of(Map.of()) : Payloads.toMessage(memory);
     handler.tell(new Channel.Returned(channel, message, token, reason));

@@ -6,8 +6,10 @@ import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Props;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.Collections;
@@ -25,8 +27,9 @@ import org.jspecify.annotations.Nullable;
  * gets exactly one while the actor system runs, also from a channel that has stopped.
  *
  * <p>The handler sees the {@linkplain StateChanged states}, then what arrives, in order, then one
- * {@link Closed}. Only answers to commands that came too late follow that. When the handler stops,
- * the channel closes. Commands and events are local: they cannot be serialized.
+ * {@link Closed}. Only answers to commands that came too late follow that. A handler that stops
+ * without closing the channel {@linkplain #abort aborts} it. Commands and events are local: they
+ * cannot be serialized.
  */
 public final class Channel {
   private Channel() {}
@@ -119,18 +122,27 @@ public final class Channel {
    * setting. The handler's {@link Closed} says which. What the peer has yet to deliver is not sent.
    */
   public static Command close() {
-    return new Operations.Close(null, null);
+    return new Operations.Close(null, null, null);
   }
 
   /** Like {@link #close()}, with a deadline of its own. */
   public static Command close(Duration deadline) {
-    return new Operations.Close(requireNonNull(deadline, "deadline"), null);
+    return new Operations.Close(requireNonNull(deadline, "deadline"), null, null);
   }
 
   /** Like {@link #close(Duration)}, and {@code replyTo} gets the {@link Closed} too. */
   public static Command close(Duration deadline, ActorRef<? super Closed> replyTo) {
     return new Operations.Close(
-        requireNonNull(deadline, "deadline"), requireNonNull(replyTo, "replyTo"));
+        requireNonNull(deadline, "deadline"), requireNonNull(replyTo, "replyTo"), null);
+  }
+
+  /**
+   * Like {@link #close()}, for work that has failed. Earlier sends are still delivered, and then
+   * the peer's channel ends as {@link CloseReason.Kind#PEER_LOST} with this reason, so that it
+   * cannot take what it got for the whole. This end's is {@link CloseReason.Kind#LOCAL_FAILURE}.
+   */
+  public static Command abort(String reason) {
+    return new Operations.Close(null, null, Text.reason(requireNonNull(reason, "reason")));
   }
 
   /** A connection's event, as the reconnecting channel {@code as} reports it. */
@@ -239,10 +251,10 @@ public final class Channel {
   public static final class Returned extends ChannelEvent {
     private final TensorMessage memory;
     private final @Nullable Object token;
-    private final String reason;
+    final Reason reason;
 
     Returned(
-        ActorRef<Command> channel, TensorMessage memory, @Nullable Object token, String reason) {
+        ActorRef<Command> channel, TensorMessage memory, @Nullable Object token, Reason reason) {
       super(channel);
       this.memory = memory;
       this.token = token;
@@ -260,12 +272,12 @@ public final class Channel {
 
     /** One printable line for people. */
     public String reason() {
-      return reason;
+      return reason.text();
     }
 
     @Override
     public String toString() {
-      return "Returned(" + memory + ": " + reason + ")";
+      return "Returned(" + memory + ": " + reason() + ")";
     }
   }
 
@@ -326,12 +338,12 @@ public final class Channel {
 
     /** Refuses the message. The sender's answer has the reason. */
     public void decline(String reason) {
-      answer(() -> Operations.decline(incoming, requireNonNull(reason, "reason")));
+      answer(() -> Operations.decline(incoming, Reason.of(requireNonNull(reason, "reason"))));
     }
 
     /** Declines the message, before or after accepting it, unless it is delivered already. */
     public void cancel() {
-      channel().tell(Operations.decline(incoming, Inbound.CANCELLED_BY_RECEIVER));
+      channel().tell(Operations.decline(incoming, Reason.RECEIVER_CANCELLED));
     }
 
     @Override
@@ -356,14 +368,15 @@ public final class Channel {
 
   /**
    * The one answer to a send, whose memory the channel no longer uses. The handler gets it for a
-   * send that named nobody to answer to, but only if that send did not succeed. Immutable.
+   * send that named nobody to answer to, but only if that send did not succeed, and for at most
+   * 65,536 such refusals in a row. Immutable.
    */
   public static final class Answer extends ChannelEvent {
     private final @Nullable Object token;
     private final Outcome outcome;
-    private final String reason;
+    final Reason reason;
 
-    Answer(ActorRef<Command> channel, @Nullable Object token, Outcome outcome, String reason) {
+    Answer(ActorRef<Command> channel, @Nullable Object token, Outcome outcome, Reason reason) {
       super(channel);
       this.token = token;
       this.outcome = outcome;
@@ -386,17 +399,17 @@ public final class Channel {
 
     /** Whether this send was refused, as every later one is until {@link Channel#resume}. */
     public boolean needsResume() {
-      return outcome == Outcome.NOT_SENT && Refusals.needResume(reason);
+      return reason.cause() == Reason.Cause.REFUSED;
     }
 
     /** One printable line for people, or empty on success. */
     public String reason() {
-      return reason;
+      return reason.text();
     }
 
     @Override
     public String toString() {
-      return "Answer(" + outcome + (reason.isEmpty() ? "" : ": " + reason) + ")";
+      return "Answer(" + outcome + (reason().isEmpty() ? "" : ": " + reason()) + ")";
     }
   }
 

@@ -56,11 +56,12 @@ final class ChannelActor implements PeerLink.Listener {
       Services services,
       ChannelSettings settings,
       PeerLink link,
-      ActorRef<Channel.Event> handler) {
+      ActorRef<Channel.Event> handler,
+      Undelivered undelivered) {
     this.self = self;
     this.link = link;
     context = new ChannelContext(loop, services, settings, new Audience(self, handler), self::tell);
-    session = new Session(context, link);
+    session = new Session(context, link, undelivered);
   }
 
   /** {@code connect} runs on the loop as the actor starts, to bring up a dialler's link. */
@@ -70,11 +71,13 @@ final class ChannelActor implements PeerLink.Listener {
       ChannelSettings settings,
       PeerLink link,
       ActorRef<Channel.Event> handler,
+      Undelivered undelivered,
       Consumer<ChannelContext> connect) {
     return Behaviors.setup(
         actor -> {
           ChannelActor channel =
-              new ChannelActor(actor.getSelf(), loop, services, settings, link, handler);
+              new ChannelActor(
+                  actor.getSelf(), loop, services, settings, link, handler, undelivered);
 
           actor.watchWith(handler, new HandlerStopped());
           Behavior<Channel.Command> first = channel.initializing();
@@ -161,7 +164,7 @@ final class ChannelActor implements PeerLink.Listener {
   /** CLOSING after a close: the data path runs on until the peer has everything. */
   private Behavior<Channel.Command> flushing() {
     session.enter(ChannelState.CLOSING);
-    session.dataPath().close();
+
     return closing();
   }
 
@@ -289,7 +292,10 @@ final class ChannelActor implements PeerLink.Listener {
         return Behaviors.stopped();
       } else if (command instanceof HandlerStopped) {
         session.inbound.refuseAll(Inbound.HANDLER_STOPPED);
-        session.close(context.settings.closeTimeout, null);
+        session.close(
+            context.settings.closeTimeout,
+            null,
+            session.isCloseRequested() ? null : Operations.HANDLER_STOPPED);
       } else {
         LOG.warn(
             "A channel ignores {}: only Channel's own methods make commands",

@@ -9,7 +9,9 @@ import io.tensorferry.verbs.internal.VerbsException;
 /** The settings that bound what a peer, or a hasty sender, can make one channel hold. */
 record ChannelLimits(
     MessageLimits messages,
+    int queuedSends,
     long queuedBytes,
+    long queuedHeap,
     int frameBytes,
     int handshakeBytes,
     int nesting,
@@ -25,7 +27,9 @@ record ChannelLimits(
             read.count(Kind.METADATA.setting(), 0, Limits.MAX_METADATA_ENTRIES),
             (int) read.bytes(Kind.NAME.setting(), 0, Limits.MAX_NAME_BYTES),
             read.count(Kind.RANK.setting(), 0, Limits.MAX_RANK)),
-        read.bytes("max-queued-bytes", 1, Long.MAX_VALUE / 2),
+        read.count("max-queued-sends", 1, Integer.MAX_VALUE),
+        read.bytes("max-queued-bytes", 0, Long.MAX_VALUE / 2),
+        read.bytes("max-queued-heap", 0, Long.MAX_VALUE / 2),
         // Records are padded to 8 bytes.
         (int) read.bytes("max-frame-size", Limits.MIN_FRAME_BYTES, MAX_FRAME_BYTES) & -8,
         (int)

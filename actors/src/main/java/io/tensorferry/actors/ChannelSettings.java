@@ -37,7 +37,7 @@ public final class ChannelSettings {
   final long budgetBytes;
   final long guaranteedBytes;
   final long windowBytes;
-  final int maxQueuedSends;
+
   final ChannelLimits limits;
   final Duration handshakeTimeout;
   final Duration probeTimeout;
@@ -79,7 +79,7 @@ public final class ChannelSettings {
     budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
     guaranteedBytes = read.bytes("guaranteed-budget", 0, Long.MAX_VALUE / 2);
     windowBytes = read.bytes("window", 1, 1 << 30);
-    maxQueuedSends = read.count("max-queued-sends", 1, Integer.MAX_VALUE);
+
     limits = ChannelLimits.from(read);
     handshakeTimeout = read.duration("handshake-timeout");
     probeTimeout = read.duration("probe-timeout");

@@ -4,7 +4,7 @@ package io.tensorferry.actors;
 public final class CloseReason {
   /** The causes. Later releases may add some. */
   public enum Kind {
-    /** This end closed the channel, or its handler or actor system stopped. */
+    /** This end closed the channel, or its actor system shut down. */
     CLOSED,
     /** The peer closed the channel. */
     PEER_CLOSED,
@@ -24,7 +24,7 @@ public final class CloseReason {
     PROTOCOL_ERROR,
     /** What arrived failed its checksum, and was not delivered. */
     CORRUPTED,
-    /** Something failed at this end, such as a NIC or an allocation. */
+    /** Something failed at this end, such as a NIC, an allocation or the handler. */
     LOCAL_FAILURE
   }
 

@@ -7,6 +7,7 @@ import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.verbs.internal.WorkStatus;
+import org.jspecify.annotations.Nullable;
 
 /** Connects an established channel's sends and receives to its queue pairs. On the loop. */
 final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.Author {
@@ -20,6 +21,7 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
   private final ChunkReceiver chunkReceiver;
 
   private boolean closing;
+  private @Nullable String failure;
   private boolean askedToConfirm;
   private boolean saidGoodbye;
   private boolean heardGoodbye;
@@ -44,8 +46,9 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
     control.start();
   }
 
-  /** Says goodbye once every send is settled. */
-  void close() {
+  /** Once every send is settled, says goodbye, or else ends the channel with {@code cause}. */
+  void close(@Nullable String cause) {
+    failure = cause;
     closing = true;
     context.wake();
   }
@@ -112,9 +115,13 @@ final class DataPath implements Matrix.Driver, FrameReader.Handler, ControlLink.
       askedToConfirm = frame.confirmAll();
     }
     outbound.write(frame, control.bufferAddress());
-    if (closing && outbound.isDrained() && frame.goodbye()) {
+    if (closing && outbound.isDrained() && (failure != null || frame.goodbye())) {
       saidGoodbye = true;
       inbound.stop();
+      if (failure != null) {
+        context.end(Kind.LOCAL_FAILURE, failure);
+      }
+      return true;
     }
     return inbound.settlement.isDue();
   }

@@ -6,24 +6,17 @@ import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Perishable;
 import scala.Product;
 
-/** Answers commands to stopped channels, and frees what was on its way to a stopped handler. */
+/** Frees what was on its way to a stopped handler. */
 final class DeadLetters {
   private static final int MAX_WRAPPERS = 4;
 
   private DeadLetters() {}
 
-  static Behavior<AllDeadLetters> create(StoppedChannels stopped) {
+  static Behavior<AllDeadLetters> create() {
     return Behaviors.receive(
         (context, letter) -> {
           Object message = unwrap(letter.message());
-          if (message instanceof Operations.Barrier barrier) {
-            barrier.action.run();
-          } else if (message instanceof Operation operation) {
-            Remains channel = stopped.get(letter.recipient(), context.getSystem().deadLetters());
-            if (channel != null) {
-              operation.refuse(channel);
-            }
-          } else if (message instanceof Channel.Received received) {
+          if (message instanceof Channel.Received received) {
             received.message().close();
           } else if (message instanceof Channel.Returned returned) {
             returned.memory().close();
@@ -45,7 +38,7 @@ final class DeadLetters {
         i < MAX_WRAPPERS
             && message instanceof Product wrapper
             && wrapper.productArity() > 0
-            && message.getClass().getName().startsWith("akka.");
+            && message.getClass().getName().startsWith(Behavior.class.getPackageName());
         i++) {
       message = wrapper.productElement(0);
     }

@@ -35,6 +35,8 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -92,15 +94,17 @@ final class Engine {
             system
                 .eventStream()
                 .tell(new EventStream.Publish<>(TensorAccess.get().fault(gpu, address, reasons)));
-    threads.createLoops(loopCount, spin);
+    threads.createLoops(
+        loopCount,
+        spin,
+        (channel, message) -> services.stopped.answer(channel, message, system.deadLetters()));
   }
 
   void start() {
     akka.actor.ActorSystem classic = system.classicSystem();
     classic.registerOnTermination((Runnable) this::terminate);
     ActorRef<AllDeadLetters> deadLetters =
-        system.systemActorOf(
-            DeadLetters.create(services.stopped), "tensorferry-dead-letters", Props.empty());
+        system.systemActorOf(DeadLetters.create(), "tensorferry-dead-letters", Props.empty());
     classic.eventStream().subscribe(Adapter.toClassic(deadLetters), AllDeadLetters.class);
     repeat(HOUSEKEEPING_INTERVAL, this::keepHouse);
     repeat(poolIdleTime, () -> threads.background.execute(services::trimIdle));
@@ -123,11 +127,34 @@ final class Engine {
       PeerLink link,
       ActorRef<Channel.Event> handler,
       Consumer<ChannelContext> connect) {
+    return spawnChannel(loop, settings, link, handler, connect, newGate(settings));
+  }
+
+  /** With no {@code gate}, its sends have passed that of a reconnecting channel. */
+  ActorRef<Channel.Command> spawnChannel(
+      Loop loop,
+      ChannelSettings settings,
+      PeerLink link,
+      ActorRef<Channel.Event> handler,
+      Consumer<ChannelContext> connect,
+      @Nullable SendGate gate) {
     boolean admitted = services.channels.tryCount(link, maxChannels);
     Consumer<ChannelContext> start = admitted ? connect : context -> refuse(context, link, connect);
     return services.channels.add(
         link,
-        () -> spawn(loop, ChannelActor.create(loop, services, settings, link, handler, start)));
+        () ->
+            spawn(
+                loop,
+                gate,
+                handler,
+                ChannelActor.create(
+                    loop,
+                    services,
+                    settings,
+                    link,
+                    handler,
+                    gate == null ? new Undelivered() : gate.undelivered,
+                    start)));
   }
 
   /** {@code dial} opens each connection, on the given loop and for the given handler. */
@@ -137,21 +164,47 @@ final class Engine {
       BiFunction<Loop, ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
     Loop loop = nextLoop();
     Object key = new Object();
+    SendGate gate = newGate(settings);
     Behavior<Channel.Command> channel =
         ReconnectingChannel.create(
-            key, loop, services, settings, handler, events -> dial.apply(loop, events));
-    return services.channels.add(key, () -> spawn(loop, channel));
+            key, loop, services, settings, handler, gate, events -> dial.apply(loop, events));
+    return services.channels.add(key, () -> spawn(loop, gate, handler, channel));
+  }
+
+  SendGate newGate(ChannelSettings settings) {
+    return new SendGate(settings.limits, services.allocator.cap());
   }
 
   // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to
   // drain.
-  private ActorRef<Channel.Command> spawn(Loop loop, Behavior<Channel.Command> channel) {
+  private ActorRef<Channel.Command> spawn(
+      Loop loop,
+      @Nullable SendGate gate,
+      ActorRef<Channel.Event> handler,
+      Behavior<Channel.Command> channel) {
     // An ActorRef keeps its first behavior for good, and must not keep a closed channel's memory.
-    AtomicReference<Behavior<Channel.Command>> once = new AtomicReference<>(channel);
-    return system.systemActorOf(
-        Behaviors.<Channel.Command>setup(context -> once.getAndSet(Behaviors.stopped())),
-        "tensorferry-channel-" + names.incrementAndGet(),
-        MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId()));
+    AtomicReference<Function<ActorRef<Channel.Command>, Behavior<Channel.Command>>> once =
+        new AtomicReference<>(
+            self -> {
+              // Here too, since its handler may hear of it before this method has returned.
+              filter(self, gate, handler);
+              return channel;
+            });
+    ActorRef<Channel.Command> spawned =
+        system.systemActorOf(
+            Behaviors.<Channel.Command>setup(
+                context -> once.getAndSet(self -> Behaviors.stopped()).apply(context.getSelf())),
+            "tensorferry-channel-" + names.incrementAndGet(),
+            MailboxSelector.fromConfig(MAILBOX).withDispatcherFromConfig(loop.dispatcherId()));
+    filter(spawned, gate, handler);
+    return spawned;
+  }
+
+  private void filter(
+      ActorRef<Channel.Command> channel, @Nullable SendGate gate, ActorRef<Channel.Event> handler) {
+    if (gate != null) {
+      channel.tell(new SendFilter(gate, new Audience(channel, handler), services.statistics));
+    }
   }
 
   private void refuse(ChannelContext context, PeerLink link, Consumer<ChannelContext> connect) {

@@ -8,6 +8,12 @@ import java.util.concurrent.atomic.AtomicLong;
  * on the wire make many objects, and Akka exits the JVM if the heap runs out. Thread-safe.
  */
 final class HeapAllowance {
+  /** A channel may always hold this much, whatever the others do. */
+  private static final long GUARANTEED_BYTES = 64 << 10;
+
+  /** Beyond that it holds at most this many times what it leaves to the others. */
+  private static final int HELD_PER_FREE = 3;
+
   private final long limitBytes;
   private final AtomicLong usedBytes = new AtomicLong();
 
@@ -15,15 +21,33 @@ final class HeapAllowance {
     this.limitBytes = limitBytes;
   }
 
-  /**
-   * Takes more, or gives some back. Throws {@link MemoryException} and takes nothing past the
-   * limit.
-   */
-  void adjust(long bytes) {
-    if (bytes != 0 && usedBytes.addAndGet(bytes) > limitBytes && bytes > 0) {
-      usedBytes.addAndGet(-bytes);
-      throw new MemoryException(
-          "the names and shapes of arriving messages would take over half the heap: raise -Xmx, or send fewer tensors per message");
+  long usedBytes() {
+    return usedBytes.get();
+  }
+
+  Share newShare() {
+    return new Share();
+  }
+
+  /** One channel's part. On its loop. */
+  final class Share {
+    private long heldBytes;
+
+    /**
+     * Takes more, or gives some back. Past the limit it throws {@link MemoryException}, and takes
+     * nothing.
+     */
+    void adjust(long bytes) {
+      if (bytes == 0) {
+        return;
+      }
+      long free = limitBytes - usedBytes.addAndGet(bytes);
+      if (bytes > 0 && heldBytes + bytes > Math.max(GUARANTEED_BYTES, HELD_PER_FREE * free)) {
+        usedBytes.addAndGet(-bytes);
+        throw new MemoryException(
+            "the names and shapes of arriving messages would take over this channel's share of the heap: raise -Xmx, or send fewer tensors per message");
+      }
+      heldBytes += bytes;
     }
   }
 }

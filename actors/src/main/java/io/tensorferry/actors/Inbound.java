@@ -3,7 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.Incoming.Stage;
-import io.tensorferry.actors.internal.Withdrawals;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
@@ -27,9 +27,7 @@ import org.jspecify.annotations.Nullable;
  * an earlier one needs, so waiting for memory cannot deadlock.
  */
 final class Inbound {
-  static final String CANCELLED_BY_RECEIVER = Withdrawals.BY_RECEIVER;
-  static final String HANDLER_STOPPED = "the receiver's handler has stopped";
-  private static final String CANCELLED_BY_SENDER = Withdrawals.BY_SENDER;
+  static final Reason HANDLER_STOPPED = Reason.of("the receiver's handler has stopped");
 
   final Settlement settlement;
 
@@ -42,6 +40,8 @@ final class Inbound {
 
   private final DeviceTargets devices;
   private final Budget budget;
+  private final HeapAllowance.Share heap;
+  private final OwedReplies replies;
   private final OpenOffers offers;
   private final NumberedRing<Incoming> unsettled = new NumberedRing<>();
   private final ArrayDeque<Supply> posts = new ArrayDeque<>();
@@ -58,11 +58,13 @@ final class Inbound {
   private @Nullable Incoming spare;
 
   private long progress;
-  private @Nullable String refusal;
+  private @Nullable Reason refusal;
   private boolean stopped;
-  private @Nullable String finishedReason;
+  private @Nullable Reason finishedReason;
 
-  Inbound(ChannelContext context) {
+  Inbound(ChannelContext context, OwedReplies replies) {
+    this.replies = replies;
+    heap = context.services.descriptorHeap.newShare();
     this.context = context;
     mode = context.settings.receiveMode;
     allocator = context.services.allocator;
@@ -108,7 +110,7 @@ final class Inbound {
   }
 
   void onDescriptor(long heapBytes) {
-    context.services.descriptorHeap.adjust(heapBytes - nextHeapBytes);
+    heap.adjust(heapBytes - nextHeapBytes);
     nextHeapBytes = heapBytes;
   }
 
@@ -157,9 +159,9 @@ final class Inbound {
       message.prefaulter.advance(message, context.jobs);
     }
     if (chunk.empty) {
-      drop(message, true, CANCELLED_BY_SENDER);
+      drop(message, Reason.SENDER_CANCELLED);
     } else if (chunk.failure != null) {
-      drop(message, false, chunk.failure);
+      drop(message, Reason.of(chunk.failure));
     } else if (message.parked != null && !message.isOver()) {
       message.inlineAddress = message.parked.address();
       if (message.target != null) {
@@ -182,7 +184,7 @@ final class Inbound {
     if (failure == null) {
       receiveInto(message, requireNonNull(message.target));
     } else {
-      drop(message, false, failure);
+      drop(message, Reason.of(failure));
     }
     advance();
   }
@@ -191,7 +193,7 @@ final class Inbound {
   void onVisible(Incoming message, @Nullable String failure) {
     message.openUses--;
     if (failure != null) {
-      drop(message, false, failure);
+      drop(message, Reason.of(failure));
     } else if (!message.isOver()) {
       message.forgetInlineBytes();
       message.stage = Stage.COMPLETE;
@@ -202,7 +204,7 @@ final class Inbound {
 
   void onCancel(long number) {
     if (number >= unsettled.first() && number < unsettled.end()) {
-      drop(unsettled.get(number), true, CANCELLED_BY_SENDER);
+      drop(unsettled.get(number), Reason.SENDER_CANCELLED);
       advance();
     }
     settlement.confirm();
@@ -213,7 +215,8 @@ final class Inbound {
       supply.giveBack(context.audience, finishedReason);
     } else if (mode != ReceiveMode.POSTED) {
       supply.giveBack(
-          context.audience, "the channel takes no posted buffers: open it with ReceiveMode.POSTED");
+          context.audience,
+          Reason.of("the channel takes no posted buffers: open it with ReceiveMode.POSTED"));
     } else {
       supply.postedTo = this;
       posts.addLast(supply);
@@ -228,9 +231,9 @@ final class Inbound {
       return;
     }
     if (post.filledBy != null) {
-      decline(post.filledBy, CANCELLED_BY_RECEIVER);
+      decline(post.filledBy, Reason.RECEIVER_CANCELLED);
     } else if (posts.remove(post)) {
-      post.giveBack(context.audience, CANCELLED_BY_RECEIVER);
+      post.giveBack(context.audience, Reason.RECEIVER_CANCELLED);
     }
   }
 
@@ -244,17 +247,17 @@ final class Inbound {
     advance();
   }
 
-  void decline(Incoming message, String reason) {
+  void decline(Incoming message, Reason reason) {
     offers.onAnswer(message);
-    drop(message, false, reason);
+    drop(message, reason);
     advance();
   }
 
   /** Declines every message from now on, and those not yet delivered. */
-  void refuseAll(String reason) {
+  void refuseAll(Reason reason) {
     refusal = reason;
     for (long number = unsettled.first(); number < unsettled.end(); number++) {
-      drop(unsettled.get(number), false, reason);
+      drop(unsettled.get(number), reason);
     }
     advance();
   }
@@ -266,7 +269,7 @@ final class Inbound {
   }
 
   /** Gives back all memory, once the fabric is closed. */
-  void finish(String reason) {
+  void finish(Reason reason) {
     stop();
     finishedReason = reason;
     refuseAll(reason);
@@ -294,7 +297,7 @@ final class Inbound {
     }
     context.statistics.onArrived(message);
     if (refusal != null) {
-      drop(message, false, refusal);
+      drop(message, refusal);
     } else if (mode == ReceiveMode.POOL) {
       message.stage = Stage.WAITING_FOR_BUDGET;
     }
@@ -326,7 +329,7 @@ final class Inbound {
 
   private Incoming removeFirst() {
     Incoming first = unsettled.removeFirst();
-    context.services.descriptorHeap.adjust(-first.heapBytes);
+    heap.adjust(-first.heapBytes);
     return first;
   }
 
@@ -357,7 +360,7 @@ final class Inbound {
     if (mismatch == null) {
       receiveInto(message, supply.memory.arrangedAs(message.descriptor));
     } else {
-      drop(message, false, mismatch);
+      drop(message, Reason.of(mismatch));
     }
   }
 
@@ -406,7 +409,7 @@ final class Inbound {
     if (message.inlineAddress != 0 && !message.pushed && !context.settings.declines()) {
       throw failure;
     }
-    drop(message, false, "the receiver is out of memory: " + failure.getMessage());
+    drop(message, Reason.of("the receiver is out of memory: " + failure.getMessage()));
   }
 
   private void receiveInto(Incoming message, Payload target) {
@@ -453,6 +456,7 @@ final class Inbound {
     Payload payload = requireNonNull(message.target);
     Supply supply = message.supply;
     context.loop.onDelivery();
+    replies.onDelivered(message.descriptor, message.number);
     message.stage = Stage.DELIVERED;
     context.statistics.onOver(message);
     message.target = null;
@@ -463,15 +467,16 @@ final class Inbound {
     context.audience.received(payload, supply == null ? null : supply.token);
   }
 
-  private void drop(Incoming message, boolean cancelledBySender, String reason) {
+  private void drop(Incoming message, Reason reason) {
     if (message.isOver()) {
       return;
     }
     message.stage = Stage.DROPPED;
     message.workWait.cancel();
-    message.dropReason = Text.reason(reason);
+    message.dropReason = new Reason(reason.cause(), Text.reason(reason.text()));
     context.statistics.onOver(message);
-    settlement.declined(message.number, cancelledBySender, message.dropReason);
+    settlement.declined(
+        message.number, reason.cause() == Reason.Cause.SENDER_CANCELLED, message.dropReason.text());
     giveBackIfDropped(message);
   }
 

@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.NicRuns;
 import io.tensorferry.tensors.internal.payload.Payload;
@@ -33,7 +34,7 @@ final class Incoming {
   Loop.Timer timer = Loop.Timer.NONE;
   @Nullable Supply supply;
   @Nullable Payload target;
-  String dropReason = "";
+  Reason dropReason = Reason.NONE;
   @Nullable Prefaulter prefaulter;
   FlightEvents.@Nullable Span span;
 

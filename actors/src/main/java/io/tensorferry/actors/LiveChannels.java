@@ -55,22 +55,23 @@ final class LiveChannels {
     return channels.size();
   }
 
-  /** Completes when no transfer that is open now is left, or when {@code deadline} does. */
+  /**
+   * Completes when no transfer or request that is open now is left, or when {@code deadline} does.
+   */
   CompletableFuture<Void> finishTransfers(CompletableFuture<Void> deadline) {
-    return forAll(
-        entry -> {
-          FinishTransfers command = new FinishTransfers();
-          tell(entry, command);
-          var unused = deadline.thenRun(() -> command.done.complete(null));
-          return CompletableFuture.anyOf(command.done, entry.ended);
-        });
+    return forAll(entry -> finish(entry, new FinishTransfers(false), deadline));
   }
 
-  /** Completes when those that are live now have ended. */
-  CompletableFuture<Void> closeAll(Duration deadline) {
+  /**
+   * Closes each channel once it owes no reply, or {@code lastReplies} completes. The result
+   * completes when those that are live now have ended.
+   */
+  CompletableFuture<Void> closeAll(CompletableFuture<Void> lastReplies, Duration deadline) {
     return forAll(
         entry -> {
-          tell(entry, Channel.close(deadline));
+          var unused =
+              finish(entry, new FinishTransfers(true), lastReplies)
+                  .thenRun(() -> tell(entry, Channel.close(deadline)));
           return entry.ended;
         });
   }
@@ -83,6 +84,13 @@ final class LiveChannels {
   private CompletableFuture<Void> forAll(Function<Entry, CompletableFuture<?>> action) {
     return CompletableFuture.allOf(
         channels.values().stream().map(action).toArray(CompletableFuture<?>[]::new));
+  }
+
+  private static CompletableFuture<?> finish(
+      Entry entry, FinishTransfers command, CompletableFuture<Void> deadline) {
+    tell(entry, command);
+    var unused = deadline.thenRun(() -> command.done.complete(null));
+    return CompletableFuture.anyOf(command.done, entry.ended);
   }
 
   private static void tell(Entry entry, Channel.Command command) {

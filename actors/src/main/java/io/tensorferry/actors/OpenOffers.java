@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.Reason;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -10,18 +11,19 @@ import java.util.function.BiConsumer;
  * may still lie in a mailbox, so these are counted apart, and further ones wait. On the loop.
  */
 final class OpenOffers {
-  private static final String UNANSWERED =
-      "the receiver did not answer the offer within its tensorferry.channel.offer-timeout";
+  private static final Reason UNANSWERED =
+      Reason.of(
+          "the receiver did not answer the offer within its tensorferry.channel.offer-timeout");
 
   private final ChannelContext context;
-  private final BiConsumer<Incoming, String> decline;
+  private final BiConsumer<Incoming, Reason> decline;
   private final Set<Incoming> open = new HashSet<>();
   private long openCost;
 
   /** Every message before this one has been offered, or never will be. */
   private long next;
 
-  OpenOffers(ChannelContext context, BiConsumer<Incoming, String> decline) {
+  OpenOffers(ChannelContext context, BiConsumer<Incoming, Reason> decline) {
     this.context = context;
     this.decline = decline;
   }

@@ -1,14 +1,14 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.tensors.internal.pool.Handles;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 
 /** A user's command. Either a running channel applies it, or it is refused for a stopped one. */
 abstract class Operation implements Channel.Command {
-  static final String USED_TWICE =
-      "this command was told to a channel before: make a new one each time";
-
+  static final Reason USED_TWICE =
+      Reason.of("this command was told to a channel before: make a new one each time");
   private static final VarHandle CLAIMED =
       Handles.field(MethodHandles.lookup(), "claimed", boolean.class);
 
@@ -23,6 +23,10 @@ abstract class Operation implements Channel.Command {
   /** True once: for the channel that gets to use the memory which this command holds. */
   final boolean claim() {
     return CLAIMED.compareAndSet(this, false, true);
+  }
+
+  final boolean isClaimed() {
+    return claimed;
   }
 
   final void checkUnused() {

@@ -1,14 +1,19 @@
 package io.tensorferry.actors;
 
-import akka.actor.DeadLetterSuppression;
 import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.Reason;
 import java.time.Duration;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** The commands whose types users need not name. */
 final class Operations {
-  static final Operation RESUME = unanswered(session -> session.outbound.resume());
+  /** Akka tells a watcher only that an actor has stopped, not whether it crashed. */
+  static final String HANDLER_STOPPED =
+      "its handler crashed, or stopped without closing the channel";
+
+  /** Only the {@link SendFilter} acts on it. */
+  static final Operation RESUME = unanswered(session -> {});
 
   static final Operation REFUSE_ARRIVALS =
       unanswered(session -> session.inbound.refuseAll(Inbound.HANDLER_STOPPED));
@@ -23,7 +28,7 @@ final class Operations {
     return new CancelPost(post);
   }
 
-  static Operation decline(Incoming offered, String reason) {
+  static Operation decline(Incoming offered, Reason reason) {
     return unanswered(session -> session.inbound.decline(offered, reason));
   }
 
@@ -50,11 +55,8 @@ final class Operations {
     };
   }
 
-  /**
-   * Runs an action, on any thread, once all that was told before it has been handled. It is meant
-   * for a channel that is stopping, so Akka should not log it as a dead letter.
-   */
-  static final class Barrier extends Operation implements DeadLetterSuppression {
+  /** Runs an action, on any thread, once all that was told before it has been handled. */
+  static final class Barrier extends Operation {
     final Runnable action;
 
     Barrier(Runnable action) {
@@ -76,7 +78,7 @@ final class Operations {
 
     @Override
     void applyTo(Session session) {
-      session.outbound.cancel(send, Outbound.CANCELLED);
+      session.outbound.cancel(send, Reason.SENDER_CANCELLED);
     }
   }
 
@@ -115,14 +117,22 @@ final class Operations {
     final @Nullable Duration deadline;
     final @Nullable ActorRef<? super Channel.Closed> replyTo;
 
-    Close(@Nullable Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
+    /** Null for an orderly close. */
+    final @Nullable String failure;
+
+    Close(
+        @Nullable Duration deadline,
+        @Nullable ActorRef<? super Channel.Closed> replyTo,
+        @Nullable String failure) {
+      this.failure = failure;
       this.deadline = deadline;
       this.replyTo = replyTo;
     }
 
     @Override
     void applyTo(Session session) {
-      session.close(deadline == null ? session.context.settings.closeTimeout : deadline, replyTo);
+      session.close(
+          deadline == null ? session.context.settings.closeTimeout : deadline, replyTo, failure);
     }
 
     @Override

@@ -2,7 +2,7 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.actors.internal.Withdrawals;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
@@ -23,15 +23,13 @@ import org.jspecify.annotations.Nullable;
  * in time, so an announced send always waits for that verdict.
  */
 final class Outbound {
-  static final String CANCELLED = Withdrawals.BY_SENDER;
-  static final String PAST_DEADLINE = Withdrawals.BY_DEADLINE;
-
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;
 
-  final Undelivered undelivered = new Undelivered();
+  final Undelivered undelivered;
 
   private final ChannelContext context;
+  private final OwedReplies replies;
   private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
   private final NumberedRing<Outgoing> unsettled = new NumberedRing<>();
   private final ArrayDeque<Outgoing> cancels = new ArrayDeque<>();
@@ -55,10 +53,12 @@ final class Outbound {
   private int awaited;
   private long awaitedBytes;
   private long progress;
-  private @Nullable String refusal;
-  private @Nullable String closedReason;
 
-  Outbound(ChannelContext context) {
+  private @Nullable Reason closedReason;
+
+  Outbound(ChannelContext context, Undelivered undelivered, OwedReplies replies) {
+    this.undelivered = undelivered;
+    this.replies = replies;
     this.context = context;
   }
 
@@ -79,19 +79,20 @@ final class Outbound {
 
   void submit(Outgoing send) {
     send.owner = this;
+    replies.onSend(requireNonNull(send.payload).descriptor());
     unanswered++;
     if (send.cancelReason != null) {
       conclude(send, Outcome.NOT_SENT, send.cancelReason);
     } else if (closedReason != null) {
       undelivered.addTooLate();
       conclude(send, Outcome.NOT_SENT, closedReason);
-    } else if (!refuseIfFull(send) && !declineIfPastLimits(send)) {
+    } else if (!declineIfPastLimits(send)) {
       queue.addLast(send);
       queued++;
       context.statistics.onSubmitted(send);
       setAwaited(send, true);
       if (send.deadline != null) {
-        send.timer = context.after(send.deadline, () -> cancel(send, PAST_DEADLINE));
+        send.timer = context.after(send.deadline, () -> cancel(send, Reason.PAST_DEADLINE));
       }
       context.wake();
       if (queued == EARLY_FLUSH_SENDS && context.established != null) {
@@ -100,14 +101,7 @@ final class Outbound {
     }
   }
 
-  void resume() {
-    if (closedReason == null) {
-      refusal = null;
-      undelivered.onResume();
-    }
-  }
-
-  void cancel(Outgoing send, String reason) {
+  void cancel(Outgoing send, Reason reason) {
     if ((send.owner != null && send.owner != this)
         || send.verdict != null
         || send.answered
@@ -131,9 +125,8 @@ final class Outbound {
   /** Stops a send that a GPU has failed. Unlike a cancel, that keeps a close from succeeding. */
   void fail(Outgoing send, String reason) {
     if (!send.isStopped()) {
-      send.failed = true;
       undelivered.addLost();
-      cancel(send, reason);
+      cancel(send, Reason.of(reason));
     }
   }
 
@@ -143,7 +136,7 @@ final class Outbound {
   }
 
   /** Refuses later sends. */
-  void close(String reason) {
+  void close(Reason reason) {
     closedReason = reason;
   }
 
@@ -217,7 +210,7 @@ final class Outbound {
       conclude(send, Outcome.NOT_SENT, send.cancelReason);
     } else {
       countAsLost(send);
-      conclude(send, Outcome.DECLINED, reason);
+      conclude(send, Outcome.DECLINED, Reason.of(reason));
     }
   }
 
@@ -242,7 +235,7 @@ final class Outbound {
       windowUsed -= send.windowCost;
       progress++;
       if (send.verdict == null) {
-        conclude(send, send.confirm ? Outcome.DELIVERED : Outcome.SENT, "");
+        conclude(send, send.confirm ? Outcome.DELIVERED : Outcome.SENT, Reason.NONE);
       }
     }
   }
@@ -252,7 +245,7 @@ final class Outbound {
    *
    * @param peerSaidGoodbye whether the peer's last count of settled messages is known to be final
    */
-  void finish(String reason, boolean peerSaidGoodbye) {
+  void finish(Reason reason, boolean peerSaidGoodbye) {
     closedReason = reason;
     while (!unsettled.isEmpty()) {
       abandon(unsettled.removeFirst(), reason, peerSaidGoodbye);
@@ -265,29 +258,17 @@ final class Outbound {
     }
   }
 
-  private boolean refuseIfFull(Outgoing send) {
-    if (refusal == null) {
-      refusal = Refusals.ifFull(context.settings, queued, awaitedBytes, send.bytes);
-      if (refusal == null) {
-        return false;
-      }
-    }
-    undelivered.addRefused();
-    conclude(send, Outcome.NOT_SENT, refusal);
-    return true;
-  }
-
   private boolean declineIfPastLimits(Outgoing send) {
     String reason = peerLimits.refusal(requireNonNull(send.payload).descriptor());
     if (reason == null) {
       return false;
     }
     undelivered.addLost();
-    conclude(send, Outcome.DECLINED, reason);
+    conclude(send, Outcome.DECLINED, Reason.of(reason));
     return true;
   }
 
-  private void abandon(Outgoing send, String reason, boolean certain) {
+  private void abandon(Outgoing send, Reason reason, boolean certain) {
     if (send.verdict == null) {
       countAsLost(send);
       conclude(send, certain || send.isIncomplete() ? Outcome.NOT_SENT : Outcome.UNKNOWN, reason);
@@ -295,7 +276,7 @@ final class Outbound {
   }
 
   private void countAsLost(Outgoing send) {
-    if (!send.failed) {
+    if (!send.hasFailed()) {
       undelivered.addLost();
     }
   }
@@ -324,6 +305,7 @@ final class Outbound {
     descriptors.onUsed();
     queue.removeFirst();
     queued--;
+    send.leaveQueue();
     send.number = unsettled.end();
     unsettled.add(send);
     send.windowCost =
@@ -339,7 +321,7 @@ final class Outbound {
       context.statistics.onWritten(send);
     }
     if (!needsVerdict && send.replyTo != null) {
-      answer(send, Outcome.SENT, "");
+      answer(send, Outcome.SENT, Reason.NONE);
     }
     return true;
   }
@@ -401,7 +383,7 @@ final class Outbound {
     return unsettled.get(number);
   }
 
-  private void conclude(Outgoing send, Outcome verdict, String reason) {
+  private void conclude(Outgoing send, Outcome verdict, Reason reason) {
     context.statistics.onVerdict(send, verdict);
     send.verdict = verdict;
     send.reason = reason;
@@ -415,7 +397,7 @@ final class Outbound {
     }
   }
 
-  private void answer(Outgoing send, Outcome outcome, String reason) {
+  private void answer(Outgoing send, Outcome outcome, Reason reason) {
     send.answered = true;
     unanswered--;
     setAwaited(send, false);

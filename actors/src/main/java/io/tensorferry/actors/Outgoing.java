@@ -2,6 +2,8 @@ package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
 import java.time.Duration;
@@ -9,13 +11,30 @@ import org.jspecify.annotations.Nullable;
 
 /** One send, from its command to its answer. Once told to a channel, on its loop. */
 final class Outgoing {
+  /** About the heap of a send's own objects, and of those of each tensor and metadata entry. */
+  private static final int SEND_HEAP_BYTES = 256;
+
+  private static final int ENTRY_HEAP_BYTES = 128;
+
   final long bytes;
+  final long pooledBytes;
+  final int heapBytes;
   final boolean onGpu;
 
   @Nullable ActorRef<? super Channel.Answer> replyTo;
   @Nullable Object token;
   @Nullable Duration deadline;
   boolean confirm;
+
+  /** Whether its sender's thread waits for the answer, so that a full queue need not refuse it. */
+  boolean waitsForRoom;
+
+  /** The gate that has admitted it. */
+  @Nullable SendGate gate;
+
+  private boolean leftQueue;
+
+  int lossesBefore;
 
   /** Null once the bytes are no longer needed. */
   @Nullable Payload payload;
@@ -37,9 +56,6 @@ final class Outgoing {
 
   Loop.@Nullable Timer workWait;
 
-  /** Whether it was a GPU's failure, not the sender, that set the {@link #cancelReason}. */
-  boolean failed;
-
   boolean registering;
   int openChunks;
   long postedBytes;
@@ -47,21 +63,27 @@ final class Outgoing {
   /** Whether somebody waits on this send, so that its lack of progress is a stall. */
   boolean awaited;
 
-  @Nullable String cancelReason;
+  @Nullable Reason cancelReason;
   @Nullable Outcome verdict;
-  String reason = "";
+  Reason reason = Reason.NONE;
   boolean answered;
 
   Outgoing(Payload payload) {
     this.payload = payload;
-    bytes = payload.descriptor().payloadBytes();
+    Descriptor descriptor = payload.descriptor();
+    bytes = descriptor.payloadBytes();
+    pooledBytes = payload.pooledBytes();
+    heapBytes =
+        SEND_HEAP_BYTES
+            + 2 * descriptor.encodedBytes()
+            + ENTRY_HEAP_BYTES * (descriptor.count() + descriptor.metadata().size());
     heldBack = !payload.isPlain();
     onGpu = heldBack && payload.isOnGpu();
   }
 
-  /** Whether the reason in its answer is its sender's own cancel or deadline. */
-  boolean wasTakenBack(String answeredReason) {
-    return !failed && answeredReason.equals(cancelReason);
+  /** Whether it was a GPU's failure, not the sender, that set the {@link #cancelReason}. */
+  boolean hasFailed() {
+    return cancelReason != null && !cancelReason.isTakenBack();
   }
 
   boolean isStopped() {
@@ -73,14 +95,35 @@ final class Outgoing {
     return number < 0 || (segments != null && postedBytes < bytes);
   }
 
-  void releaseMemory() {
-    if (payload != null) {
-      payload.release();
-      payload = null;
+  /** Gives its place in the queue back to the gate, unless that is done. */
+  void leaveQueue() {
+    if (gate != null && !leftQueue) {
+      leftQueue = true;
+      gate.onLeftQueue();
     }
   }
 
-  void tell(Audience audience, Outcome outcome, String why) {
+  /** Lets go of the message, and gives all its room back to the gate, unless that is done. */
+  void releaseMemory() {
+    leaveQueue();
+    if (payload != null) {
+      payload.release();
+      payload = null;
+      if (gate != null) {
+        gate.onReleased(this);
+      }
+    }
+  }
+
+  /** Answers a send that no channel has taken. */
+  void refuse(Audience audience, Undelivered undelivered, Reason why) {
+    releaseMemory();
+    if (replyTo != null || undelivered.reportsUnasked()) {
+      tell(audience, Outcome.NOT_SENT, why);
+    }
+  }
+
+  void tell(Audience audience, Outcome outcome, Reason why) {
     if (replyTo != null) {
       replyTo.tell(new Channel.Answer(audience.channel(), token, outcome, why));
     } else if (outcome != Outcome.SENT && outcome != Outcome.DELIVERED) {

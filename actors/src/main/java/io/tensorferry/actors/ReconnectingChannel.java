@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
 import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
@@ -11,6 +12,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.ChannelContext.Ending;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Reason;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
@@ -64,6 +66,9 @@ final class ReconnectingChannel {
   private boolean closing;
   private boolean handlerStopped;
 
+  /** The cause, if the close is for work that has failed. */
+  private @Nullable String failure;
+
   /** Null from a connection's {@code Closed} until the next is dialled. */
   private @Nullable ActorRef<Channel.Command> connection;
 
@@ -85,6 +90,7 @@ final class ReconnectingChannel {
       Services services,
       ChannelSettings settings,
       ActorRef<Channel.Event> handler,
+      SendGate gate,
       Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
     this.key = key;
     this.self = self;
@@ -96,7 +102,7 @@ final class ReconnectingChannel {
     Task advance = new Task(this::advanceClose);
     sends =
         new RelayedSends(
-            loop, settings, services.statistics, audience, self.narrow(), () -> self.tell(advance));
+            loop, gate, services.statistics, audience, self.narrow(), () -> self.tell(advance));
     backoff =
         new Backoff(
             settings.reconnectMinBackoff, settings.reconnectMaxBackoff, new SplittableRandom());
@@ -112,12 +118,13 @@ final class ReconnectingChannel {
       Services services,
       ChannelSettings settings,
       ActorRef<Channel.Event> handler,
+      SendGate gate,
       Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
     return Behaviors.setup(
             actor -> {
               ReconnectingChannel channel =
                   new ReconnectingChannel(
-                      key, actor.getSelf(), loop, services, settings, handler, dial);
+                      key, actor.getSelf(), loop, services, settings, handler, gate, dial);
               actor.watchWith(handler, new Task(channel::onHandlerStopped));
               channel.redial();
               return Behaviors.receive(Object.class)
@@ -151,18 +158,19 @@ final class ReconnectingChannel {
         sends.submit(send.outgoing);
       }
     } else if (operation instanceof Operations.CancelSend cancel) {
-      sends.cancel(cancel.send, Outbound.CANCELLED);
-    } else if (operation.equals(Operations.RESUME)) {
-      sends.resume();
+      sends.cancel(cancel.send, Reason.SENDER_CANCELLED);
     } else if (operation instanceof Operations.Close close) {
-      close(close.deadline == null ? settings.closeTimeout : close.deadline, close.replyTo);
+      close(
+          close.deadline == null ? settings.closeTimeout : close.deadline,
+          close.replyTo,
+          close.failure);
     } else if (operation instanceof Post post && phase != Phase.UP) {
       if (post.claimFor(audience)) {
         posts.add(post.supply);
       }
     } else if (operation instanceof Operations.CancelPost cancel && posts.remove(cancel.post)) {
-      cancel.post.giveBack(audience, Inbound.CANCELLED_BY_RECEIVER);
-    } else if (operation instanceof FinishTransfers finish && sends.hasWaiting()) {
+      cancel.post.giveBack(audience, Reason.RECEIVER_CANCELLED);
+    } else if (operation instanceof FinishTransfers finish && !finish.last && sends.hasWaiting()) {
       if (!finish.done.isDone()) {
         after(FinishTransfers.LOOK_INTERVAL, () -> onOperation(finish));
       }
@@ -217,6 +225,7 @@ final class ReconnectingChannel {
       finish(reason);
     } else {
       phase = Phase.WAITING;
+      sends.failedAttempt = wasUp ? null : reason;
       Duration delay = backoff.next(wasUp ? loop.nowNs() - upSinceNs : 0);
       retry = after(delay, this::redial);
       audience
@@ -239,23 +248,29 @@ final class ReconnectingChannel {
 
   private void onHandlerStopped() {
     handlerStopped = true;
-    close(settings.closeTimeout, null);
+    close(settings.closeTimeout, null, closing ? null : Operations.HANDLER_STOPPED);
   }
 
-  private void close(Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
+  private void close(
+      Duration deadline,
+      @Nullable ActorRef<? super Channel.Closed> replyTo,
+      @Nullable String cause) {
     closing = true;
-    sends.close("the channel is closing");
+    failure = failure == null ? cause : failure;
+    sends.close();
     if (replyTo != null) {
       closers.add(replyTo);
     }
-    closeDeadlines.add(
-        after(
-            deadline,
-            () ->
-                giveUp(
-                    Kind.TIMED_OUT,
-                    "no connection was made for what was sent before the close's deadline")));
+    closeDeadlines.add(after(deadline, this::onCloseDeadline));
     advanceClose();
+  }
+
+  private void onCloseDeadline() {
+    String cause = "no connection was made for what was sent before the close's deadline";
+    CloseReason attempt = sends.failedAttempt;
+    giveUp(
+        attempt == null ? Kind.TIMED_OUT : attempt.kind(),
+        attempt == null ? cause : attempt.cause() + "; " + cause);
   }
 
   private void advanceClose() {
@@ -266,9 +281,15 @@ final class ReconnectingChannel {
       connection.tell(Operations.REFUSE_ARRIVALS);
     }
     if (phase == Phase.UP) {
-      requireNonNull(connection).tell(Channel.close(NO_DEADLINE));
+      requireNonNull(connection).tell(new Operations.Close(NO_DEADLINE, null, failure));
     } else if (!sends.hasWaiting()) {
-      giveUp(Kind.CLOSED, "this end closed it");
+      ending =
+          requireNonNullElse(
+              ending,
+              failure == null
+                  ? new Ending(Kind.CLOSED, "this end closed it")
+                  : new Ending(Kind.LOCAL_FAILURE, failure));
+      giveUp(Kind.CLOSED, ending.cause());
     }
   }
 
@@ -279,7 +300,7 @@ final class ReconnectingChannel {
     if (phase == Phase.WAITING) {
       finish(ending);
     } else if (connection != null && (!wasUp || kind != Kind.CLOSED)) {
-      connection.tell(Channel.close(Duration.ZERO));
+      connection.tell(new Operations.Close(Duration.ZERO, null, failure));
     }
   }
 
@@ -311,7 +332,8 @@ final class ReconnectingChannel {
     services.channels.remove(key);
   }
 
-  private void release(String reason) {
+  private void release(String why) {
+    Reason reason = Reason.of(why);
     phase = Phase.ENDED;
     retry.cancel();
     closeDeadlines.forEach(Loop.Timer::cancel);

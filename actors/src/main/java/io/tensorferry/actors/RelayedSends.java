@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Reason;
 import java.time.Duration;
 import java.util.IdentityHashMap;
 import java.util.LinkedHashSet;
@@ -18,10 +19,13 @@ import org.jspecify.annotations.Nullable;
  * one that its owner may want to send again. On the loop.
  */
 final class RelayedSends {
-  final Undelivered undelivered = new Undelivered();
+  final Undelivered undelivered;
+
+  /** Why the last attempt to connect failed, until one succeeds. */
+  @Nullable CloseReason failedAttempt;
 
   private final Loop loop;
-  private final ChannelSettings settings;
+  private final SendGate gate;
   private final Statistics statistics;
   private final Audience audience;
   private final ActorRef<Channel.Answer> answers;
@@ -30,17 +34,14 @@ final class RelayedSends {
   private final Set<Ticket> waiting = new LinkedHashSet<>();
 
   private @Nullable ActorRef<Channel.Command> connection;
-  private long waitingBytes;
-  private long resumes;
-  private @Nullable String refusal;
-  private @Nullable String closedReason;
+  private @Nullable Reason closedReason;
 
   /** The token under which a connection answers for a user's send. */
   private static final class Ticket {
     final Outgoing send;
     Loop.Timer timer = Loop.Timer.NONE;
     long takenNs;
-    long resumesBefore;
+
     @Nullable Send relayed;
 
     Ticket(Outgoing send) {
@@ -54,13 +55,14 @@ final class RelayedSends {
    */
   RelayedSends(
       Loop loop,
-      ChannelSettings settings,
+      SendGate gate,
       Statistics statistics,
       Audience audience,
       ActorRef<Channel.Answer> answers,
       Runnable onNothingToDeliver) {
     this.loop = loop;
-    this.settings = settings;
+    this.gate = gate;
+    undelivered = gate.undelivered;
     this.statistics = statistics;
     this.audience = audience;
     this.answers = answers;
@@ -77,12 +79,8 @@ final class RelayedSends {
       answerNotSent(send, closedReason);
       return;
     }
-    if (refusal == null) {
-      refusal = Refusals.ifFull(settings, waiting.size(), waitingBytes, send.bytes);
-    }
-    if (refusal != null) {
-      undelivered.addRefused();
-      answerNotSent(send, refusal);
+    if (gate.refusesAfterLoss(send)) {
+      answerNotSent(send, SendGate.AFTER_LOSS);
       return;
     }
     Ticket ticket = new Ticket(send);
@@ -94,7 +92,7 @@ final class RelayedSends {
     }
   }
 
-  void cancel(Outgoing send, String reason) {
+  void cancel(Outgoing send, Reason reason) {
     Ticket ticket = open.get(send);
     if (ticket == null) {
       // It is over, or has yet to come. One that another channel has is that channel's.
@@ -111,40 +109,32 @@ final class RelayedSends {
     }
   }
 
-  void resume() {
-    if (closedReason == null) {
-      refusal = null;
-      resumes++;
-      undelivered.onResume();
-      if (connection != null) {
-        connection.tell(Channel.resume());
-      }
-    }
-  }
-
   void onAnswer(Channel.Answer answer) {
     if (!(answer.token() instanceof Ticket ticket)) {
       return;
     }
     open.remove(ticket.send);
-    ticket.send.tell(audience, answer.outcome(), answer.reason());
     if (answer.outcome() == Outcome.DECLINED) {
       undelivered.addLost();
-    } else if (answer.needsResume()) {
-      // The refusal must outlive its connection, unless a resume has followed this send.
-      if (ticket.resumesBefore == resumes) {
-        undelivered.addRefused();
-        refuseUntilResume(answer.reason());
+    } else if (!answer.succeeded() && !answer.reason.isTakenBack()) {
+      gate.onLoss();
+      ticket.send.tell(
+          audience,
+          answer.outcome(),
+          new Reason(Reason.Cause.LOST, answer.reason() + "; resume() the channel to go on"));
+      for (Ticket later : List.copyOf(waiting)) {
+        if (gate.refusesAfterLoss(later.send)) {
+          drop(later, SendGate.AFTER_LOSS);
+        }
       }
-    } else if (!answer.succeeded()
-        && !requireNonNull(ticket.relayed).outgoing.wasTakenBack(answer.reason())) {
-      undelivered.addRefused();
-      refuseUntilResume(Refusals.AFTER_LOSS);
+      return;
     }
+    ticket.send.tell(audience, answer.outcome(), answer.reason);
   }
 
   void attach(ActorRef<Channel.Command> established) {
     connection = established;
+    failedAttempt = null;
     for (Ticket ticket : List.copyOf(waiting)) {
       leaveQueue(ticket);
       Duration deadline = ticket.send.deadline;
@@ -160,13 +150,13 @@ final class RelayedSends {
   }
 
   /** Refuses later sends. */
-  void close(String reason) {
+  void close() {
     undelivered.onClose();
-    closedReason = reason;
+    closedReason = SendGate.CLOSING;
   }
 
   /** Answers the sends that never had a connection. */
-  void finish(String reason) {
+  void finish(Reason reason) {
     closedReason = reason;
     for (Ticket ticket : List.copyOf(waiting)) {
       undelivered.addLost();
@@ -179,43 +169,43 @@ final class RelayedSends {
   }
 
   boolean needsResume() {
-    return refusal != null;
+    return gate.needsResume();
   }
 
   private void hold(Ticket ticket) {
     Outgoing send = ticket.send;
     waiting.add(ticket);
-    waitingBytes += send.bytes;
+
     if (send.deadline != null) {
       // Not below zero, so that taking the time in the queue off it cannot overflow.
       send.deadline = send.deadline.isNegative() ? Duration.ZERO : send.deadline;
       ticket.takenNs = loop.nowNs();
       ticket.timer =
           loop.schedule(
-              TimeUnit.NANOSECONDS.convert(send.deadline),
-              () -> cancel(send, Outbound.PAST_DEADLINE));
+              TimeUnit.NANOSECONDS.convert(send.deadline), () -> cancel(send, pastDeadline()));
     }
+  }
+
+  private Reason pastDeadline() {
+    return failedAttempt == null
+        ? Reason.PAST_DEADLINE
+        : new Reason(
+            Reason.Cause.PAST_DEADLINE,
+            "it passed its deadline with no connection: " + failedAttempt.message());
   }
 
   private void relay(Ticket ticket, ActorRef<Channel.Command> to, @Nullable Duration deadline) {
     Send relayed =
         new Send(requireNonNull(ticket.send.payload)).answerTo(answers, ticket).confirmDelivery();
     relayed.outgoing.deadline = deadline;
+    relayed.outgoing.gate = gate;
     ticket.send.payload = null;
     ticket.relayed = relayed;
-    ticket.resumesBefore = resumes;
+
     to.tell(relayed);
   }
 
-  private void refuseUntilResume(String reason) {
-    refusal = reason;
-    for (Ticket ticket : List.copyOf(waiting)) {
-      undelivered.addRefused();
-      drop(ticket, reason);
-    }
-  }
-
-  private void drop(Ticket ticket, String reason) {
+  private void drop(Ticket ticket, Reason reason) {
     leaveQueue(ticket);
     open.remove(ticket.send);
     answerNotSent(ticket.send, reason);
@@ -223,11 +213,11 @@ final class RelayedSends {
 
   private void leaveQueue(Ticket ticket) {
     waiting.remove(ticket);
-    waitingBytes -= ticket.send.bytes;
+
     ticket.timer.cancel();
   }
 
-  private void answerNotSent(Outgoing send, String reason) {
+  private void answerNotSent(Outgoing send, Reason reason) {
     statistics.onFailedSend(Outcome.NOT_SENT);
     send.releaseMemory();
     send.tell(audience, Outcome.NOT_SENT, reason);

@@ -1,10 +1,12 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.Reason;
+
 /** What it takes to answer for a channel that has stopped. */
 record Remains(
     Audience audience, CloseReason closeReason, Undelivered undelivered, ChannelInfo info) {
-  String reason() {
-    return closeReason.message();
+  Reason reason() {
+    return Reason.of(closeReason.message());
   }
 
   Channel.Closed closed() {

@@ -13,16 +13,21 @@ public final class RequestFailedException extends IOException {
     /** The peer answered with {@link Requests#fail}. */
     FAILED_BY_PEER,
     /** The channel ended before the reply. The peer may have acted on the request. */
-    CHANNEL_CLOSED
+    CHANNEL_CLOSED,
+    /** The channel does not report to the {@link Asker#handler}, so any reply went elsewhere. */
+    WRONG_HANDLER
   }
 
   private final Kind kind;
   private final String reason;
+  private final boolean needsResume;
   private final transient @Nullable CloseReason closeReason;
 
-  RequestFailedException(Kind kind, String reason, @Nullable CloseReason closeReason) {
+  RequestFailedException(
+      Kind kind, String reason, @Nullable CloseReason closeReason, boolean needsResume) {
     super(kind + ": " + reason);
     this.kind = kind;
+    this.needsResume = needsResume;
     this.reason = reason;
     this.closeReason = closeReason;
   }
@@ -39,5 +44,13 @@ public final class RequestFailedException extends IOException {
   /** For {@link Kind#CHANNEL_CLOSED}, why: empty only if the handler stopped first. */
   public Optional<CloseReason> closeReason() {
     return Optional.ofNullable(closeReason);
+  }
+
+  /**
+   * Whether the channel refuses every send and request until it is {@linkplain Channel#resume
+   * resumed}.
+   */
+  public boolean needsResume() {
+    return needsResume;
   }
 }

@@ -54,9 +54,8 @@ public final class Send extends Operation {
   @Override
   void refuse(Remains channel) {
     if (claimFor(channel.audience())) {
-      outgoing.releaseMemory();
       channel.undelivered().addTooLate();
-      outgoing.tell(channel.audience(), Outcome.NOT_SENT, channel.reason());
+      outgoing.refuse(channel.audience(), channel.undelivered(), channel.reason());
     }
   }
 

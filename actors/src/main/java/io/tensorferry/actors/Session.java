@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -24,6 +25,7 @@ final class Session {
   final Negotiation negotiation;
   final Outbound outbound;
   final Inbound inbound;
+  final OwedReplies replies = new OwedReplies();
 
   private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>(1);
   private final List<Loop.Timer> closeDeadlines = new ArrayList<>(1);
@@ -32,16 +34,20 @@ final class Session {
   private @Nullable DataPath dataPath;
   private @Nullable Liveness liveness;
   private boolean closeRequested;
+
+  /** What the peer is told instead of a goodbye, if the close is for work that has failed. */
+  private @Nullable String failure;
+
   private @Nullable CloseReason closeReason;
   private @Nullable Remains remains;
 
-  Session(ChannelContext context, PeerLink link) {
+  Session(ChannelContext context, PeerLink link, Undelivered undelivered) {
     this.context = context;
     this.link = link;
     link.limit(context.settings.limits);
     negotiation = new Negotiation(context, link);
-    outbound = new Outbound(context);
-    inbound = new Inbound(context);
+    outbound = new Outbound(context, undelivered, replies);
+    inbound = new Inbound(context, replies);
   }
 
   ChannelState state() {
@@ -114,13 +120,22 @@ final class Session {
     dataPath = path;
     context.established = matrix;
     matrix.drive(path);
+    if (closeRequested) {
+      path.close(failure);
+    }
     link.next();
     liveness = new Liveness(this, path, negotiation.peerTerms().heartbeatMs());
     liveness.start();
   }
 
-  /** Asks for an orderly close. A handshake under way goes on, to deliver what was sent. */
-  void close(Duration deadline, @Nullable ActorRef<? super Channel.Closed> replyTo) {
+  /**
+   * Asks for a close, which is orderly if there is no {@code cause} of failure. A handshake under
+   * way goes on, to deliver what was sent.
+   */
+  void close(
+      Duration deadline,
+      @Nullable ActorRef<? super Channel.Closed> replyTo,
+      @Nullable String cause) {
     outbound.undelivered.onClose();
     if (replyTo != null && remains != null) {
       replyTo.tell(remains.closed());
@@ -131,9 +146,15 @@ final class Session {
       return;
     }
     closeRequested = true;
-    outbound.close("the channel is closing");
+    outbound.close(SendGate.CLOSING);
+    failure = failure == null ? cause : failure;
+    if (dataPath != null) {
+      dataPath.close(failure);
+    }
     if (state == ChannelState.INITIALIZING && outbound.isDrained()) {
-      context.end(Kind.CLOSED, "this end closed it");
+      context.end(
+          failure == null ? Kind.CLOSED : Kind.LOCAL_FAILURE,
+          failure == null ? "this end closed it" : failure);
     } else {
       closeDeadlines.add(
           context.after(
@@ -174,7 +195,7 @@ final class Session {
     }
     // With all its sends delivered, a closing end has what it asked for, however the peer then
     // leaves.
-    boolean closed = closeRequested && outbound.isDrained() && dataPath != null;
+    boolean closed = closeRequested && failure == null && outbound.isDrained() && dataPath != null;
     CloseReason reason =
         closed
             ? new CloseReason(Kind.CLOSED, peer(), state, "this end closed it")
@@ -183,7 +204,7 @@ final class Session {
     if (state != ChannelState.CLOSING) {
       enter(ChannelState.CLOSING);
     }
-    outbound.close(reason.message());
+    outbound.close(Reason.of(reason.message()));
     inbound.stop();
     closeDeadlines.forEach(Loop.Timer::cancel);
     if (liveness != null) {
@@ -220,8 +241,8 @@ final class Session {
   }
 
   private void finish(CloseReason reason) {
-    outbound.finish(reason.message(), dataPath != null && dataPath.heardGoodbye());
-    inbound.finish(reason.message());
+    outbound.finish(Reason.of(reason.message()), dataPath != null && dataPath.heardGoodbye());
+    inbound.finish(Reason.of(reason.message()));
     Remains last = new Remains(context.audience, reason, outbound.undelivered, info());
     remains = last;
     context.statistics.onClosed(last.closed());

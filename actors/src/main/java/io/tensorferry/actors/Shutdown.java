@@ -27,7 +27,10 @@ final class Shutdown {
     add(
         shutdown,
         CoordinatedShutdown.PhaseServiceStop(),
-        patience -> CompletableFuture.allOf(unbind(listeners), channels.closeAll(patience)));
+        patience ->
+            CompletableFuture.allOf(
+                unbind(listeners),
+                channels.closeAll(after(system, patience.dividedBy(2)), patience)));
   }
 
   private static CompletableFuture<Void> unbind(Collection<Listener> listeners) {

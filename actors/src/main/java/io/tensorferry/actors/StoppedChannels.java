@@ -38,17 +38,21 @@ final class StoppedChannels {
             remains.info()));
   }
 
-  /** Null unless {@code channel} is one of ours that has stopped. */
-  @Nullable Remains get(akka.actor.ActorRef channel, ActorRef<Channel.Event> deadLetters) {
+  /** Answers a message to an actor that has stopped, if it is a command. Says whether it was. */
+  boolean answer(akka.actor.ActorRef channel, Object message, ActorRef<Channel.Event> deadLetters) {
     Entry entry = entries.get(channel.path());
-    return entry == null
-        ? null
-        : new Remains(
-            new Audience(
-                Adapter.toTyped(channel), requireNonNullElse(entry.handler.get(), deadLetters)),
-            entry.reason,
-            entry.undelivered,
-            entry.info);
+    if (message instanceof Operations.Barrier barrier) {
+      barrier.action.run();
+    } else if (entry != null && message instanceof Operation operation) {
+      ActorRef<Channel.Event> handler = requireNonNullElse(entry.handler.get(), deadLetters);
+      operation.refuse(
+          new Remains(
+              new Audience(Adapter.toTyped(channel), handler),
+              entry.reason,
+              entry.undelivered,
+              entry.info));
+    }
+    return message instanceof Channel.Command;
   }
 
   /**

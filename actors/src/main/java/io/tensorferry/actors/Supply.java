@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.payload.Payload;
@@ -42,7 +43,7 @@ final class Supply {
     return new Supply(memory, token);
   }
 
-  void giveBack(Audience audience, String reason) {
+  void giveBack(Audience audience, Reason reason) {
     postedTo = null;
     audience.returned(memory, token, reason);
   }

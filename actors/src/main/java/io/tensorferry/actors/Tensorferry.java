@@ -18,6 +18,7 @@ import io.tensorferry.tensors.internal.TensorAccess;
 import java.util.Map;
 import java.util.concurrent.CompletionStage;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The Akka extension that opens tensor channels. Each actor system has one, and its threads, pool
@@ -105,7 +106,12 @@ public final class Tensorferry implements Extension {
    */
   public ActorRef<Channel.Command> connect(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
-    return dial(engine.nextLoop(), endpoint, handler, channelSettings);
+    return dial(
+        engine.nextLoop(),
+        endpoint,
+        handler,
+        channelSettings,
+        engine.newGate(requireNonNull(channelSettings, "settings")));
   }
 
   /** With the default settings. See {@link #keepConnected(Endpoint, ActorRef, ChannelSettings)}. */
@@ -129,21 +135,23 @@ public final class Tensorferry implements Extension {
     return engine.spawnReconnecting(
         requireNonNull(channelSettings, "settings"),
         requireNonNull(handler, "handler"),
-        (loop, events) -> dial(loop, endpoint, events, channelSettings));
+        (loop, events) -> dial(loop, endpoint, events, channelSettings, null));
   }
 
   private ActorRef<Channel.Command> dial(
       Loop loop,
       Endpoint endpoint,
       ActorRef<Channel.Event> handler,
-      ChannelSettings channelSettings) {
+      ChannelSettings channelSettings,
+      @Nullable SendGate gate) {
     PeerLink link = new PeerLink(requireNonNull(endpoint, "endpoint"), true);
     return engine.spawnChannel(
         loop,
-        requireNonNull(channelSettings, "settings"),
+        channelSettings,
         link,
         requireNonNull(handler, "handler"),
-        context -> new Dialler(context, link, engine).start());
+        context -> new Dialler(context, link, engine).start(),
+        gate);
   }
 
   /**

@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import akka.actor.ActorRef;
 import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.internal.EventLoop;
 import io.tensorferry.actors.internal.Loop;
@@ -19,6 +20,7 @@ import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BiPredicate;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -56,9 +58,9 @@ final class Threads {
     handshakes.setRejectedExecutionHandler(new ThreadPoolExecutor.DiscardOldestPolicy());
   }
 
-  void createLoops(int loopCount, Duration spin) {
+  void createLoops(int loopCount, Duration spin, BiPredicate<ActorRef, Object> answerLate) {
     for (int i = 0; i < loopCount; i++) {
-      loops.add(newLoop(i, spin.toNanos()));
+      loops.add(newLoop(i, spin.toNanos(), answerLate));
     }
   }
 
@@ -96,13 +98,13 @@ final class Threads {
     }
   }
 
-  private EventLoop newLoop(int index, long spinNs) {
+  private EventLoop newLoop(int index, long spinNs, BiPredicate<ActorRef, Object> answerLate) {
     String dispatcherId = "tensorferry.loop-" + index;
     try {
       EventLoop loop =
           new EventLoop(
               system.name() + "-tensorferry-loop-" + index, dispatcherId, spinNs, background);
-      LoopDispatcher.register(system.classicSystem().dispatchers(), dispatcherId, loop);
+      LoopDispatcher.register(system.classicSystem().dispatchers(), dispatcherId, loop, answerLate);
       return loop;
     } catch (IOException e) {
       throw new UncheckedIOException("cannot start an event loop: check `ulimit -n`", e);

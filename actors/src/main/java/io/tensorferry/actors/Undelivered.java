@@ -4,7 +4,11 @@ package io.tensorferry.actors;
  * Counts the sends that keep a close from succeeding. It outlives its channel, and is thread-safe.
  */
 final class Undelivered {
+  /** Answers that nobody asked for would pile up in a busy handler's mailbox. */
+  private static final int MAX_UNASKED_ANSWERS = 1 << 16;
+
   private long count;
+  private long unaskedSinceResume;
   private long refusedSinceResume;
   private boolean closeWasTold;
 
@@ -24,6 +28,12 @@ final class Undelivered {
   /** The sender has shown that it knows of the refusals. */
   synchronized void onResume() {
     refusedSinceResume = 0;
+    unaskedSinceResume = 0;
+  }
+
+  /** Whether the handler is to hear of one more refused send that named nobody to answer to. */
+  synchronized boolean reportsUnasked() {
+    return ++unaskedSinceResume <= MAX_UNASKED_ANSWERS;
   }
 
   synchronized void onClose() {

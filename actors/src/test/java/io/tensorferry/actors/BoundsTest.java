@@ -7,6 +7,7 @@ import io.tensorferry.protocol.internal.BootstrapCodec;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
+import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -82,13 +83,39 @@ class BoundsTest {
   @Test
   void descriptorsPastTheHeapAllowanceEndOnlyTheirChannel() {
     pair.establish();
-    long others = Runtime.getRuntime().maxMemory() / 2 - 100_000;
-    receiver.services.descriptorHeap.adjust(others);
+    List<HeapAllowance.Share> others = new ArrayList<>();
+    List<Long> held = new ArrayList<>();
+    for (int i = 0; i < 12; i++) {
+      others.add(receiver.services.descriptorHeap.newShare());
+      held.add(takeAll(others.get(i)));
+    }
+    sender.send(Patterns.message(sender.pool, 0, new int[20]), 0);
+    pair.world.runUntil(() -> sender.outcomes().contains(Outcome.DELIVERED));
     sender.send(Patterns.message(sender.pool, 1, new int[2000]), 1);
     pair.world.runUntil(receiver::isStopped);
     assertThat(receiver.closed().reason().message()).contains("-Xmx");
-    receiver.services.descriptorHeap.adjust(-others);
+    IntStream.range(0, others.size()).forEach(i -> others.get(i).adjust(-held.get(i)));
     pair.awaitEnd();
+  }
+
+  @Test
+  void oneChannelsDescriptorsLeaveHeapForTheOthers() {
+    HeapAllowance allowance = new HeapAllowance(128 << 20);
+    assertThat(takeAll(allowance.newShare())).isEqualTo(96 << 20);
+    assertThat(takeAll(allowance.newShare())).isEqualTo(24 << 20);
+  }
+
+  private static long takeAll(HeapAllowance.Share share) {
+    long taken = 0;
+    for (long step = 1L << 50; step > 0; step /= 2) {
+      try {
+        share.adjust(step);
+        taken += step;
+      } catch (MemoryException refused) {
+        // A smaller step may fit.
+      }
+    }
+    return taken;
   }
 
   @Test

@@ -46,6 +46,7 @@ final class SimEnd {
   Services services;
   private final SimWorld world;
   private Remains remains;
+  private SendFilter filter;
   private BehaviorTestKit<Channel.Command> actor;
 
   SimEnd(SimWorld world, boolean dialler, List<SimQueuePair> network) {
@@ -85,6 +86,7 @@ final class SimEnd {
             new GpuServices(
                 new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()));
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
+    SendGate gate = new SendGate(settings.limits, allocator.cap());
     services.channels.add(
         link,
         () -> {
@@ -96,7 +98,11 @@ final class SimEnd {
                       settings,
                       link,
                       handler.getRef(),
+                      gate.undelivered,
                       context -> link.attach(bootstrap)));
+          filter =
+              new SendFilter(
+                  gate, new Audience(actor.getRef(), handler.getRef()), services.statistics);
           return actor.getRef();
         });
   }
@@ -165,7 +171,9 @@ final class SimEnd {
   }
 
   void tell(Channel.Command command) {
-    actor.getRef().tell(command);
+    if (filter.admits(command)) {
+      actor.getRef().tell(command);
+    }
   }
 
   /** Tells the channel what Akka would if its handler stopped. */
@@ -223,8 +231,7 @@ final class SimEnd {
     assertThat(gpus).allMatch(gpu -> pool.on(gpu.device).bytesInUse() == 0 && gpu.openEvents == 0);
     assertThat(services.channels.whenEnded()).isDone();
     assertThat(bootstrap.closed).isTrue();
-    // Throws unless the whole allowance is free again.
-    services.descriptorHeap.adjust(Runtime.getRuntime().maxMemory() / 2);
+    assertThat(services.descriptorHeap.usedBytes()).isZero();
     services.close();
     assertThat(gpus).allMatch(gpu -> gpu.allocations.isEmpty() && gpu.pinned.isEmpty());
     assertThat(providers.values())

@@ -250,7 +250,7 @@ final class SimRun {
 
   private void stopHandler() {
     // Its close has the default deadline, which several fail-overs can outlast.
-    allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
+    allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST, Kind.LOCAL_FAILURE));
     SimUser user = world.pick(users);
     user.stopHandler();
     world.timers.schedule(

@@ -28,7 +28,13 @@ final class ClusterSettings {
    */
   private static final Config OPEN_QUEUE =
       ConfigFactory.parseMap(
-          Map.of("max-queued-sends", Integer.MAX_VALUE, "max-queued-bytes", Long.MAX_VALUE / 2));
+          Map.of(
+              "max-queued-sends",
+              Integer.MAX_VALUE,
+              "max-queued-bytes",
+              Long.MAX_VALUE / 2,
+              "max-queued-heap",
+              Long.MAX_VALUE / 2));
 
   /** A chain's own messages have other names, shapes and metadata than the user's. */
   private static final Config ANY_LAYOUT =

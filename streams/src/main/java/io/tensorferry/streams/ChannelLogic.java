@@ -237,7 +237,8 @@ final class ChannelLogic extends GraphStageLogic {
   private void closeChannel() {
     if (!closeTold) {
       closeTold = true;
-      window().closeChannel();
+      // A peer that is no stream has only the kind of close to tell a failure by.
+      window().closeChannel(peerKnowsMarks ? null : failure);
     }
   }
 

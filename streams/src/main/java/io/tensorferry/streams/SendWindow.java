@@ -5,6 +5,8 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Send;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayDeque;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A stage's sends that the peer has yet to deliver. A receiver with no demand fills its budget and
@@ -47,7 +49,7 @@ final class SendWindow {
 
   void send(TensorMessage message) {
     Send send = Channel.send(message).confirmDelivery();
-    Element element = new Element(send, message.byteSize());
+    Element element = new Element(send, message.byteSize() + textLength(message));
     open.addLast(element);
     openBytes += element.bytes;
     sent++;
@@ -73,7 +75,22 @@ final class SendWindow {
     open.descendingIterator().forEachRemaining(each -> channel.tell(Channel.cancel(each.send)));
   }
 
-  void closeChannel() {
-    channel.tell(Channel.close());
+  /** With a {@code failure}, the peer sees no orderly close. */
+  void closeChannel(@Nullable Throwable failure) {
+    channel.tell(
+        failure == null
+            ? Channel.close()
+            : Channel.abort("its stream failed: " + failure.getMessage()));
+  }
+
+  /** A record can be all of a message. */
+  private static long textLength(TensorMessage message) {
+    long length = 0;
+    if (!message.metadata().isEmpty()) {
+      for (Map.Entry<String, String> entry : message.metadata().entrySet()) {
+        length += entry.getKey().length() + entry.getValue().length();
+      }
+    }
+    return length;
   }
 }

@@ -60,7 +60,7 @@ public class TensorStreams {
 
   /**
    * Streams that open a new channel to a listener each time that they are run. They set {@code
-   * receive-mode}, {@code max-queued-sends} and {@code max-queued-bytes} themselves.
+   * receive-mode} and the {@code max-queued} settings themselves.
    */
   public static TensorStreams connect(
       ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings) {
@@ -127,6 +127,8 @@ public class TensorStreams {
             "max-queued-sends",
             SendWindow.MAX_ELEMENTS + 2L,
             "max-queued-bytes",
+            Long.MAX_VALUE / 2,
+            "max-queued-heap",
             Long.MAX_VALUE / 2);
     return settings
         .withReceiveMode(ReceiveMode.POOL)

@@ -226,6 +226,17 @@ class TensorStreamsTest {
   }
 
   @Test
+  void aPlainPeerSeesAFailedStreamAsAFailure() {
+    try (AsyncListener listener = get(AsyncListener.listen(RIG.system, ANY_PORT))) {
+      client = TensorStreams.connect(RIG.system, listener.endpoint());
+      var source = Source.<TensorMessage>maybe().to(client.sink()).run(RIG.system);
+      AsyncChannel plain = accept(listener, settings);
+      source.completeExceptionally(new IllegalStateException("no disk"));
+      assertThat(failure(plain.receive())).hasMessageContaining("no disk");
+    }
+  }
+
+  @Test
   void aPeerThatKeepsConnectedIsANewStreamEachTime() {
     TestProbe<Integer> firsts = TestProbe.create(RIG.system);
     TestProbe<Channel.Event> events = TestProbe.create(RIG.system);

@@ -164,7 +164,11 @@ public final class AsyncChannel {
    * is the result, and does not go to {@link #receive}.
    */
   public CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout) {
-    return handler.requests.ask(channel, handler.self, request, timeout);
+    return ask(request, timeout, false);
+  }
+
+  CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout, boolean blocking) {
+    return handler.requests.ask(channel, handler.self, request, timeout, blocking);
   }
 
   /** Accepts sends again after one found the queue full. See {@link Channel#resume}. */
@@ -244,6 +248,14 @@ public final class AsyncChannel {
   /** Like {@link #close()}, with a deadline of its own. */
   public CompletionStage<Void> close(Duration deadline) {
     return close(Channel.close(deadline));
+  }
+
+  /**
+   * Like {@link #close()}, for work that has failed: the peer sees a failure. See {@link
+   * Channel#abort}.
+   */
+  public CompletionStage<Void> abort(String reason) {
+    return close(Channel.abort(reason));
   }
 
   /** Completes when the channel has ended, for whatever reason. */

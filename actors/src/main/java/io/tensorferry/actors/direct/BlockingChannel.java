@@ -6,6 +6,7 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Send;
+import io.tensorferry.actors.internal.ChannelAccess;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.time.Duration;
@@ -19,8 +20,9 @@ import java.util.function.Consumer;
  * an actor's, nor a callback of a stage.
  *
  * <p>A send returns when the channel is done with the message's memory, so a sender that outruns
- * its receiver waits. An interrupt cancels the send. If that comes too late, the call ends as it
- * would have, with the thread's interrupt flag set.
+ * its receiver waits, and no number of threads can overflow the queue. An interrupt cancels the
+ * send. If that comes too late, the call ends as it would have, with the thread's interrupt flag
+ * set.
  */
 public final class BlockingChannel implements AutoCloseable {
   private final AsyncChannel channel;
@@ -44,13 +46,13 @@ public final class BlockingChannel implements AutoCloseable {
    * @throws InterruptedException if an interrupt cancelled it, so that it did not arrive
    */
   public Outcome send(TensorMessage message) throws IOException, InterruptedException {
-    return Waiting.await(channel.send(message));
+    return send(message, send -> {});
   }
 
   /** Like {@link #send(TensorMessage)}, with options such as {@code s -> s.within(timeout)}. */
   public Outcome send(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(channel.send(message, options));
+    return Waiting.await(channel.send(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**
@@ -58,13 +60,13 @@ public final class BlockingChannel implements AutoCloseable {
    * again once this call has returned or thrown.
    */
   public Outcome lend(TensorMessage message) throws IOException, InterruptedException {
-    return Waiting.await(channel.lend(message));
+    return lend(message, send -> {});
   }
 
   /** Like {@link #lend(TensorMessage)}, with options such as {@code Send::confirmDelivery}. */
   public Outcome lend(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(channel.lend(message, options));
+    return Waiting.await(channel.lend(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**
@@ -76,7 +78,7 @@ public final class BlockingChannel implements AutoCloseable {
   public TensorMessage ask(TensorMessage request, Duration timeout)
       throws IOException, InterruptedException, TimeoutException {
     try {
-      return Waiting.await(channel.ask(request, timeout));
+      return Waiting.await(channel.ask(request, timeout, true));
     } catch (IOException e) {
       if (e.getCause() instanceof TimeoutException late) {
         late.fillInStackTrace();
@@ -129,6 +131,15 @@ public final class BlockingChannel implements AutoCloseable {
     } finally {
       onClose.accept(this);
     }
+  }
+
+  /**
+   * Like {@link #close}, for work that has failed: the peer gets what was sent, and then a {@link
+   * ChannelClosedException} with this reason instead of the end of the messages.
+   */
+  public void abort(String reason) throws IOException {
+    var unused = channel.abort(reason);
+    close();
   }
 
   @Override

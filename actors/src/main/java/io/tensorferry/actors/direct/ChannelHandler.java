@@ -8,8 +8,9 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.internal.ChannelAccess;
 import io.tensorferry.actors.internal.OpenRequests;
-import io.tensorferry.actors.internal.Withdrawals;
+import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -41,7 +42,7 @@ final class ChannelHandler {
     final CompletableFuture<Outcome> sent = new CompletableFuture<>();
     final CompletableFuture<TensorMessage> received = new CompletableFuture<>();
 
-    private void fail(Outcome outcome, String reason, Channel.@Nullable Closed end) {
+    private void fail(Outcome outcome, Reason reason, Channel.@Nullable Closed end) {
       Exception failure =
           new TransferFailedException(outcome, reason, end == null ? null : end.reason());
       sent.completeExceptionally(failure);
@@ -49,7 +50,7 @@ final class ChannelHandler {
     }
   }
 
-  private record Failure(Pending transfer, Outcome outcome, String reason) {}
+  private record Failure(Pending transfer, Outcome outcome, Reason reason) {}
 
   /** Failures of a closing channel, which wait for the reason that follows them. */
   private final List<Failure> unexplained = new ArrayList<>();
@@ -71,7 +72,8 @@ final class ChannelHandler {
   boolean begin(Pending transfer, Runnable start) {
     if (!admit(transfer)) {
       Channel.Closed last = end;
-      transfer.fail(Outcome.NOT_SENT, last == null ? TERMINATED : last.reason().message(), last);
+      transfer.fail(
+          Outcome.NOT_SENT, Reason.of(last == null ? TERMINATED : last.reason().message()), last);
       return false;
     }
     try {
@@ -116,12 +118,12 @@ final class ChannelHandler {
         forget(transfer);
         transfer.sent.complete(answer.outcome());
       } else {
-        onFailure(new Failure(transfer, answer.outcome(), answer.reason()));
+        onFailure(new Failure(transfer, answer.outcome(), ChannelAccess.get().reason(answer)));
       }
     } else if (event instanceof Channel.Returned returned) {
       returned.memory().close();
       if (returned.token() instanceof Pending transfer) {
-        onFailure(new Failure(transfer, Outcome.NOT_SENT, returned.reason()));
+        onFailure(new Failure(transfer, Outcome.NOT_SENT, ChannelAccess.get().reason(returned)));
       }
     } else if (event instanceof Channel.Offer offer) {
       offers.add(offer);
@@ -136,7 +138,7 @@ final class ChannelHandler {
 
   private void onFailure(Failure failure) {
     // A close may wait for long, and does not explain what was declined or taken back meanwhile.
-    boolean explained = failure.outcome == Outcome.DECLINED || Withdrawals.includes(failure.reason);
+    boolean explained = failure.outcome == Outcome.DECLINED || failure.reason.isTakenBack();
     if (closing && end == null && !explained) {
       unexplained.add(failure);
     } else {
@@ -171,8 +173,8 @@ final class ChannelHandler {
     requests.end(TERMINATED);
     for (Pending transfer : unanswered) {
       transfer.received.completeExceptionally(
-          new TransferFailedException(Outcome.NOT_SENT, TERMINATED, null));
-      transfer.fail(Outcome.UNKNOWN, TERMINATED, end);
+          new TransferFailedException(Outcome.NOT_SENT, Reason.of(TERMINATED), null));
+      transfer.fail(Outcome.UNKNOWN, Reason.of(TERMINATED), end);
     }
     Supplier<Exception> failure = () -> new IllegalStateException(TERMINATED);
     messages.end(failure);

@@ -2,6 +2,7 @@ package io.tensorferry.actors.direct;
 
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.internal.Reason;
 import java.io.IOException;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
@@ -12,10 +13,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class TransferFailedException extends IOException {
   private final Outcome outcome;
+  private final boolean needsResume;
   private final transient @Nullable CloseReason closeReason;
 
-  TransferFailedException(Outcome outcome, String reason, @Nullable CloseReason closeReason) {
-    super(outcome + ": " + reason);
+  TransferFailedException(Outcome outcome, Reason reason, @Nullable CloseReason closeReason) {
+    super(outcome + ": " + reason.text());
+    needsResume = reason.needsResume();
     this.outcome = outcome;
     this.closeReason = closeReason;
   }
@@ -31,5 +34,10 @@ public final class TransferFailedException extends IOException {
   /** Why the channel ended, if it has. Empty too if its actor system stopped without closing it. */
   public Optional<CloseReason> closeReason() {
     return Optional.ofNullable(closeReason);
+  }
+
+  /** Whether the channel refuses every send until {@link AsyncChannel#resume}. */
+  public boolean needsResume() {
+    return needsResume;
   }
 }

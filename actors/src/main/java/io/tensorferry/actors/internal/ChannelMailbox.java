@@ -14,8 +14,9 @@ import org.jspecify.annotations.Nullable;
 import scala.Option;
 
 /**
- * A mailbox in which every message is either processed or a dead letter. In Akka's own, a tell that
- * races the stop can land after the clean-up, and its sender would wait for ever.
+ * A mailbox in which every message is either processed, or told again once its actor has stopped,
+ * for the {@link LoopDispatcher} to answer. In Akka's own, a tell that races the stop can land
+ * after the clean-up, and its sender would wait for ever.
  */
 public final class ChannelMailbox
     implements MailboxType, ProducesMessageQueue<ChannelMailbox.Messages> {
@@ -42,19 +43,29 @@ public final class ChannelMailbox
     protected abstract boolean take(Object message);
   }
 
+  /** Told to an actor before anything else, to be shown its messages ahead of the queue. */
+  public interface Filter {
+    /** In the thread that tells it. A message that is not admitted has been dealt with. */
+    boolean admits(Object message);
+  }
+
   /** One channel's queue. */
   public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
     private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
-    private volatile @Nullable MessageQueue deadLetters;
+    private volatile boolean cleanedUp;
+    private volatile Filter filter = message -> true;
     private @Nullable Shortcut shortcut;
 
     @Override
     public void enqueue(ActorRef receiver, Envelope envelope) {
-      queue.offer(envelope);
-      // Either this sees the clean-up, or the clean-up sees the message.
-      MessageQueue late = deadLetters;
-      if (late != null) {
-        cleanUp(receiver, late);
+      if (envelope.message() instanceof Filter offered) {
+        filter = offered;
+      } else if (filter.admits(envelope.message())) {
+        queue.offer(envelope);
+        // Either this sees the clean-up, or the clean-up sees the message.
+        if (cleanedUp) {
+          tellAgain(receiver);
+        }
       }
     }
 
@@ -85,12 +96,14 @@ public final class ChannelMailbox
     }
 
     @Override
-    public synchronized void cleanUp(ActorRef owner, MessageQueue target) {
-      deadLetters = target;
+    public void cleanUp(ActorRef owner, MessageQueue deadLetters) {
+      cleanedUp = true;
+      tellAgain(owner);
+    }
+
+    private synchronized void tellAgain(ActorRef owner) {
       for (Envelope envelope = queue.poll(); envelope != null; envelope = queue.poll()) {
-        if (!(envelope.message() instanceof Shortcut)) {
-          target.enqueue(owner, envelope);
-        }
+        owner.tell(envelope.message(), envelope.sender());
       }
     }
   }

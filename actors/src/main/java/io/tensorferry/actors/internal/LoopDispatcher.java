@@ -1,7 +1,11 @@
 package io.tensorferry.actors.internal;
 
+import akka.actor.ActorCell;
+import akka.actor.ActorRef;
 import akka.dispatch.Dispatcher;
 import akka.dispatch.Dispatchers;
+import akka.dispatch.Envelope;
+import akka.dispatch.Mailbox;
 import akka.dispatch.MessageDispatcher;
 import akka.dispatch.MessageDispatcherConfigurator;
 import com.typesafe.config.ConfigValueFactory;
@@ -9,6 +13,7 @@ import java.util.List;
 import java.util.concurrent.AbstractExecutorService;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiPredicate;
 import scala.concurrent.duration.FiniteDuration;
 
 /** An Akka dispatcher whose one thread is an event loop. */
@@ -18,7 +23,8 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
 
   private final MessageDispatcher dispatcher;
 
-  private LoopDispatcher(Dispatchers dispatchers, String id, Executor loop) {
+  private LoopDispatcher(
+      Dispatchers dispatchers, String id, Executor loop, BiPredicate<ActorRef, Object> answerLate) {
     super(
         dispatchers.defaultDispatcherConfig().withValue("id", ConfigValueFactory.fromAnyRef(id)),
         dispatchers.prerequisites());
@@ -29,11 +35,25 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
             THROUGHPUT,
             scala.concurrent.duration.Duration.Zero(),
             (name, threads) -> () -> new Borrowed(loop),
-            FiniteDuration.apply(1, TimeUnit.SECONDS));
+            FiniteDuration.apply(1, TimeUnit.SECONDS)) {
+          @Override
+          public void dispatch(ActorCell receiver, Envelope envelope) {
+            Mailbox mailbox = receiver.mailbox();
+            if (!mailbox.isClosed() || !answerLate.test(receiver.self(), envelope.message())) {
+              mailbox.enqueue(receiver.self(), envelope);
+              registerForExecution(mailbox, true, false);
+            }
+          }
+        };
   }
 
-  public static void register(Dispatchers dispatchers, String id, Executor loop) {
-    dispatchers.registerConfigurator(id, new LoopDispatcher(dispatchers, id, loop));
+  /**
+   * @param answerLate gets each message to a stopped actor, in the thread that tells it, and says
+   *     whether it has dealt with it. As a dead letter it would be logged, or lose its recipient.
+   */
+  public static void register(
+      Dispatchers dispatchers, String id, Executor loop, BiPredicate<ActorRef, Object> answerLate) {
+    dispatchers.registerConfigurator(id, new LoopDispatcher(dispatchers, id, loop, answerLate));
   }
 
   @Override

@@ -15,6 +15,7 @@ import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
@@ -29,18 +30,34 @@ import org.jspecify.annotations.Nullable;
  * event. A request ends with its future, so a reply, a timeout and a cancel can race freely.
  */
 public final class OpenRequests {
+  /** How long a channel's first event gets to come through a handler that passes it on. */
+  private static final Duration FORWARDING_PATIENCE = Duration.ofSeconds(1);
+
+  private static final String WRONG_HANDLER =
+      "this channel does not report to this Asker, which so never sees its replies: connect, listen or accept with asker.handler()";
+
   /** {@code left} says that a connection has had the request, so that only it can reply. */
   private record Open(
       ActorRef<Channel.Command> channel,
       CompletableFuture<TensorMessage> reply,
       AtomicBoolean left) {
     void fail(Kind kind, String reason, @Nullable CloseReason closeReason) {
-      reply.completeExceptionally(RequestFailures.create(kind, reason, closeReason));
+      fail(kind, reason, closeReason, false);
+    }
+
+    void fail(Kind kind, String reason, @Nullable CloseReason closeReason, boolean needsResume) {
+      reply.completeExceptionally(
+          ChannelAccess.get().requestFailure(kind, reason, closeReason, needsResume));
     }
   }
 
   private final ActorSystem<?> system;
   private final Map<String, Open> open = new ConcurrentHashMap<>();
+
+  /** The channels that report here, each with why it has no connection, if it keeps dialling. */
+  private final Map<ActorRef<Channel.Command>, Optional<CloseReason>> channels =
+      new ConcurrentHashMap<>();
+
   private final AtomicLong numbers = new AtomicLong();
 
   /** Tells our late replies from those to a request that the user relays for someone else. */
@@ -52,12 +69,17 @@ public final class OpenRequests {
     this.system = system;
   }
 
-  /** Gives the request away, unless it throws. {@code handler} shows its events to this object. */
+  /**
+   * Gives the request away, unless it throws. {@code handler} shows its events to this object.
+   *
+   * @param blocking whether the caller's thread will wait, so that a full queue need not refuse it
+   */
   public CompletableFuture<TensorMessage> ask(
       ActorRef<Channel.Command> channel,
       ActorRef<? super Channel.Answer> handler,
       TensorMessage message,
-      Duration timeout) {
+      Duration timeout,
+      boolean blocking) {
     requireNonNull(channel, "channel");
     requireNonNull(message, "request");
     Timeouts.check(timeout);
@@ -76,7 +98,7 @@ public final class OpenRequests {
     try (marked) {
       String reason = endReason;
       if (reason == null) {
-        send(request, marked, handler, timeout);
+        send(request, marked, handler, timeout, blocking);
       } else {
         request.fail(Kind.NOT_SENT, reason, null);
       }
@@ -93,15 +115,26 @@ public final class OpenRequests {
       request.left.set(true);
       // UNKNOWN waits for the Closed or Disconnected that follows it and has the reason.
       if (!answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
-        request.fail(Kind.NOT_SENT, answer.reason(), null);
+        request.fail(
+            Kind.NOT_SENT, answer.reason(), null, ChannelAccess.get().reason(answer).needsResume());
+      } else if (!channels.containsKey(request.channel)) {
+        failUnlessHeardOf(request);
       }
       return true;
     }
     if (event instanceof Channel.Closed closed) {
-      failAll(request -> request.channel.equals(closed.channel()), closed.reason());
+      channels.remove(closed.channel());
+      failAll(request -> request.channel.equals(closed.channel()), closed.reason(), false);
     } else if (event instanceof Channel.Disconnected lost) {
+      channels.put(lost.channel(), Optional.of(lost.reason()));
       failAll(
-          request -> request.channel.equals(lost.channel()) && request.left.get(), lost.reason());
+          request -> request.channel.equals(lost.channel()) && request.left.get(),
+          lost.reason(),
+          lost.needsResume());
+    } else if (event instanceof Channel.Established up) {
+      channels.put(up.channel(), Optional.empty());
+    } else if (event instanceof Channel.StateChanged changed) {
+      channels.putIfAbsent(changed.channel(), Optional.empty());
     }
     return false;
   }
@@ -112,24 +145,44 @@ public final class OpenRequests {
     open.values().forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason, null));
   }
 
-  private void failAll(Predicate<Open> cutOff, CloseReason reason) {
+  private void failAll(Predicate<Open> cutOff, CloseReason reason, boolean needsResume) {
+    String text = reason.message() + (needsResume ? "; resume() the channel to go on" : "");
     open.values().stream()
         .filter(cutOff)
-        .forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason.message(), reason));
+        .forEach(request -> request.fail(Kind.CHANNEL_CLOSED, text, reason, needsResume));
+  }
+
+  private void failUnlessHeardOf(Open request) {
+    Runnable check =
+        () -> {
+          if (!channels.containsKey(request.channel)) {
+            request.fail(Kind.WRONG_HANDLER, WRONG_HANDLER, null);
+          }
+        };
+    system.scheduler().scheduleOnce(FORWARDING_PATIENCE, check, system.executionContext());
+  }
+
+  private String whyNoReply(Open request) {
+    Optional<CloseReason> disconnected = channels.get(request.channel);
+    if (disconnected == null) {
+      return request.left.get() ? WRONG_HANDLER : "the request had not left: allow longer";
+    }
+    return disconnected
+        .map(reason -> "there is no connection: " + reason.message())
+        .orElse("allow longer, or check that the peer answers with Requests.reply");
   }
 
   private void send(
       Open request,
       TensorMessage message,
       ActorRef<? super Channel.Answer> handler,
-      Duration timeout) {
+      Duration timeout,
+      boolean blocking) {
     Runnable expire =
         () ->
             request.reply.completeExceptionally(
                 new TimeoutException(
-                    "no reply came within "
-                        + timeout.toMillis()
-                        + " ms: allow longer, or check that the peer answers with Requests.reply"));
+                    "no reply came within " + timeout.toMillis() + " ms: " + whyNoReply(request)));
     Cancellable timer;
     try {
       timer = system.scheduler().scheduleOnce(timeout, expire, system.executionContext());
@@ -138,6 +191,9 @@ public final class OpenRequests {
       return;
     }
     Send send = Channel.send(message).answerTo(handler, request);
+    if (blocking) {
+      ChannelAccess.get().waitForRoom(send);
+    }
     Channel.Command withdraw = Channel.cancel(send);
     request.channel.tell(send);
     var unused =

@@ -94,6 +94,17 @@ class AskTest {
   }
 
   @Test
+  void aChannelThatDoesNotReportToTheAskerIsNotBlamedOnThePeer() throws Exception {
+    var channel = ferry.connect(listener.endpoint(), handler.ref());
+    var reply = asker.ask(channel, filled(pool, 1, 1), LONG);
+    accept(ferry.settings());
+    consume(next(server));
+    RequestFailedException failure = failure(reply, RequestFailedException.class);
+    assertThat(failure.kind()).isEqualTo(RequestFailedException.Kind.WRONG_HANDLER);
+    assertThat(failure).hasMessageContaining("asker.handler()");
+  }
+
+  @Test
   void bothEndsAskBesidePlainMessages() throws Exception {
     open();
     var fromClient = client.ask(filled(pool, 1, 1), LONG);
@@ -272,7 +283,8 @@ class AskTest {
     owner.stop();
 
     assertThat(failure(reply, RequestFailedException.class).kind()).isEqualTo(Kind.CHANNEL_CLOSED);
-    assertThat(get(server.receive())).isEmpty();
+    assertThat(failure(server.receive(), ChannelClosedException.class))
+        .hasMessageContaining("without closing the channel");
     assertThat(failure(owned.ask(channel, filled(pool, 1, 2), LONG), RequestFailedException.class))
         .hasMessageStartingWith("NOT_SENT");
   }

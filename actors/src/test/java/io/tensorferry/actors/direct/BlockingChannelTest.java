@@ -8,12 +8,16 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.nio.channels.ClosedChannelException;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -55,6 +59,44 @@ class BlockingChannelTest {
     other.shutdownNow();
     ferry.close();
     assertThat(pool.bytesInUse()).isZero();
+  }
+
+  @Test
+  void manyThreadsWaitForRoomInAShortQueue() throws Exception {
+    ChannelSettings tight =
+        ferry
+            .settings()
+            .withOverrides(ConfigFactory.parseString("max-queued-sends = 1, max-queued-bytes = 1"));
+    Future<BlockingChannel> accepted = other.submit(() -> listener.accept());
+    BlockingChannel shared = ferry.connect(listener.endpoint(), tight);
+    BlockingChannel receiver = accepted.get();
+    ExecutorService senders = Executors.newFixedThreadPool(8);
+    try {
+      List<Future<Outcome>> sent = new ArrayList<>();
+      for (int i = 0; i < 40; i++) {
+        sent.add(senders.submit(() -> shared.send(filled(pool, LARGE, 1))));
+      }
+      for (Future<Outcome> unused : sent) {
+        assertThat(consume(receiver.receive(Duration.ofSeconds(60)).orElseThrow())).isOne();
+      }
+      for (Future<Outcome> outcome : sent) {
+        assertThat(outcome.get()).isEqualTo(Outcome.SENT);
+      }
+    } finally {
+      senders.shutdownNow();
+    }
+  }
+
+  @Test
+  void anAbortDeliversWhatWasSentAndThenFailsThePeer() throws Exception {
+    client.send(filled(pool, 4, 7));
+    client.abort("no disk");
+    assertThat(consume(server.receive().orElseThrow())).isEqualTo(7);
+    assertThatThrownBy(server::receive)
+        .hasMessageContaining("no disk")
+        .isInstanceOfSatisfying(
+            ChannelClosedException.class,
+            e -> assertThat(e.reason().kind()).isEqualTo(CloseReason.Kind.PEER_LOST));
   }
 
   @Test

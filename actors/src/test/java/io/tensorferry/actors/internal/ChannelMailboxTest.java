@@ -2,6 +2,8 @@ package io.tensorferry.actors.internal;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import akka.actor.ActorRef;
+import akka.actor.EmptyLocalActorRef;
 import akka.dispatch.Envelope;
 import java.util.ArrayList;
 import java.util.List;
@@ -11,6 +13,14 @@ import org.junit.jupiter.api.Test;
 class ChannelMailboxTest {
   private final ChannelMailbox.Messages mailbox = new ChannelMailbox.Messages();
   private final List<Object> handled = new ArrayList<>();
+  private final List<Object> toldAgain = new ArrayList<>();
+  private final ActorRef owner =
+      new EmptyLocalActorRef(null, null, null) {
+        @Override
+        public void $bang(Object message, ActorRef sender) {
+          toldAgain.add(message);
+        }
+      };
   private final ChannelMailbox.Shortcut numbers =
       new ChannelMailbox.Shortcut() {
         @Override
@@ -41,16 +51,23 @@ class ChannelMailboxTest {
   }
 
   @Test
-  void whatIsLeftOrLateIsADeadLetterButTheShortcutIsNot() {
-    ChannelMailbox.Messages deadLetters = new ChannelMailbox.Messages();
-    List.of(numbers, 1).forEach(this::tell);
-    mailbox.cleanUp(null, deadLetters);
+  void whatIsLeftOrLateIsToldAgain() {
+    tell(1);
+    mailbox.cleanUp(owner, null);
     tell(2);
-    assertThat(deadLetters.numberOfMessages()).isEqualTo(2);
-    assertThat(handled).isEmpty();
+    assertThat(toldAgain).containsExactly(1, 2);
+    assertThat(mailbox.hasMessages()).isFalse();
+  }
+
+  @Test
+  void aFilterKeepsMessagesOutOfTheQueue() {
+    ChannelMailbox.Filter even = message -> (Integer) message % 2 == 0;
+    List.of(even, 1, 2, 3).forEach(this::tell);
+    assertThat(mailbox.dequeue().message()).isEqualTo(2);
+    assertThat(mailbox.hasMessages()).isFalse();
   }
 
   private void tell(Object message) {
-    mailbox.enqueue(null, new Envelope(message, null));
+    mailbox.enqueue(owner, new Envelope(message, null));
   }
 }

@@ -22,6 +22,9 @@ public final class BlockingReceiver {
         for (var next = channel.receive(); next.isPresent(); next = channel.receive()) {
           try (TensorMessage message = next.get()) {
             print(message.tensor("weights"));
+          } catch (RuntimeException e) {
+            channel.abort(e.toString()); // Or the sender would see an orderly close.
+            throw e;
           }
         }
       }

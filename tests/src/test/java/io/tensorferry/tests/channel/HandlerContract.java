@@ -36,7 +36,7 @@ interface HandlerContract extends OnRig {
 
   @ParameterizedTest
   @CsvSource({"false, pool", "true, pool", "false, posted", "true, posted"})
-  default void aHandlerThatStopsLeaksNothingAndClosesItsChannel(boolean adapted, String mode) {
+  default void aHandlerThatStopsLeaksNothingAndAbortsItsChannel(boolean adapted, String mode) {
     CompletableFuture<Void> mailboxFilled = new CompletableFuture<>();
     ActorRef<Event> handler =
         spawn(
@@ -56,8 +56,33 @@ interface HandlerContract extends OnRig {
                 }));
     End client = fillMailbox(handler, "receive-mode = " + mode);
     mailboxFilled.complete(null);
-    client.expectClosed(Kind.PEER_CLOSED);
+    assertThat(client.expectClosed(Kind.PEER_LOST).reason().message()).contains("handler crashed");
     rig().awaitEmptyPool();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"close, PEER_CLOSED", "abort, PEER_LOST", "crash, PEER_LOST"})
+  default void whatAHandlerSentArrivesAndThenThePeerLearnsHowItEnded(String ending, Kind seen) {
+    Behavior<Object> sender =
+        Behaviors.receiveMessage(
+            event -> {
+              if (!(event instanceof Established up)) {
+                return Behaviors.same();
+              }
+              up.channel().tell(Channel.send(rig().message(0, LARGE)));
+              if (ending.equals("crash")) {
+                throw new IllegalStateException("the test's own failure");
+              }
+              up.channel()
+                  .tell(ending.equals("close") ? Channel.close() : Channel.abort("no disk"));
+              return Behaviors.stopped();
+            });
+    var quiet =
+        Behaviors.supervise(sender).onFailure(SupervisorStrategy.stop().withLoggingEnabled(false));
+    End client = rig().dial(rig().listen(spawn(false, quiet), ""), "");
+    client.receive(0, LARGE);
+    assertThat(client.expectClosed(seen).reason().message().contains("no disk"))
+        .isEqualTo(ending.equals("abort"));
   }
 
   @ParameterizedTest

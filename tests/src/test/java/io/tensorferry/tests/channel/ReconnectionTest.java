@@ -117,18 +117,51 @@ class ReconnectionTest extends SharedRig {
     assertThat(client.outcomes(2)).isEqualTo(Map.of(0, DELIVERED, 3, DELIVERED));
   }
 
-  @Test
-  void aFailedAttemptLeavesNoDeadLetterForTheLog() {
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aFailedAttemptLeavesNoDeadLetterForTheLog(boolean reconnecting) {
     Inbox<DeadLetter> letters = new Inbox<>(rig);
     var events = rig.system.classicSystem().eventStream();
     events.subscribe(Adapter.toClassic(letters.ref()), DeadLetter.class);
-    dial(NEVER_AGAIN);
+    if (reconnecting) {
+      dial(NEVER_AGAIN);
+    } else {
+      client = rig.dial(relay.endpoint(), "");
+    }
     gatekeeper.take(ConnectionRequest.class).reject("no");
-    client.take(Disconnected.class);
+    Class<? extends Channel.Event> end = reconnecting ? Disconnected.class : Closed.class;
+    client.take(end);
+    client.tell(Channel.close());
+    Rig.awaitTrue(() -> "it did not stop", Adapter.toClassic(client.channel())::isTerminated);
+    client.send(0, SMALL);
+    client.tell(Channel.close());
+    client.expectAnswer(0, NOT_SENT);
     letters.flush();
     letters.stop();
     assertThat(letters.all(DeadLetter.class))
-        .noneMatch(letter -> letter.message().getClass().getName().contains("Operations"));
+        .noneMatch(letter -> letter.message() instanceof Channel.Command);
+  }
+
+  @Test
+  void everyFailureThatAWrongSecretCausesNamesIt() {
+    client = rig.end();
+    Asker asker = Asker.create(rig.system, client.ref());
+    var listener =
+        Rig.await(
+            rig.ferry.listen(Rig.ANY_PORT, rig.end().ref(), rig.settings("").withSecret("one")));
+    try (listener) {
+      var channel =
+          rig.ferry.keepConnected(
+              listener.endpoint(), asker.handler(), rig.settings(NEVER_AGAIN).withSecret("other"));
+      assertThat(client.take(Disconnected.class).reason().kind()).isEqualTo(Kind.UNAUTHENTICATED);
+      client.tell(client.confirmed(0, SMALL).within(Duration.ofMillis(1)));
+      assertThat(client.expectAnswer(0, NOT_SENT).reason()).contains("secret");
+      var reply = asker.ask(channel, rig.message(1, SMALL), Duration.ofMillis(1));
+      assertThatThrownBy(() -> Rig.await(reply)).hasMessageContaining("secret");
+      client.send(2, SMALL);
+      client.tell(Channel.close(Duration.ofMillis(1)));
+      assertThat(client.expectClosed(Kind.UNAUTHENTICATED).reason().message()).contains("secret");
+    }
   }
 
   @Test
@@ -203,7 +236,8 @@ class ReconnectionTest extends SharedRig {
     client.send(0, LARGE);
     client.tell(Channel.post(rig.buffers(SMALL), "post"));
     client.tell(Channel.close(Duration.ofMillis(1)));
-    assertThat(client.expectClosed(Kind.TIMED_OUT).undelivered()).isOne();
+    assertThat(client.expectClosed(betweenAttempts ? Kind.REJECTED : Kind.TIMED_OUT).undelivered())
+        .isOne();
     client.expectAnswer(0, NOT_SENT);
     assertThat(client.take(Returned.class).token()).isEqualTo("post");
 
@@ -262,9 +296,12 @@ class ReconnectionTest extends SharedRig {
     var cutOff = asker.ask(channel, rig.message(0, SMALL), PATIENCE.multipliedBy(2));
     accept("").receive(0, SMALL);
     relay.cut();
-    assertThatThrownBy(() -> Rig.await(cutOff)).hasCauseInstanceOf(RequestFailedException.class);
-
-    client.take(Disconnected.class);
+    boolean needsResume = client.take(Disconnected.class).needsResume();
+    assertThatThrownBy(() -> Rig.await(cutOff))
+        .cause()
+        .isInstanceOfSatisfying(
+            RequestFailedException.class,
+            failure -> assertThat(failure.needsResume()).isEqualTo(needsResume));
     client.tell(Channel.resume());
     var waiting = asker.ask(channel, rig.message(1, SMALL), PATIENCE);
     gatekeeper.take(ConnectionRequest.class).reject("not yet");
@@ -273,17 +310,17 @@ class ReconnectionTest extends SharedRig {
   }
 
   @Test
-  void itClosesWhenItsHandlerStops() {
+  void itAbortsWhenItsHandlerStops() {
     Inbox<Channel.Event> handler = new Inbox<>(rig);
     var channel = rig.ferry.keepConnected(relay.endpoint(), handler.ref(), rig.settings(""));
     End server = rig.end();
     gatekeeper.take(ConnectionRequest.class).accept(server.ref());
     handler.first(Established.class);
     handler.stop();
-    server.expectClosed(Kind.PEER_CLOSED);
+    server.expectClosed(Kind.PEER_LOST);
     Inbox<Closed> closer = new Inbox<>(rig);
     channel.tell(Channel.close(PATIENCE, closer.ref()));
-    assertThat(closer.take(Closed.class).succeeded()).isTrue();
+    assertThat(closer.take(Closed.class).reason().kind()).isEqualTo(Kind.LOCAL_FAILURE);
   }
 
   @ParameterizedTest

@@ -10,6 +10,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import akka.Done;
 import akka.actor.CoordinatedShutdown;
 import akka.actor.typed.ActorRef;
+import akka.actor.typed.ActorSystem;
+import akka.actor.typed.Behavior;
 import akka.actor.typed.SupervisorStrategy;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.Channel;
@@ -20,8 +22,11 @@ import io.tensorferry.actors.Channel.Received;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
+import io.tensorferry.actors.Requests;
 import io.tensorferry.actors.Send;
+import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
@@ -71,6 +76,56 @@ class ShutdownTest extends SharedRig {
       leaver.terminate();
     }
     leaving.all(Received.class).forEach(received -> received.message().close());
+  }
+
+  @Test
+  void itWaitsForTheRepliesThatAreOwed() {
+    Rig leaver = leaver("20m", "20m");
+    try (leaver.log) {
+      CompletableFuture<Void> finishing = start(leaver, "service-requests-done");
+      CompletableFuture<Void> stopping = start(leaver, "service-stop");
+      End server = leaver.end();
+      AsyncChannel client =
+          Rig.await(
+              AsyncChannel.connect(rig.system, leaver.listen(server.ref(), ""), rig.settings("")));
+      var early = client.ask(rig.message(0, SMALL), Rig.PATIENCE);
+      Received first = server.receive(0, SMALL);
+      leaver.system.terminate();
+      Rig.await(finishing);
+      var late = client.ask(rig.message(1, SMALL), Rig.PATIENCE);
+      Received second = server.receive(1, SMALL);
+      assertThat(stopping).isNotDone();
+
+      server.tell(Channel.send(Requests.reply(first.message(), leaver.message(2, LARGE))));
+      Rig.await(stopping);
+      Rig.await(early).close();
+      assertThat(server.inspect().state()).isEqualTo(ChannelState.ESTABLISHED);
+      server.tell(Channel.send(Requests.reply(second.message(), leaver.message(3, LARGE))));
+      Rig.await(late).close();
+      assertThat(Rig.await(client.whenClosed()).succeeded()).isTrue();
+    } finally {
+      leaver.terminate();
+    }
+  }
+
+  @Test
+  void aGuardianThatCrashesAsHandlerIsNoOrderlyClose() {
+    End server = rig.end();
+    Endpoint endpoint = rig.listen(server.ref(), "");
+    Behavior<Event> crashing =
+        Behaviors.setup(
+            context -> {
+              Tensorferry.get(context.getSystem()).connect(endpoint, context.getSelf());
+              return Behaviors.receive(Event.class)
+                  .onMessage(
+                      Established.class,
+                      up -> {
+                        throw new IllegalStateException("the test's own failure");
+                      })
+                  .build();
+            });
+    Rig.await(ActorSystem.create(crashing, "crashing").getWhenTerminated());
+    server.expectClosed(Kind.PEER_LOST);
   }
 
   @Test
@@ -134,7 +189,7 @@ class ShutdownTest extends SharedRig {
       client.send(i, i % 2 == 0 ? SMALL : LARGE);
     }
     client.outcomes(10);
-    client.expectClosed(Kind.PEER_CLOSED);
+    client.expectClosed(Kind.PEER_LOST);
     bystander.expectAlive();
   }
 

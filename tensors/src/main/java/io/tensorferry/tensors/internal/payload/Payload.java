@@ -74,6 +74,17 @@ public final class Payload {
     return true;
   }
 
+  /** Its bytes that lie in a pool on the host, and so count against the memory cap. */
+  public long pooledBytes() {
+    long bytes = 0;
+    for (int i = 0; i < extents.length; i++) {
+      Storage storage = extents[i].storage();
+      bytes +=
+          storage.isPooled() && storage.memory().gpu() == null ? descriptor.spec(i).byteSize() : 0;
+    }
+    return bytes;
+  }
+
   /** Whether any of its bytes lie on a GPU. */
   public boolean isOnGpu() {
     return Arrays.stream(extents).anyMatch(extent -> extent.gpu() != null && extent.runCount() > 0);

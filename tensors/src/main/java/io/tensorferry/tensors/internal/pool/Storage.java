@@ -40,6 +40,11 @@ public final class Storage {
     return memory;
   }
 
+  /** Whether it is a block of a pool, rather than wrapped or mapped. */
+  public boolean isPooled() {
+    return lease != null;
+  }
+
   public long address() {
     return address;
   }

@@ -1,0 +1,37 @@
+package io.tensorferry.actors;
+
+import io.tensorferry.actors.internal.ChannelMailbox;
+import io.tensorferry.actors.internal.Reason;
+
+/** Puts a channel's commands before its {@link SendGate}, in the thread that tells them. */
+record SendFilter(SendGate gate, Audience audience, Statistics statistics)
+    implements ChannelMailbox.Filter, Channel.Command {
+
+  @Override
+  public boolean admits(Object message) {
+    if (message instanceof Send send) {
+      return admits(send);
+    }
+    if (message instanceof Operations.Close) {
+      gate.close();
+    } else if (message == Operations.RESUME) {
+      gate.resume();
+      return false;
+    }
+    return true;
+  }
+
+  private boolean admits(Send send) {
+    Outgoing outgoing = send.outgoing;
+    if (outgoing.gate != null || send.isClaimed()) {
+      outgoing.tell(audience, Outcome.NOT_SENT, Operation.USED_TWICE);
+      return false;
+    }
+    Reason refusal = gate.admit(outgoing);
+    if (refusal != null && send.claimFor(audience)) {
+      statistics.onFailedSend(Outcome.NOT_SENT);
+      outgoing.refuse(audience, gate.undelivered, refusal);
+    }
+    return refusal == null;
+  }
+}
