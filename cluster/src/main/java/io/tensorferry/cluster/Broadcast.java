@@ -4,10 +4,9 @@ import akka.actor.Address;
 import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import io.tensorferry.actors.internal.Perishable;
+import io.tensorferry.cluster.internal.broadcast.BroadcastResult;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.Collections;
-import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.Map;
 import java.util.Set;
 
@@ -72,25 +71,15 @@ public final class Broadcast {
 
   /** How a broadcast ended for each member. Immutable, and safe on any thread. */
   public static final class Report implements NoSerializationVerificationNeeded {
-    private final Set<Address> delivered = new LinkedHashSet<>();
-    private final Map<Address, String> failed = new LinkedHashMap<>();
-    private final long bytesSent;
+    private final BroadcastResult result;
 
-    Report(Map<Address, String> outcomes, long bytesSent) {
-      this.bytesSent = bytesSent;
-      outcomes.forEach(
-          (member, outcome) -> {
-            if (outcome.equals(Step.DELIVERED)) {
-              delivered.add(member);
-            } else {
-              failed.put(member, outcome);
-            }
-          });
+    Report(BroadcastResult result) {
+      this.result = result;
     }
 
     /** The members whose subscriber has the message in its mailbox. */
     public Set<Address> delivered() {
-      return Collections.unmodifiableSet(delivered);
+      return Collections.unmodifiableSet(result.delivered());
     }
 
     /**
@@ -98,22 +87,22 @@ public final class Broadcast {
      * answered by the timeout, may have got the message all the same.
      */
     public Map<Address, String> failed() {
-      return Collections.unmodifiableMap(failed);
+      return Collections.unmodifiableMap(result.failed());
     }
 
     /** Whether every member has the message. */
     public boolean succeeded() {
-      return failed.isEmpty();
+      return failed().isEmpty();
     }
 
     /** The tensors' bytes that the source gave to the chain, repairs included. */
     public long bytesSent() {
-      return bytesSent;
+      return result.bytesSent();
     }
 
     @Override
     public String toString() {
-      return "Report(delivered to " + delivered.size() + ", failed: " + failed + ")";
+      return "Report(delivered to " + delivered().size() + ", failed: " + failed() + ")";
     }
   }
 }

@@ -3,6 +3,8 @@ package io.tensorferry.cluster;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import akka.serialization.SerializerWithStringManifest;
+import io.tensorferry.cluster.internal.members.Fields;
+import io.tensorferry.cluster.internal.members.Signal;
 import io.tensorferry.protocol.internal.Text;
 import java.io.NotSerializableException;
 

@@ -3,15 +3,16 @@ package io.tensorferry.cluster;
 import akka.actor.Address;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import java.util.concurrent.CompletionStage;
 
 /** This member's channels of one name: at most one with each member. Safe on any thread. */
 public final class MemberChannels {
-  private final Node node;
+  private final LocalMember local;
   private final String name;
 
-  MemberChannels(Node node, String name) {
-    this.node = node;
+  MemberChannels(LocalMember local, String name) {
+    this.local = local;
     this.name = name;
   }
 
@@ -22,7 +23,7 @@ public final class MemberChannels {
    * TensorClusterException}.
    */
   public CompletionStage<ActorRef<Channel.Command>> to(Address member) {
-    return node.publish(node.open(name, member));
+    return local.publish(local.open(name, member));
   }
 
   @Override

@@ -13,6 +13,12 @@ import akka.cluster.MemberStatus;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.cluster.internal.broadcast.Broadcasts;
+import io.tensorferry.cluster.internal.fetch.Fetcher;
+import io.tensorferry.cluster.internal.fetch.LeasedMessage;
+import io.tensorferry.cluster.internal.fetch.Leases;
+import io.tensorferry.cluster.internal.fetch.Rows;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -42,16 +48,16 @@ public final class TensorCluster implements Extension {
         }
       };
 
-  private final Node node;
+  private final LocalMember local;
   private final Leases leases;
   private final Fetcher fetcher;
   private final Broadcasts broadcasts;
 
   private TensorCluster(ActorSystem<?> system) {
-    node = new Node(system);
-    leases = new Leases(node);
-    fetcher = new Fetcher(node, leases);
-    broadcasts = new Broadcasts(node);
+    local = new LocalMember(system, TensorClusterException::new);
+    leases = new Leases(local);
+    fetcher = new Fetcher(local, leases);
+    broadcasts = new Broadcasts(local);
   }
 
   /**
@@ -66,12 +72,12 @@ public final class TensorCluster implements Extension {
 
   /** What this member advertises, once it listens; or why it cannot. Nothing need wait for it. */
   public CompletionStage<Endpoint> listening() {
-    return node.publish(node.listening);
+    return local.publish(local.listening);
   }
 
   /** The members with that role which are up, as this member sees the cluster now. */
   public Set<Address> members(String role) {
-    return StreamSupport.stream(node.cluster.state().getMembers().spliterator(), false)
+    return StreamSupport.stream(local.cluster.state().getMembers().spliterator(), false)
         .filter(member -> member.hasRole(role) && member.status().equals(MemberStatus.up()))
         .map(Member::address)
         .collect(toUnmodifiableSet());
@@ -79,7 +85,7 @@ public final class TensorCluster implements Extension {
 
   /** Like {@link #channels(String, ActorRef, ChannelSettings)}, with the default settings. */
   public MemberChannels channels(String name, ActorRef<Channel.Event> handler) {
-    return channels(name, handler, node.ferry.settings());
+    return channels(name, handler, local.ferry.settings());
   }
 
   /**
@@ -93,9 +99,9 @@ public final class TensorCluster implements Extension {
    */
   public MemberChannels channels(
       String name, ActorRef<Channel.Event> handler, ChannelSettings settings) {
-    node.serve(
+    local.serve(
         checkName(name), requireNonNull(handler, "handler"), requireNonNull(settings, "settings"));
-    return new MemberChannels(node, name);
+    return new MemberChannels(local, name);
   }
 
   /**
@@ -106,7 +112,8 @@ public final class TensorCluster implements Extension {
    * @throws IllegalStateException if the message or one of its tensors is closed
    */
   public TensorLease lease(TensorMessage message, Duration duration) {
-    return leases.open(message, duration);
+    LeasedMessage leased = leases.open(message, duration);
+    return new TensorLease(new TensorRef(local.self, leased.id()), leased);
   }
 
   /**
@@ -116,7 +123,7 @@ public final class TensorCluster implements Extension {
    * @throws IllegalArgumentException unless the timeout is above 0 and at most 24 days
    */
   public CompletableFuture<TensorMessage> fetch(TensorRef ref, Duration timeout) {
-    return fetcher.fetch(requireNonNull(ref, "ref"), null, timeout);
+    return fetcher.fetch(requireNonNull(ref, "ref").owner(), ref.id, null, timeout);
   }
 
   /**
@@ -126,7 +133,7 @@ public final class TensorCluster implements Extension {
   public CompletableFuture<TensorMessage> fetchRows(
       TensorRef ref, String tensor, long firstRow, long rowCount, Duration timeout) {
     Rows rows = new Rows(requireNonNull(tensor, "tensor"), firstRow, rowCount);
-    return fetcher.fetch(requireNonNull(ref, "ref"), rows, timeout);
+    return fetcher.fetch(requireNonNull(ref, "ref").owner(), ref.id, rows, timeout);
   }
 
   /**
@@ -136,7 +143,10 @@ public final class TensorCluster implements Extension {
    * @throws IllegalArgumentException unless the topic is 1 to 128 letters, digits and {@code ._-}
    */
   public void subscribe(String topic, ActorRef<Broadcast.Received> subscriber) {
-    broadcasts.subscribe(checkName(topic), requireNonNull(subscriber, "subscriber"));
+    broadcasts.subscribe(
+        checkName(topic),
+        requireNonNull(subscriber, "subscriber"),
+        (source, message) -> subscriber.tell(Broadcast.Received.of(topic, source, message)));
   }
 
   /**
@@ -151,7 +161,10 @@ public final class TensorCluster implements Extension {
    */
   public CompletionStage<Broadcast.Report> broadcast(
       String topic, TensorMessage message, Collection<Address> members, Duration timeout) {
-    return node.publish(broadcasts.start(checkName(topic), message, members, timeout));
+    return local.publish(
+        broadcasts
+            .start(checkName(topic), message, members, timeout)
+            .thenApply(Broadcast.Report::new));
   }
 
   private static String checkName(String name) {

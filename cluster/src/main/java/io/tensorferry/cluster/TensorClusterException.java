@@ -1,5 +1,6 @@
 package io.tensorferry.cluster;
 
+import io.tensorferry.cluster.internal.members.FailureKind;
 import java.io.IOException;
 
 /** Why a member's channel or a fetch could not be had. The message names the remedy. */
@@ -22,9 +23,9 @@ public final class TensorClusterException extends IOException {
 
   private final Kind kind;
 
-  TensorClusterException(Kind kind, String message) {
+  TensorClusterException(FailureKind kind, String message) {
     super(message);
-    this.kind = kind;
+    this.kind = Kind.valueOf(kind.name());
   }
 
   public Kind kind() {

@@ -3,6 +3,7 @@ package io.tensorferry.cluster;
 import akka.actor.Address;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonValue;
+import io.tensorferry.cluster.internal.members.Fields;
 import io.tensorferry.protocol.internal.Text;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;

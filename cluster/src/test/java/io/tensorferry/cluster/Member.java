@@ -25,8 +25,8 @@ import java.util.concurrent.ExecutionException;
 import java.util.function.BooleanSupplier;
 
 /** A cluster member inside the test's JVM. */
-final class Member implements AutoCloseable {
-  static final Duration PATIENCE = Duration.ofSeconds(90);
+public final class Member implements AutoCloseable {
+  public static final Duration PATIENCE = Duration.ofSeconds(90);
 
   private static final String SETTINGS =
       """
@@ -54,8 +54,8 @@ final class Member implements AutoCloseable {
       tensorferry.cluster.broadcast { piece-size = 64KiB, budget-timeout = 90s }
       """;
 
-  final ActorSystem<Void> system;
-  final Address address;
+  public final ActorSystem<Void> system;
+  public final Address address;
 
   Member(String overrides) {
     system =
@@ -68,7 +68,7 @@ final class Member implements AutoCloseable {
     address = system.address();
   }
 
-  static <T> T await(CompletionStage<T> stage) throws Exception {
+  public static <T> T await(CompletionStage<T> stage) throws Exception {
     return stage.toCompletableFuture().get(PATIENCE.toSeconds(), SECONDS);
   }
 
@@ -79,7 +79,7 @@ final class Member implements AutoCloseable {
             TensorClusterException.class, failure -> assertThat(failure.kind()).isEqualTo(kind));
   }
 
-  static ByteBuffer pattern(long seed, int bytes) {
+  public static ByteBuffer pattern(long seed, int bytes) {
     byte[] values = new byte[bytes];
     new Random(seed).nextBytes(values);
     return ByteBuffer.wrap(values);
@@ -104,19 +104,19 @@ final class Member implements AutoCloseable {
             PATIENCE, Duration.ofMillis(10), () -> assertThat(condition.getAsBoolean()).isTrue());
   }
 
-  void awaitEmptyPool() {
+  public void awaitEmptyPool() {
     awaitTrue(() -> pool().bytesInUse() == 0);
   }
 
-  TensorCluster cluster() {
+  public TensorCluster cluster() {
     return TensorCluster.get(system);
   }
 
-  TensorPool pool() {
+  public TensorPool pool() {
     return Tensorferry.get(system).pool();
   }
 
-  <T> TestProbe<T> probe() {
+  public <T> TestProbe<T> probe() {
     return TestProbe.create(system);
   }
 
@@ -127,7 +127,7 @@ final class Member implements AutoCloseable {
   }
 
   /** One vector of bytes, named {@code w}. */
-  TensorMessage message(long seed, int bytes) {
+  public TensorMessage message(long seed, int bytes) {
     return TensorMessage.of("w", tensor(seed, DType.U8, bytes));
   }
 

@@ -12,11 +12,11 @@ import org.junit.jupiter.api.extension.ExtensionContext;
 
 /** Three members that all test classes share, in a chain's order. No test may leak on any. */
 @ExtendWith(OnCluster.Lifetime.class)
-abstract class OnCluster {
+public abstract class OnCluster {
   static List<Member> all;
-  static Member a;
-  static Member b;
-  static Member c;
+  protected static Member a;
+  protected static Member b;
+  protected static Member c;
 
   private List<LeakCheck> leakChecks;
 
@@ -41,12 +41,12 @@ abstract class OnCluster {
   }
 
   /** A further member, which is downed and stopped when it is closed. */
-  static Guest guest(String overrides) {
+  protected static Guest guest(String overrides) {
     return new Guest(new Member(overrides).join(a));
   }
 
-  record Guest(Member member) implements AutoCloseable {
-    Guest {
+  public record Guest(Member member) implements AutoCloseable {
+    public Guest {
       all.forEach(each -> each.awaitUp(member));
     }
 

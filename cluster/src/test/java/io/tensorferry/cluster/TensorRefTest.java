@@ -14,6 +14,8 @@ import akka.actor.typed.javadsl.Behaviors;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.cluster.TensorClusterException.Kind;
+import io.tensorferry.cluster.internal.fetch.Rows;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.tensors.TensorMessage;
@@ -195,7 +197,7 @@ class TensorRefTest extends OnCluster {
   @Test
   void jacksonBindsARefAsAString() throws Exception {
     Job job = new Job();
-    job.input = new TensorRef(a.address, Node.randomId());
+    job.input = new TensorRef(a.address, LocalMember.randomId());
     ObjectMapper mapper = new ObjectMapper();
     String json = mapper.writeValueAsString(job);
     assertThat(json).isEqualTo("{\"input\":\"" + job.input + "\"}");

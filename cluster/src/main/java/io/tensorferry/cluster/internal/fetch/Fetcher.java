@@ -1,11 +1,14 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.fetch;
 
+import akka.actor.Address;
 import akka.actor.Cancellable;
 import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.internal.Timeouts;
-import io.tensorferry.cluster.TensorClusterException.Kind;
+import io.tensorferry.cluster.internal.members.ClusterSettings;
+import io.tensorferry.cluster.internal.members.FailureKind;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -15,34 +18,35 @@ import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 
 /** Fetches by asking. One channel with each member carries both ends' requests and replies. */
-final class Fetcher {
+public final class Fetcher {
   private static final String CHANNEL = "tensorferry:fetch";
 
-  private final Node node;
+  private final LocalMember local;
   private final Asker asker;
 
-  Fetcher(Node node, Leases leases) {
-    this.node = node;
-    asker = Asker.create(node.system, node.spawn(leases.answering(), "tensorferry-leases"));
-    node.serve(CHANNEL, asker.handler(), ClusterSettings.forFetches(node.ferry.settings()));
+  public Fetcher(LocalMember local, Leases leases) {
+    this.local = local;
+    asker = Asker.create(local.system, local.spawn(leases.answering(), "tensorferry-leases"));
+    local.serve(CHANNEL, asker.handler(), ClusterSettings.forFetches(local.ferry.settings()));
   }
 
-  CompletableFuture<TensorMessage> fetch(TensorRef ref, @Nullable Rows rows, Duration timeout) {
-    Fetch fetch = new Fetch(ref, new FetchRequest(ref.id, rows, Timeouts.check(timeout)));
+  public CompletableFuture<TensorMessage> fetch(
+      Address owner, String id, @Nullable Rows rows, Duration timeout) {
+    Fetch fetch = new Fetch(owner, new FetchRequest(id, rows, Timeouts.check(timeout)));
     fetch.request.toMessage().close(); // So that a bad name fails in the caller's thread.
-    Cancellable timer = node.after(timeout, fetch::timeOut);
+    Cancellable timer = local.after(timeout, fetch::timeOut);
     var unused = fetch.result.whenComplete((message, failure) -> timer.cancel());
-    fetch.attempt(Node.REOPENINGS);
+    fetch.attempt(LocalMember.REOPENINGS);
     return fetch.result;
   }
 
   private final class Fetch {
-    final CompletableFuture<TensorMessage> result = node.newResult();
-    final TensorRef ref;
+    final CompletableFuture<TensorMessage> result = local.newResult();
+    final Address owner;
     final FetchRequest request;
 
-    Fetch(TensorRef ref, FetchRequest request) {
-      this.ref = ref;
+    Fetch(Address owner, FetchRequest request) {
+      this.owner = owner;
       this.request = request;
     }
 
@@ -51,21 +55,24 @@ final class Fetcher {
         return;
       }
       var unused =
-          node.open(CHANNEL, ref.owner())
+          local
+              .open(CHANNEL, owner)
               .thenCompose(channel -> asker.ask(channel, request.toMessage(), request.timeout()))
               .whenCompleteAsync(
                   (message, failure) -> {
                     if (failure != null) {
-                      onFailure(Node.cause(failure), reopenings);
+                      onFailure(LocalMember.cause(failure), reopenings);
                     } else if (!result.complete(message.keep())) {
                       message.close();
                     }
                   },
-                  node.executor);
+                  local.executor);
     }
 
     void timeOut() {
-      fail(Kind.TIMED_OUT, "it took over " + request.timeout().toMillis() + " ms: allow longer");
+      fail(
+          FailureKind.TIMED_OUT,
+          "it took over " + request.timeout().toMillis() + " ms: allow longer");
     }
 
     private void onFailure(Throwable failure, int reopenings) {
@@ -77,25 +84,24 @@ final class Fetcher {
         onRefusal(refusal.reason());
       } else if (reopenings > 0
           && !refusal.closeReason().map(CloseReason::isFailure).orElse(false)) {
-        node.after(Node.REOPENING_DELAY, () -> attempt(reopenings - 1));
+        local.after(LocalMember.REOPENING_DELAY, () -> attempt(reopenings - 1));
       } else {
-        fail(Kind.UNREACHABLE, refusal.reason());
+        fail(FailureKind.UNREACHABLE, refusal.reason());
       }
     }
 
     private void onRefusal(String reason) {
-      Kind kind =
-          Arrays.stream(Kind.values())
+      FailureKind kind =
+          Arrays.stream(FailureKind.values())
               .filter(each -> reason.startsWith(each + ": "))
               .findAny()
-              .orElse(Kind.NOT_DELIVERED);
+              .orElse(FailureKind.NOT_DELIVERED);
       fail(kind, Text.reason(reason.replaceFirst("^[A-Z_]+: ", "")));
     }
 
-    private void fail(Kind kind, String reason) {
+    private void fail(FailureKind kind, String reason) {
       result.completeExceptionally(
-          new TensorClusterException(
-              kind, "cannot fetch a TensorRef from " + ref.owner() + ": " + reason));
+          local.exceptions.create(kind, "cannot fetch a TensorRef from " + owner + ": " + reason));
     }
   }
 }

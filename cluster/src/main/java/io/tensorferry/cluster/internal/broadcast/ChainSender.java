@@ -1,10 +1,12 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import akka.actor.Address;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.cluster.internal.members.Fields;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.HashMap;
@@ -22,11 +24,11 @@ import org.jspecify.annotations.Nullable;
  * <p>It lasts until every later member has an outcome, even when the next one has all the bytes:
  * that one may die before it has passed them on.
  */
-final class Feed {
+final class ChainSender {
   private static final int PIECES_IN_FLIGHT = 4;
 
-  /** One attempt at feeding one member. */
-  private static final class Leg {
+  /** One attempt at sending to one member. */
+  private static final class Attempt {
     @Nullable ActorRef<Channel.Command> channel;
 
     /** Where the next piece starts, or -1 until the member has said. */
@@ -35,17 +37,17 @@ final class Feed {
     int pieces;
   }
 
-  final Waybill waybill;
+  final BroadcastHeader header;
   final Map<Address, String> outcomes = new HashMap<>();
 
-  private final Broadcasts hub;
-  private final Cargo cargo;
+  private final Broadcasts broadcasts;
+  private final MessageBytes memory;
   private final Set<Address> followers;
   private final Consumer<Map<Address, String>> onNews;
 
-  private @Nullable Leg leg;
+  private @Nullable Attempt attempt;
   private int place;
-  private int reopenings = Node.REOPENINGS;
+  private int reopenings = LocalMember.REOPENINGS;
   private long availableBytes;
   private long sentBytes;
   private int unansweredPieces;
@@ -54,21 +56,25 @@ final class Feed {
   private boolean stopped;
 
   /** {@code onNews} gets new outcomes, and none when this gives way or is done with a piece. */
-  Feed(Broadcasts hub, Waybill waybill, Cargo cargo, Consumer<Map<Address, String>> onNews) {
-    this.hub = hub;
-    this.waybill = waybill;
-    this.cargo = cargo;
+  ChainSender(
+      Broadcasts broadcasts,
+      BroadcastHeader header,
+      MessageBytes memory,
+      Consumer<Map<Address, String>> onNews) {
+    this.broadcasts = broadcasts;
+    this.header = header;
+    this.memory = memory;
     this.onNews = onNews;
-    followers = new HashSet<>(waybill.route());
-    hub.add(this);
+    followers = new HashSet<>(header.route());
+    broadcasts.add(this);
   }
 
   boolean isSettled() {
     return outcomes.size() == followers.size();
   }
 
-  boolean isFeeding() {
-    return leg != null;
+  boolean isSending() {
+    return attempt != null;
   }
 
   boolean hasGivenWay() {
@@ -83,15 +89,15 @@ final class Feed {
     return sentBytes;
   }
 
-  /** The first {@code bytes} of the cargo can be passed on. */
+  /** The first {@code bytes} of the message can be passed on. */
   void provide(long bytes) {
     availableBytes = bytes;
     sendPieces();
   }
 
   /**
-   * Starts no new leg. A member that is cut off from upstream may never get the rest, so it must
-   * not take a later member away from one that will.
+   * Starts no new attempt. A member that is cut off from upstream may never get the rest, so it
+   * must not take a later member away from one that will.
    */
   void pause() {
     paused = true;
@@ -100,24 +106,24 @@ final class Feed {
   void resume() {
     paused = false;
     gaveWay = false;
-    startLeg();
+    startAttempt();
   }
 
-  /** Sends nothing more, so the cargo can be released. */
+  /** Sends nothing more, so the memory can be released. */
   void stop() {
     stopped = true;
-    leg = null;
-    hub.remove(this);
+    attempt = null;
+    broadcasts.remove(this);
   }
 
   void onStep(ActorRef<Channel.Command> channel, Step step, Fields fields) {
-    if (leg == null || !channel.equals(leg.channel)) {
+    if (attempt == null || !channel.equals(attempt.channel)) {
       return;
     }
     switch (step) {
       case READY -> {
-        leg.offset = Math.max(0, fields.number("offset"));
-        reopenings = Node.REOPENINGS;
+        attempt.offset = Math.max(0, fields.number("offset"));
+        reopenings = LocalMember.REOPENINGS;
         sendPieces();
       }
       case OUTCOMES -> note(readOutcomes(fields));
@@ -128,7 +134,7 @@ final class Feed {
   }
 
   void onClosed(ActorRef<Channel.Command> channel, CloseReason reason) {
-    if (leg == null || !channel.equals(leg.channel)) {
+    if (attempt == null || !channel.equals(attempt.channel)) {
       return;
     }
     if (reason.isFailure()) {
@@ -138,84 +144,87 @@ final class Feed {
     }
   }
 
-  private void startLeg() {
-    if (stopped || paused || leg != null || isSettled()) {
+  private void startAttempt() {
+    if (stopped || paused || attempt != null || isSettled()) {
       return;
     }
     // One that has the message still passes it on. One that has failed does not.
     while (!outcomes.getOrDefault(member(), Step.DELIVERED).equals(Step.DELIVERED)) {
       place++;
     }
-    Leg started = new Leg();
-    leg = started;
+    Attempt started = new Attempt();
+    attempt = started;
     var unused =
-        hub.channelTo(member())
+        broadcasts
+            .channelTo(member())
             .whenCompleteAsync(
                 (channel, failure) -> {
-                  if (!started.equals(leg)) {
+                  if (!started.equals(attempt)) {
                     return;
                   }
                   if (paused) {
-                    leg = null;
+                    attempt = null;
                   } else if (failure == null) {
                     open(started, channel);
                   } else {
-                    goRound(String.valueOf(Node.cause(failure).getMessage()));
+                    goRound(String.valueOf(LocalMember.cause(failure).getMessage()));
                   }
                 },
-                hub);
+                broadcasts);
   }
 
-  private void open(Leg opening, ActorRef<Channel.Command> channel) {
+  private void open(Attempt opening, ActorRef<Channel.Command> channel) {
     opening.channel = channel;
     TensorMessage open;
     try {
-      open = waybill.openFor(place, hub.node.ferry.pool());
+      open = header.openFor(place, broadcasts.local.ferry.pool());
     } catch (IllegalStateException e) {
-      goRound("at " + hub.node.self + ", " + e.getMessage());
+      goRound("at " + broadcasts.local.self + ", " + e.getMessage());
       return;
     }
-    hub.send(
+    broadcasts.send(
         channel,
         open,
-        waybill,
+        header,
         answer -> {
-          if (opening.equals(leg) && !answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
+          if (opening.equals(attempt)
+              && !answer.succeeded()
+              && answer.outcome() != Outcome.UNKNOWN) {
             reopen(answer.reason());
           }
         });
   }
 
   private void sendPieces() {
-    Leg current = leg;
+    Attempt current = attempt;
     while (current != null
         && current.channel != null
         && current.offset >= 0
         && current.offset < availableBytes
         && current.pieces < PIECES_IN_FLIGHT) {
       TensorMessage piece =
-          cargo.cut(
+          memory.cut(
               current.offset,
-              Math.min(hub.node.settings.pieceBytes, availableBytes - current.offset),
+              Math.min(broadcasts.local.settings.pieceBytes, availableBytes - current.offset),
               Step.PIECE.metadata(
-                  waybill.id(), waybill.rank(), Map.of("offset", Long.toString(current.offset))));
+                  header.id(), header.rank(), Map.of("offset", Long.toString(current.offset))));
       current.offset += piece.byteSize();
       current.pieces++;
       unansweredPieces++;
       sentBytes += piece.byteSize();
-      hub.send(current.channel, piece, waybill, answer -> onPieceAnswered(current, answer));
+      broadcasts.send(current.channel, piece, header, answer -> onPieceAnswered(current, answer));
     }
   }
 
   // Any failure but a refusal is followed by the channel's Closed or the deadline, which say more.
-  private void onPieceAnswered(Leg sentOn, Channel.Answer answer) {
+  private void onPieceAnswered(Attempt sentOn, Channel.Answer answer) {
     unansweredPieces--;
     if (stopped) {
       onNews.accept(Map.of());
-    } else if (sentOn.equals(leg) && answer.succeeded()) {
+    } else if (sentOn.equals(attempt) && answer.succeeded()) {
       sentOn.pieces--;
       sendPieces();
-    } else if (sentOn.equals(leg) && answer.outcome() == Outcome.DECLINED) {
+    } else if (sentOn.equals(attempt) && answer.outcome() == Outcome.DECLINED) {
       if (answer.reason().contains(Step.SUPERSEDED.name())) {
         giveWay();
       } else {
@@ -224,9 +233,9 @@ final class Feed {
     }
   }
 
-  /** A member further up feeds the next one now, so it has gone round this one. */
+  /** A member further up sends to the next one now, so it has gone round this one. */
   private void giveWay() {
-    leg = null;
+    attempt = null;
     gaveWay = true;
     pause();
     onNews.accept(Map.of());
@@ -236,18 +245,18 @@ final class Feed {
     if (reopenings-- == 0) {
       goRound(reason);
     } else {
-      leg = null;
-      hub.after(Node.REOPENING_DELAY, this::startLeg);
+      attempt = null;
+      broadcasts.after(LocalMember.REOPENING_DELAY, this::startAttempt);
     }
   }
 
   private void goRound(String reason) {
     Address failed = member();
-    leg = null;
+    attempt = null;
     place++;
-    reopenings = Node.REOPENINGS;
+    reopenings = LocalMember.REOPENINGS;
     note(Map.of(failed, reason));
-    startLeg();
+    startAttempt();
   }
 
   private void note(Map<Address, String> reported) {
@@ -265,7 +274,7 @@ final class Feed {
   }
 
   private Address member() {
-    return waybill.route().get(place);
+    return header.route().get(place);
   }
 
   private static Map<Address, String> readOutcomes(Fields fields) {

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import akka.actor.AddressFromURIString;
@@ -8,12 +8,12 @@ import java.time.Duration;
 import java.util.Map;
 
 /** Reads a peer's metadata. A missing or bad field is an {@link IllegalArgumentException}. */
-record Fields(Map<String, String> values) {
-  static String millis(Duration duration) {
+public record Fields(Map<String, String> values) {
+  public static String millis(Duration duration) {
     return Long.toString(Math.max(1, duration.toMillis()));
   }
 
-  static Address parseAddress(String text) {
+  public static Address parseAddress(String text) {
     var address = AddressFromURIString.unapply(text);
     if (address.isEmpty() || !address.get().hasGlobalScope()) {
       throw new IllegalArgumentException(Text.quote(text) + " is not a member's address");
@@ -21,11 +21,11 @@ record Fields(Map<String, String> values) {
     return address.get();
   }
 
-  boolean has(String key) {
+  public boolean has(String key) {
     return values.containsKey(key);
   }
 
-  String text(String key) {
+  public String text(String key) {
     String value = values.get(key);
     if (value == null) {
       throw new IllegalArgumentException("the field " + key + " is missing");
@@ -33,15 +33,15 @@ record Fields(Map<String, String> values) {
     return value;
   }
 
-  long number(String key) {
+  public long number(String key) {
     return Long.parseLong(text(key));
   }
 
-  Duration duration(String key) {
+  public Duration duration(String key) {
     return Timeouts.check(Duration.ofMillis(number(key)));
   }
 
-  Address address(String key) {
+  public Address address(String key) {
     return parseAddress(text(key));
   }
 }

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
@@ -20,7 +20,7 @@ import java.util.Map;
  * A hold on a message's memory, seen as one run of bytes that can be cut anywhere with no copy. A
  * piece is a message of {@code U8} tensors, none of which spans two of the original's.
  */
-final class Cargo {
+final class MessageBytes {
   private static final int MAX_PARTS = 1024;
 
   private final Payload payload;
@@ -28,7 +28,7 @@ final class Cargo {
   /** Where each tensor's bytes end, in the whole. */
   private final long[] ends;
 
-  private Cargo(Payload payload) {
+  private MessageBytes(Payload payload) {
     this.payload = payload;
     ends = new long[descriptor().count()];
     for (int i = 0; i < ends.length; i++) {
@@ -36,25 +36,19 @@ final class Cargo {
     }
   }
 
-  /** New handles to all of a message's memory. */
-  static TensorMessage share(TensorMessage message) {
-    TensorAccess access = TensorAccess.get();
-    return access.message(access.pin(message));
-  }
-
-  static Cargo of(TensorMessage message) {
-    return new Cargo(TensorAccess.get().pin(message));
+  static MessageBytes of(TensorMessage message) {
+    return new MessageBytes(TensorAccess.get().pin(message));
   }
 
   /** Room for a message, charged to an account. Throws as the pool does if it has none. */
-  static Cargo allocate(TensorPool pool, Descriptor layout, Account account, long charge) {
+  static MessageBytes allocate(TensorPool pool, Descriptor layout, Account account, long charge) {
     Storage storage;
     try (TensorMessage block =
         TensorMessage.of("block", pool.allocate(DType.U8, Payload.storageBytes(layout)))) {
       storage = TensorAccess.get().pin(block).extent(0).storage();
     }
     storage.charge(account, charge);
-    return new Cargo(Payload.layOut(layout, storage));
+    return new MessageBytes(Payload.layOut(layout, storage));
   }
 
   Descriptor descriptor() {

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import io.tensorferry.tensors.TensorMessage;
 import java.util.LinkedHashMap;

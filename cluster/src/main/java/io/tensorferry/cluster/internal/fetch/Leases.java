@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.fetch;
 
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Behavior;
@@ -7,7 +7,8 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.Requests;
 import io.tensorferry.actors.internal.Timeouts;
-import io.tensorferry.cluster.TensorClusterException.Kind;
+import io.tensorferry.cluster.internal.members.FailureKind;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.Map;
@@ -15,28 +16,28 @@ import java.util.NoSuchElementException;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** The messages that this member holds for others, and its answers to their fetches. */
-final class Leases {
-  private final Node node;
-  private final Map<String, TensorLease> open = new ConcurrentHashMap<>();
+public final class Leases {
+  private final LocalMember local;
+  private final Map<String, LeasedMessage> open = new ConcurrentHashMap<>();
 
-  Leases(Node node) {
-    this.node = node;
-    node.onTermination(() -> open.values().forEach(TensorLease::close));
+  public Leases(LocalMember local) {
+    this.local = local;
+    local.onTermination(() -> open.values().forEach(LeasedMessage::close));
   }
 
-  TensorLease open(TensorMessage message, Duration duration) {
+  public LeasedMessage open(TensorMessage message, Duration duration) {
     Timeouts.check(duration);
-    TensorRef ref = new TensorRef(node.self, Node.randomId());
+    String id = LocalMember.randomId();
     // Kept, or a received message would hold up its channel for as long as the lease lasts.
-    TensorLease lease = new TensorLease(node, this, ref, Cargo.share(message).keep());
+    LeasedMessage lease = new LeasedMessage(local, this, id, LeasedMessage.share(message).keep());
     message.close();
-    open.put(ref.id, lease);
+    open.put(id, lease);
     lease.expireAfter(duration);
     return lease;
   }
 
-  void forget(TensorRef ref) {
-    open.remove(ref.id);
+  void forget(String id) {
+    open.remove(id);
   }
 
   Behavior<Channel.Event> answering() {
@@ -61,13 +62,13 @@ final class Leases {
     }
     try {
       FetchRequest fetch = FetchRequest.from(request);
-      TensorLease lease = open.get(fetch.id());
-      try (TensorMessage result = lease == null ? null : lease.share(fetch.rows())) {
+      LeasedMessage lease = open.get(fetch.id());
+      try (TensorMessage result = lease == null ? null : lease.handlesTo(fetch.rows())) {
         if (result == null) {
           fail(
               received,
               request,
-              Kind.NOT_LEASED,
+              FailureKind.NOT_LEASED,
               "it was released, has expired or never existed: ask its owner for a new TensorRef,"
                   + " or have it lease for longer");
         } else {
@@ -83,17 +84,22 @@ final class Leases {
         | IndexOutOfBoundsException
         | IllegalStateException
         | IllegalArgumentException e) {
-      fail(received, request, Kind.BAD_RANGE, e.getMessage() + ": fetch rows that it has, or all");
+      fail(
+          received,
+          request,
+          FailureKind.BAD_RANGE,
+          e.getMessage() + ": fetch rows that it has, or all");
     }
   }
 
   private static void onAnswer(Channel.Answer answer) {
     if (answer.token() instanceof TensorMessage request && answer.outcome() == Outcome.DECLINED) {
-      fail(answer, request, Kind.NOT_DELIVERED, answer.reason());
+      fail(answer, request, FailureKind.NOT_DELIVERED, answer.reason());
     }
   }
 
-  private static void fail(Channel.Event event, TensorMessage request, Kind kind, String reason) {
+  private static void fail(
+      Channel.Event event, TensorMessage request, FailureKind kind, String reason) {
     event.channel().tell(Channel.send(Requests.fail(request, kind + ": " + reason)));
   }
 }

@@ -1,9 +1,9 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.fetch;
 
 import io.tensorferry.tensors.TensorMessage;
 
 /** The part of a leased message that a fetch wants. */
-record Rows(String tensor, long first, long count) {
+public record Rows(String tensor, long first, long count) {
   /** New handles to those rows. Throws as {@code tensor} and {@code slice} do if there are none. */
   TensorMessage cut(TensorMessage message) {
     TensorMessage.Builder part =

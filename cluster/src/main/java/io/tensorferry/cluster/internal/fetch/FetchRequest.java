@@ -1,5 +1,6 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.fetch;
 
+import io.tensorferry.cluster.internal.members.Fields;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.Map;

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import akka.actor.Address;
 import akka.actor.Cancellable;
@@ -14,6 +14,10 @@ import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.cluster.internal.members.ClusterSettings;
+import io.tensorferry.cluster.internal.members.Fields;
+import io.tensorferry.cluster.internal.members.LocalMember;
+import io.tensorferry.cluster.internal.members.Membership;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
@@ -29,19 +33,21 @@ import java.util.NoSuchElementException;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * The actor that runs all of one member's broadcasts, and hands each event to its {@link Origin},
- * {@link Relay} or {@link Feed}. As an executor, it runs tasks in that actor.
+ * The actor that runs all of one member's broadcasts, and hands each event to its {@link
+ * ChainSource}, {@link ChainReceiver} or {@link ChainSender}. As an executor, it runs tasks in that
+ * actor.
  */
-final class Broadcasts implements Executor {
+public final class Broadcasts implements Executor {
   static final String CHANNEL = "tensorferry:broadcast";
 
-  private static final Logger LOG = LoggerFactory.getLogger(TensorCluster.class);
+  private static final Logger LOG = LoggerFactory.getLogger("io.tensorferry.cluster.TensorCluster");
 
   /** How long past its deadline a broadcast is remembered, for messages that were on their way. */
   private static final Duration MEMORY = Duration.ofMinutes(1);
@@ -49,57 +55,60 @@ final class Broadcasts implements Executor {
   private record Task(Runnable work)
       implements NoSerializationVerificationNeeded, DeadLetterSuppression {}
 
-  private record Subscriber(String topic, ActorRef<Broadcast.Received> actor)
+  /** {@code deliver} gives a message and its source to the actor. */
+  record Subscriber(String topic, ActorRef<?> actor, BiConsumer<Address, TensorMessage> deliver)
       implements NoSerializationVerificationNeeded {}
 
   private record Sent(Consumer<Channel.Answer> onAnswer) {}
 
   /** The rank tells a source from the same member as a recipient. */
-  private record FeedKey(String id, long rank) {}
+  private record SenderKey(String id, long rank) {}
 
-  final Node node;
+  final LocalMember local;
 
   private final Map<String, Subscription> subscriptions = new HashMap<>();
-  private final Set<Origin> origins = new HashSet<>();
-  private final Map<FeedKey, Feed> feeds = new HashMap<>();
-  private final Map<String, Relay> relays = new HashMap<>();
-  private final Set<Relay> workingRelays = new LinkedHashSet<>();
+  private final Set<ChainSource> sources = new HashSet<>();
+  private final Map<SenderKey, ChainSender> senders = new HashMap<>();
+  private final Map<String, ChainReceiver> receivers = new HashMap<>();
+  private final Set<ChainReceiver> workingReceivers = new LinkedHashSet<>();
   private final ActorRef<Object> self;
 
-  Broadcasts(Node node) {
-    this.node = node;
-    self = node.spawn(Behaviors.setup(this::running), "tensorferry-broadcasts");
-    node.serve(CHANNEL, self.narrow(), ClusterSettings.forBroadcasts(node.ferry.settings()));
+  public Broadcasts(LocalMember local) {
+    this.local = local;
+    self = local.spawn(Behaviors.setup(this::running), "tensorferry-broadcasts");
+    local.serve(CHANNEL, self.narrow(), ClusterSettings.forBroadcasts(local.ferry.settings()));
   }
 
   /** On any thread. */
-  void subscribe(String topic, ActorRef<Broadcast.Received> subscriber) {
-    self.tell(new Subscriber(topic, subscriber));
+  public void subscribe(
+      String topic, ActorRef<?> subscriber, BiConsumer<Address, TensorMessage> deliver) {
+    self.tell(new Subscriber(topic, subscriber, deliver));
   }
 
   /** On any thread. */
-  CompletableFuture<Broadcast.Report> start(
+  public CompletableFuture<BroadcastResult> start(
       String topic, TensorMessage message, Collection<Address> members, Duration timeout) {
     long deadlineNs = System.nanoTime() + Timeouts.check(timeout).toNanos();
     // With one order for all chains, no two can wait for each other's budget. It also keeps the
     // members of one host together.
     List<Address> route =
         members.stream()
-            .map(node::resolve)
+            .map(local::resolve)
             .distinct()
             .sorted(Comparator.comparing(Address::toString))
             .toList();
     route.forEach(member -> Fields.parseAddress(member.toString()));
-    Cargo cargo = Cargo.of(message);
-    Waybill waybill =
-        new Waybill(Node.randomId(), topic, node.self, cargo.descriptor(), route, deadlineNs);
-    CompletableFuture<Broadcast.Report> report = node.newResult();
+    MessageBytes memory = MessageBytes.of(message);
+    BroadcastHeader header =
+        new BroadcastHeader(
+            LocalMember.randomId(), topic, local.self, memory.descriptor(), route, deadlineNs);
+    CompletableFuture<BroadcastResult> report = local.newResult();
     execute(
         () -> {
-          Origin origin = new Origin(this, waybill, cargo, report);
-          origins.add(origin);
-          var unused = report.thenRun(() -> origins.remove(origin));
-          origin.start();
+          ChainSource source = new ChainSource(this, header, memory, report);
+          sources.add(source);
+          var unused = report.thenRun(() -> sources.remove(source));
+          source.start();
         });
     return report;
   }
@@ -110,44 +119,45 @@ final class Broadcasts implements Executor {
   }
 
   Cancellable after(Duration delay, Runnable work) {
-    return node.after(delay, () -> execute(work));
+    return local.after(delay, () -> execute(work));
   }
 
   CompletableFuture<ActorRef<Channel.Command>> channelTo(Address member) {
-    return node.open(CHANNEL, member);
+    return local.open(CHANNEL, member);
   }
 
   void send(
       ActorRef<Channel.Command> channel,
       TensorMessage message,
-      Waybill waybill,
+      BroadcastHeader header,
       Consumer<Channel.Answer> onAnswer) {
     channel.tell(
-        Channel.send(message).answerTo(self, new Sent(onAnswer)).within(waybill.remaining()));
+        Channel.send(message).answerTo(self, new Sent(onAnswer)).within(header.remaining()));
   }
 
   @Nullable Subscription subscription(String topic) {
     return subscriptions.get(topic);
   }
 
-  void add(Feed feed) {
-    feeds.put(new FeedKey(feed.waybill.id(), feed.waybill.rank()), feed);
+  void add(ChainSender sender) {
+    senders.put(new SenderKey(sender.header.id(), sender.header.rank()), sender);
   }
 
-  void remove(Feed feed) {
-    feeds.remove(new FeedKey(feed.waybill.id(), feed.waybill.rank()));
+  void remove(ChainSender sender) {
+    senders.remove(new SenderKey(sender.header.id(), sender.header.rank()));
   }
 
-  void onEnded(Relay relay) {
-    workingRelays.remove(relay);
+  void onEnded(ChainReceiver receiver) {
+    workingReceivers.remove(receiver);
   }
 
   void admitWaiting() {
-    List.copyOf(workingRelays).forEach(Relay::admit);
+    List.copyOf(workingReceivers).forEach(ChainReceiver::admit);
   }
 
   private Behavior<Object> running(ActorContext<Object> context) {
-    node.cluster
+    local
+        .cluster
         .subscriptions()
         .tell(Subscribe.create(context.getSelf().narrow(), MemberEvent.class));
     return Behaviors.receive(Object.class)
@@ -160,15 +170,16 @@ final class Broadcasts implements Executor {
             Terminated.class,
             stopped -> {
               Object gone = stopped.getRef();
-              subscriptions.values().removeIf(each -> gone.equals(each.subscriber));
+              subscriptions.values().removeIf(each -> gone.equals(each.subscriber.actor));
               admitWaiting();
               return Behaviors.same();
             })
         .onSignal(
             PostStop.class,
             signal -> {
-              List.copyOf(origins).forEach(Origin::end);
-              List.copyOf(workingRelays).forEach(relay -> relay.end("it is shutting down"));
+              List.copyOf(sources).forEach(ChainSource::end);
+              List.copyOf(workingReceivers)
+                  .forEach(receiver -> receiver.end("it is shutting down"));
               return Behaviors.same();
             })
         .build();
@@ -181,11 +192,11 @@ final class Broadcasts implements Executor {
       onEvent(event);
     } else if (message instanceof Subscriber subscriber) {
       context.watch(subscriber.actor);
-      subscriptions.put(subscriber.topic, new Subscription(this, subscriber.actor));
-    } else if (message instanceof MemberEvent event && Roster.isDeparture(event)) {
-      for (Relay relay : List.copyOf(workingRelays)) {
-        if (relay.waybill.source().equals(event.member().address())) {
-          relay.end("the source has left the cluster");
+      subscriptions.put(subscriber.topic, new Subscription(this, subscriber));
+    } else if (message instanceof MemberEvent event && Membership.isDeparture(event)) {
+      for (ChainReceiver receiver : List.copyOf(workingReceivers)) {
+        if (receiver.header.source().equals(event.member().address())) {
+          receiver.end("the source has left the cluster");
         }
       }
     }
@@ -198,14 +209,15 @@ final class Broadcasts implements Executor {
       onReceived(received);
     } else if (event instanceof Channel.Returned returned) {
       returned.memory().close();
-      if (returned.token() instanceof Relay.Slot slot) {
-        slot.relay().onSlot(slot, false);
+      if (returned.token() instanceof ChainReceiver.PieceTarget target) {
+        target.receiver().onTargetBack(target, false);
       }
     } else if (event instanceof Channel.Answer answer && answer.token() instanceof Sent sent) {
       sent.onAnswer.accept(answer);
     } else if (event instanceof Channel.Closed closed) {
-      workingRelays.forEach(relay -> relay.onClosed(closed.channel()));
-      List.copyOf(feeds.values()).forEach(feed -> feed.onClosed(closed.channel(), closed.reason()));
+      workingReceivers.forEach(receiver -> receiver.onClosed(closed.channel()));
+      List.copyOf(senders.values())
+          .forEach(sender -> sender.onClosed(closed.channel(), closed.reason()));
     }
   }
 
@@ -216,11 +228,11 @@ final class Broadcasts implements Executor {
     }
     try {
       Fields fields = new Fields(offer.metadata());
-      Relay relay = relays.get(fields.text("id"));
-      if (relay == null) {
+      ChainReceiver receiver = receivers.get(fields.text("id"));
+      if (receiver == null) {
         offer.decline("it knows no such broadcast");
       } else {
-        relay.onOffer(offer, fields);
+        receiver.onOffer(offer, fields);
       }
     } catch (IllegalArgumentException e) {
       offer.decline(String.valueOf(e.getMessage()));
@@ -228,40 +240,40 @@ final class Broadcasts implements Executor {
   }
 
   private void onReceived(Channel.Received received) {
-    if (received.token() instanceof Relay.Slot slot) {
+    if (received.token() instanceof ChainReceiver.PieceTarget target) {
       received.message().close();
-      slot.relay().onSlot(slot, true);
+      target.receiver().onTargetBack(target, true);
       return;
     }
     try (TensorMessage message = received.message()) {
       Fields fields = new Fields(message.metadata());
       Step step = Step.valueOf(fields.text("step"));
-      FeedKey key = new FeedKey(fields.text("id"), fields.number("rank"));
-      Feed feed = feeds.get(key);
+      SenderKey key = new SenderKey(fields.text("id"), fields.number("rank"));
+      ChainSender sender = senders.get(key);
       if (step == Step.OPEN) {
-        relayFor(Waybill.from(message)).onOpen(received.channel(), key.rank);
-      } else if (feed != null) {
-        feed.onStep(received.channel(), step, fields);
+        receiverFor(BroadcastHeader.from(message)).onOpen(received.channel(), key.rank);
+      } else if (sender != null) {
+        sender.onStep(received.channel(), step, fields);
       }
     } catch (IllegalArgumentException | NoSuchElementException | ProtocolException e) {
       LOG.warn("Ignored a bad broadcast message: {}", Text.reason(String.valueOf(e.getMessage())));
     }
   }
 
-  private Relay relayFor(Waybill waybill) {
-    Relay known = relays.get(waybill.id());
+  private ChainReceiver receiverFor(BroadcastHeader header) {
+    ChainReceiver known = receivers.get(header.id());
     if (known != null) {
       return known;
     }
-    Relay relay = new Relay(this, waybill);
-    relays.put(waybill.id(), relay);
-    workingRelays.add(relay);
+    ChainReceiver receiver = new ChainReceiver(this, header);
+    receivers.put(header.id(), receiver);
+    workingReceivers.add(receiver);
     after(
-        waybill.remaining(),
+        header.remaining(),
         () -> {
-          relay.end("the timeout passed: allow longer");
-          after(MEMORY, () -> relays.remove(relay.waybill.id()));
+          receiver.end("the timeout passed: allow longer");
+          after(MEMORY, () -> receivers.remove(receiver.header.id()));
         });
-    return relay;
+    return receiver;
   }
 }

@@ -1,13 +1,13 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import com.typesafe.config.Config;
-import com.typesafe.config.ConfigException;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.MessageLimits.Kind;
@@ -15,11 +15,11 @@ import io.tensorferry.tensors.TensorDevice;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 /** The settings under {@code tensorferry.cluster}. Every error names its setting. */
-final class ClusterSettings {
+public final class ClusterSettings {
   private static final String PREFIX = "tensorferry.cluster.";
 
   /**
@@ -49,22 +49,23 @@ final class ClusterSettings {
   final Endpoint bind;
   final Duration connectTimeout;
   final Duration idleTimeout;
-  final long pieceBytes;
-  final long budgetBytes;
-  final Duration budgetTimeout;
+  public final long pieceBytes;
+  public final long budgetBytes;
+  public final Duration budgetTimeout;
 
   private final Config config;
+  private final SettingsReader reader;
   private final Endpoint advertised;
 
   ClusterSettings(Config config, Address self) {
     this.config = config;
+    reader = new SettingsReader(config.getConfig("tensorferry.cluster"), PREFIX);
     String arteryHost = self.getHost().orElseThrow();
-    advertised = Endpoint.of(host("hostname", arteryHost), port("port"));
+    advertised = Endpoint.of(host("hostname", arteryHost), reader.count("port", 0, 65_535));
     if (advertised.host().matches("[0.:]+")) {
-      throw new IllegalArgumentException(
-          "bad setting "
-              + PREFIX
-              + "hostname: other members cannot dial "
+      throw reader.bad(
+          "hostname",
+          "other members cannot dial "
               + advertised.host()
               + ", so give this host's address, and put that one in bind-hostname");
     }
@@ -74,14 +75,14 @@ final class ClusterSettings {
             .filter(host -> !host.isEmpty() && !host.startsWith("<"))
             .findFirst()
             .orElse(arteryHost);
-    int bindPort = port("bind-port");
+    int bindPort = reader.count("bind-port", 0, 65_535);
     bind =
         Endpoint.of(host("bind-hostname", bindHost), bindPort == 0 ? advertised.port() : bindPort);
-    connectTimeout = duration("connect-timeout");
-    idleTimeout = duration("idle-timeout");
-    pieceBytes = bytes("broadcast.piece-size", 4 << 10, 1 << 30);
-    budgetBytes = bytes("broadcast.budget", 1, Long.MAX_VALUE / 2);
-    budgetTimeout = duration("broadcast.budget-timeout");
+    connectTimeout = timeout("connect-timeout");
+    idleTimeout = timeout("idle-timeout");
+    pieceBytes = reader.bytes("broadcast.piece-size", 4 << 10, 1 << 30);
+    budgetBytes = reader.bytes("broadcast.budget", 1, Long.MAX_VALUE / 2);
+    budgetTimeout = timeout("broadcast.budget-timeout");
   }
 
   static void checkProvider(Config config) {
@@ -92,11 +93,11 @@ final class ClusterSettings {
     }
   }
 
-  static ChannelSettings forFetches(ChannelSettings defaults) {
+  public static ChannelSettings forFetches(ChannelSettings defaults) {
     return defaults.withOverrides(OPEN_QUEUE).withReceiveMode(ReceiveMode.POOL);
   }
 
-  static ChannelSettings forBroadcasts(ChannelSettings defaults) {
+  public static ChannelSettings forBroadcasts(ChannelSettings defaults) {
     return defaults
         .withOverrides(OPEN_QUEUE.withFallback(ANY_LAYOUT))
         .withReceiveMode(ReceiveMode.OFFERS)
@@ -105,7 +106,7 @@ final class ClusterSettings {
   }
 
   /** What channels take, which they cannot hold a broadcast to since they see only its pieces. */
-  MessageLimits messageLimits() {
+  public MessageLimits messageLimits() {
     Config channel = config.getConfig("tensorferry.channel");
     return new MessageLimits(
         channel.getBytes(Kind.PAYLOAD.setting()),
@@ -121,41 +122,21 @@ final class ClusterSettings {
   }
 
   private String host(String key, String otherwise) {
-    return read(
-        key,
-        path -> {
-          String host = config.getString(path).isEmpty() ? otherwise : config.getString(path);
-          // Akka keeps an IPv6 address in brackets.
-          return Endpoint.of(host.replaceAll("^\\[|]$", ""), 0).host();
-        });
+    String host = reader.text(key).isEmpty() ? otherwise : reader.text(key);
+    // Akka keeps an IPv6 address in brackets.
+    return checked(key, () -> Endpoint.of(host.replaceAll("^\\[|]$", ""), 0).host());
   }
 
-  private int port(String key) {
-    return read(key, path -> Endpoint.of("localhost", config.getInt(path)).port());
+  private Duration timeout(String key) {
+    Duration value = reader.duration(key);
+    return checked(key, () -> Timeouts.check(value));
   }
 
-  private Duration duration(String key) {
-    return read(key, path -> Timeouts.check(config.getDuration(path)));
-  }
-
-  private long bytes(String key, long min, long max) {
-    return read(
-        key,
-        path -> {
-          long bytes = config.getBytes(path);
-          if (bytes < min || bytes > max) {
-            throw new IllegalArgumentException(
-                "it is " + bytes + ", but must be from " + min + " to " + max);
-          }
-          return bytes;
-        });
-  }
-
-  private static <T> T read(String key, Function<String, T> reader) {
+  private <T> T checked(String key, Supplier<T> check) {
     try {
-      return reader.apply(PREFIX + key);
-    } catch (ConfigException | IllegalArgumentException e) {
-      throw new IllegalArgumentException("bad setting " + PREFIX + key + ": " + e.getMessage(), e);
+      return check.get();
+    } catch (IllegalArgumentException e) {
+      throw reader.bad(key, String.valueOf(e.getMessage()));
     }
   }
 }

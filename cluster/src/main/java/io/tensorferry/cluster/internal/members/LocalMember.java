@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import static java.util.Objects.requireNonNull;
 
@@ -16,7 +16,6 @@ import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.Tensorferry;
-import io.tensorferry.cluster.TensorClusterException.Kind;
 import java.security.SecureRandom;
 import java.time.Duration;
 import java.util.HexFormat;
@@ -29,77 +28,78 @@ import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 
 /** What the parts of one member's extension share. Safe on any thread. */
-final class Node {
+public final class LocalMember {
   /** How often work starts again on a channel that closed in good order, as an idle one does. */
-  static final int REOPENINGS = 3;
+  public static final int REOPENINGS = 3;
 
-  /** Long enough for the switchboard to hear of that close. */
-  static final Duration REOPENING_DELAY = Duration.ofMillis(100);
+  /** Long enough for the manager to hear of that close. */
+  public static final Duration REOPENING_DELAY = Duration.ofMillis(100);
 
   private static final SecureRandom RANDOM = new SecureRandom();
 
-  final ActorSystem<?> system;
-  final Executor executor;
-  final Cluster cluster;
-  final Address self;
-  final ClusterSettings settings;
-  final Tensorferry ferry;
-  final CompletableFuture<Endpoint> listening = new CompletableFuture<>();
+  public final ActorSystem<?> system;
+  public final Executor executor;
+  public final Cluster cluster;
+  public final Address self;
+  public final ClusterSettings settings;
+  public final Tensorferry ferry;
+  public final FailureKind.Exceptions exceptions;
+  public final CompletableFuture<Endpoint> listening = new CompletableFuture<>();
 
   private final Set<CompletableFuture<?>> unanswered = ConcurrentHashMap.newKeySet();
-  private final ActorRef<Object> switchboard;
+  private final ActorRef<Object> manager;
   private volatile boolean terminated;
 
-  Node(ActorSystem<?> system) {
+  public LocalMember(ActorSystem<?> system, FailureKind.Exceptions exceptions) {
     ClusterSettings.checkProvider(system.settings().config());
     this.system = system;
+    this.exceptions = exceptions;
     executor = system.executionContext();
     cluster = Cluster.get(system);
     self = system.address();
     settings = new ClusterSettings(system.settings().config(), self);
     ferry = Tensorferry.get(system);
-    switchboard = spawn(Switchboard.create(this), Switchboard.NAME);
+    manager = spawn(MemberChannelManager.create(this), MemberChannelManager.NAME);
     var unused =
-        ferry
-            .listenForRequests(settings.bind, switchboard.narrow())
-            .whenComplete(this::onListening);
+        ferry.listenForRequests(settings.bind, manager.narrow()).whenComplete(this::onListening);
     onTermination(
         () -> {
           terminated = true;
-          unanswered.forEach(Node::abandon);
+          unanswered.forEach(this::abandon);
         });
   }
 
   /** 128 bits that nobody can guess, in hexadecimal. */
-  static String randomId() {
+  public static String randomId() {
     byte[] bits = new byte[16];
     RANDOM.nextBytes(bits);
     return HexFormat.of().formatHex(bits);
   }
 
-  static Throwable cause(Throwable failure) {
+  public static Throwable cause(Throwable failure) {
     return failure instanceof CompletionException ? requireNonNull(failure.getCause()) : failure;
   }
 
   /** A local actor's path has no host, and means this member. */
-  Address resolve(Address member) {
+  public Address resolve(Address member) {
     return member.hasLocalScope() && member.system().equals(self.system()) ? self : member;
   }
 
-  void serve(String name, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
-    switchboard.tell(new Switchboard.Service(name, handler, channelSettings));
+  public void serve(String name, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
+    manager.tell(new MemberChannelManager.Service(name, handler, channelSettings));
   }
 
-  /** Completes in the switchboard, so its callbacks must be quick. */
-  CompletableFuture<ActorRef<Channel.Command>> open(String name, Address member) {
+  /** Completes in the manager, so its callbacks must be quick. */
+  public CompletableFuture<ActorRef<Channel.Command>> open(String name, Address member) {
     CompletableFuture<ActorRef<Channel.Command>> channel = newResult();
-    switchboard.tell(new Switchboard.Open(new Line.Key(name, resolve(member)), channel));
+    manager.tell(
+        new MemberChannelManager.Open(new MemberChannelState.Key(name, resolve(member)), channel));
     return channel;
   }
 
   /** A future that fails if the actor system terminates first. */
   @SuppressWarnings("CollectionUndefinedEquality") // A future is equal only to itself.
-  <T> CompletableFuture<T> newResult() {
+  public <T> CompletableFuture<T> newResult() {
     CompletableFuture<T> result = new CompletableFuture<>();
     unanswered.add(result);
     var unused = result.whenComplete((value, failure) -> unanswered.remove(result));
@@ -110,7 +110,7 @@ final class Node {
   }
 
   /** The same result, for users' callbacks, which must not run in our actors. */
-  <T> CompletionStage<T> publish(CompletableFuture<T> inner) {
+  public <T> CompletionStage<T> publish(CompletableFuture<T> inner) {
     CompletableFuture<T> outer = newResult();
     var unused =
         inner.whenCompleteAsync(
@@ -126,7 +126,7 @@ final class Node {
   }
 
   /** Runs a task on the default dispatcher after a delay, or now if the scheduler has stopped. */
-  Cancellable after(Duration delay, Runnable task) {
+  public Cancellable after(Duration delay, Runnable task) {
     try {
       return system.scheduler().scheduleOnce(delay, task, system.executionContext());
     } catch (IllegalStateException e) {
@@ -136,12 +136,12 @@ final class Node {
   }
 
   /** The actor logs a failure and goes on, since all of this member's other work depends on it. */
-  <T> ActorRef<T> spawn(Behavior<T> behavior, String name) {
+  public <T> ActorRef<T> spawn(Behavior<T> behavior, String name) {
     return system.systemActorOf(
         Behaviors.supervise(behavior).onFailure(SupervisorStrategy.resume()), name, Props.empty());
   }
 
-  void onTermination(Runnable task) {
+  public void onTermination(Runnable task) {
     system.classicSystem().registerOnTermination(task);
   }
 
@@ -150,16 +150,16 @@ final class Node {
       listening.complete(settings.advertised(listener.endpoint()));
     } else {
       listening.completeExceptionally(
-          new TensorClusterException(
-              Kind.UNREACHABLE,
+          exceptions.create(
+              FailureKind.UNREACHABLE,
               self
                   + " cannot listen where tensorferry.cluster.hostname and port say: "
                   + cause(failure).getMessage()));
     }
   }
 
-  private static void abandon(CompletableFuture<?> result) {
+  private void abandon(CompletableFuture<?> result) {
     result.completeExceptionally(
-        new TensorClusterException(Kind.UNREACHABLE, "this actor system has terminated"));
+        exceptions.create(FailureKind.UNREACHABLE, "this actor system has terminated"));
   }
 }

@@ -1,16 +1,15 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
-import io.tensorferry.cluster.TensorClusterException.Kind;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
-/** The switchboard's record of one name's channel with one member, and of who waits for it. */
-final class Line {
+/** The manager's record of one name's channel with one member, and of who waits for it. */
+final class MemberChannelState {
   record Key(String name, Address member) {}
 
   final Key key;
@@ -27,7 +26,7 @@ final class Line {
 
   private final List<CompletableFuture<ActorRef<Channel.Command>>> waiting = new ArrayList<>();
 
-  Line(Key key) {
+  MemberChannelState(Key key) {
     this.key = key;
   }
 
@@ -46,10 +45,9 @@ final class Line {
     waiting.clear();
   }
 
-  void fail(Kind kind, String reason) {
+  void fail(FailureKind.Exceptions exceptions, FailureKind kind, String reason) {
     String message = "no channel \"" + key.name + "\" with " + key.member + ": " + reason;
-    waiting.forEach(
-        result -> result.completeExceptionally(new TensorClusterException(kind, message)));
+    waiting.forEach(result -> result.completeExceptionally(exceptions.create(kind, message)));
     waiting.clear();
   }
 }

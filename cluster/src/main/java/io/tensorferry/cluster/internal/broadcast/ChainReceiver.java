@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import static java.util.Objects.requireNonNull;
 
@@ -6,34 +6,35 @@ import akka.actor.Address;
 import akka.actor.Cancellable;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
+import io.tensorferry.cluster.internal.members.Fields;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A recipient's part in a broadcast: takes the pieces straight into place, has a {@link Feed} pass
- * them on, and delivers the whole. In the broadcasts' actor.
+ * A recipient's part in a broadcast: takes the pieces straight into place, has a {@link
+ * ChainSender} pass them on, and delivers the whole. In the broadcasts' actor.
  *
  * <p>It outlives its work, since a member further up that goes round a dead one may ask again. It
  * then repeats the outcomes, and does not deliver twice.
  */
-final class Relay {
+final class ChainReceiver {
   private record Upstream(ActorRef<Channel.Command> channel, long rank) {}
 
   /** The token of a piece's memory. */
-  record Slot(Relay relay, long offset, long bytes) {}
+  record PieceTarget(ChainReceiver receiver, long offset, long bytes) {}
 
-  Waybill waybill;
+  BroadcastHeader header;
 
-  private final Broadcasts hub;
+  private final Broadcasts broadcasts;
 
   /** This member's, and those of the members after it. */
   private final Map<Address, String> outcomes = new HashMap<>();
 
   private @Nullable Upstream upstream;
-  private @Nullable Cargo cargo;
-  private @Nullable Feed feed;
+  private @Nullable MessageBytes memory;
+  private @Nullable ChainSender sender;
   private @Nullable Cancellable budgetTimer;
   private @Nullable String endReason;
 
@@ -42,14 +43,14 @@ final class Relay {
 
   private long arrivedBytes;
   private long acceptedBytes;
-  private int openSlots;
+  private int openTargets;
 
-  Relay(Broadcasts hub, Waybill waybill) {
-    this.hub = hub;
-    this.waybill = waybill;
+  ChainReceiver(Broadcasts broadcasts, BroadcastHeader header) {
+    this.broadcasts = broadcasts;
+    this.header = header;
   }
 
-  /** A member offers to feed this one. The one further up wins: it has gone round the other. */
+  /** A member offers to send to this one. The one further up wins: it has gone round the other. */
   void onOpen(ActorRef<Channel.Command> channel, long rank) {
     Upstream offering = new Upstream(channel, rank);
     if (upstream != null && upstream.rank > rank) {
@@ -64,7 +65,7 @@ final class Relay {
     report(outcomes);
     if (endReason != null) {
       refuse(endReason);
-    } else if (cargo == null) {
+    } else if (memory == null) {
       admit();
     } else {
       proceed();
@@ -73,53 +74,54 @@ final class Relay {
 
   /** Finds the memory, if this still lacks it and the topic's budget allows. */
   void admit() {
-    if (cargo != null || endReason != null || upstream == null) {
+    if (memory != null || endReason != null || upstream == null) {
       return;
     }
-    Subscription subscription = hub.subscription(waybill.topic());
+    Subscription subscription = broadcasts.subscription(header.topic());
     if (subscription == null) {
-      end(Subscription.missing(waybill.topic()));
+      end(Subscription.missing(header.topic()));
       return;
     }
     try {
-      cargo = subscription.tryAllocate(waybill.layout());
+      memory = subscription.tryAllocate(header.layout());
     } catch (IllegalStateException e) {
       end(String.valueOf(e.getMessage()));
       return;
     }
-    if (cargo != null) {
+    if (memory != null) {
       if (budgetTimer != null) {
         budgetTimer.cancel();
         budgetTimer = null;
       }
-      feed = new Feed(hub, waybill, cargo, this::onNews);
+      sender = new ChainSender(broadcasts, header, memory, this::onNews);
       proceed();
     } else if (budgetTimer == null) {
-      budgetTimer = hub.after(hub.node.settings.budgetTimeout, () -> giveUpOn(subscription));
+      budgetTimer =
+          broadcasts.after(broadcasts.local.settings.budgetTimeout, () -> giveUpOn(subscription));
     }
   }
 
   void onOffer(Channel.Offer offer, Fields fields) {
-    if (endReason != null || cargo == null) {
+    if (endReason != null || memory == null) {
       offer.decline(endReason != null ? endReason : "it has not asked for pieces");
     } else if (!ready || !new Upstream(offer.channel(), fields.number("rank")).equals(upstream)) {
       offer.decline(Step.SUPERSEDED.name());
     } else if (fields.number("offset") != acceptedBytes) {
       offer.decline("a piece came out of order");
     } else {
-      try (TensorMessage room = cargo.roomFor(acceptedBytes, offer.specs().values())) {
-        offer.accept(room, new Slot(this, acceptedBytes, offer.byteSize()));
+      try (TensorMessage room = memory.roomFor(acceptedBytes, offer.specs().values())) {
+        offer.accept(room, new PieceTarget(this, acceptedBytes, offer.byteSize()));
       }
       acceptedBytes += offer.byteSize();
-      openSlots++;
+      openTargets++;
     }
   }
 
   /** A piece's memory is back from the channel. */
-  void onSlot(Slot slot, boolean filled) {
-    openSlots--;
-    if (filled && slot.offset == arrivedBytes) {
-      arrivedBytes += slot.bytes;
+  void onTargetBack(PieceTarget target, boolean filled) {
+    openTargets--;
+    if (filled && target.offset == arrivedBytes) {
+      arrivedBytes += target.bytes;
     }
     proceed();
   }
@@ -127,9 +129,9 @@ final class Relay {
   void onClosed(ActorRef<Channel.Command> channel) {
     if (upstream != null && upstream.channel.equals(channel)) {
       upstream = null;
-      if (feed != null) {
-        feed.pause();
-        hub.after(hub.node.settings.budgetTimeout, this::letGoIfCutOff);
+      if (sender != null) {
+        sender.pause();
+        broadcasts.after(broadcasts.local.settings.budgetTimeout, this::letGoIfCutOff);
       }
     }
   }
@@ -140,21 +142,21 @@ final class Relay {
     }
     endReason = reason;
     release();
-    waybill = waybill.withoutLayout();
-    hub.onEnded(this);
+    header = header.withoutLayout();
+    broadcasts.onEnded(this);
     refuse(reason);
   }
 
   /**
    * A member that was gone round is not told, and would hold its topic's budget until the timeout.
-   * If one does come to feed it after this, it starts again from the first byte.
+   * If one does come to send to it after this, it starts again from the first byte.
    */
   private void letGoIfCutOff() {
-    if (upstream != null || feed == null) {
+    if (upstream != null || sender == null) {
       return;
     }
-    if (feed.isFeeding() || openSlots > 0) {
-      hub.after(hub.node.settings.budgetTimeout, this::letGoIfCutOff);
+    if (sender.isSending() || openTargets > 0) {
+      broadcasts.after(broadcasts.local.settings.budgetTimeout, this::letGoIfCutOff);
     } else {
       release();
       arrivedBytes = 0;
@@ -162,40 +164,39 @@ final class Relay {
   }
 
   private void release() {
-    if (feed != null) {
-      feed.stop();
-      feed = null;
-      requireNonNull(cargo).release();
-      cargo = null;
+    if (sender != null) {
+      sender.stop();
+      sender = null;
+      requireNonNull(memory).release();
+      memory = null;
     }
   }
 
   private void proceed() {
-    Feed running = feed;
-    Cargo held = cargo;
+    ChainSender running = sender;
+    MessageBytes held = memory;
     if (running == null || held == null) {
       return;
     }
     // Not while an earlier upstream's pieces are open: two channels would write the same memory.
-    if (!ready && upstream != null && openSlots == 0) {
+    if (!ready && upstream != null && openTargets == 0) {
       ready = true;
       acceptedBytes = arrivedBytes;
       tell(upstream, Step.READY, Map.of("offset", Long.toString(arrivedBytes)));
       running.resume();
     }
     running.provide(arrivedBytes);
-    if (arrivedBytes == held.byteSize() && !outcomes.containsKey(hub.node.self)) {
-      onNews(Map.of(hub.node.self, deliver(held)));
+    if (arrivedBytes == held.byteSize() && !outcomes.containsKey(broadcasts.local.self)) {
+      onNews(Map.of(broadcasts.local.self, deliver(held)));
     }
   }
 
-  private String deliver(Cargo whole) {
-    Subscription subscription = hub.subscription(waybill.topic());
+  private String deliver(MessageBytes whole) {
+    Subscription subscription = broadcasts.subscription(header.topic());
     if (subscription == null) {
-      return Subscription.missing(waybill.topic());
+      return Subscription.missing(header.topic());
     }
-    subscription.subscriber.tell(
-        Broadcast.Received.of(waybill.topic(), waybill.source(), whole.whole()));
+    subscription.subscriber.deliver().accept(header.source(), whole.whole());
     return Step.DELIVERED;
   }
 
@@ -204,20 +205,22 @@ final class Relay {
     report(news);
     if (isSettled()) {
       end("it has finished");
-    } else if (feed != null && feed.hasGivenWay() && outcomes.containsKey(hub.node.self)) {
+    } else if (sender != null
+        && sender.hasGivenWay()
+        && outcomes.containsKey(broadcasts.local.self)) {
       // Whoever took the next member over may be cut off itself. Our upstream then outranks it.
       end("another member has taken the next one over");
     }
   }
 
   private void giveUpOn(Subscription subscription) {
-    if (cargo == null) {
+    if (memory == null) {
       end(subscription.overBudget());
     }
   }
 
   private boolean isSettled() {
-    return outcomes.size() > waybill.rank();
+    return outcomes.size() > header.rank();
   }
 
   private void report(Map<Address, String> news) {
@@ -236,6 +239,6 @@ final class Relay {
   }
 
   private void tell(Upstream to, Step step, Map<String, String> fields) {
-    to.channel.tell(Channel.send(step.message(waybill.id(), to.rank, fields).build()));
+    to.channel.tell(Channel.send(step.message(header.id(), to.rank, fields).build()));
   }
 }

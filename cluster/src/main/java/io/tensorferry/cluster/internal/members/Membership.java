@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import akka.cluster.ClusterEvent;
@@ -8,7 +8,7 @@ import java.util.LinkedHashSet;
 import java.util.Set;
 
 /** Who is in the cluster, from its events. Not thread-safe. */
-final class Roster {
+public final class Membership {
   private static final int MAX_DEPARTED = 4096;
 
   private final Set<Address> members = new HashSet<>();
@@ -16,14 +16,14 @@ final class Roster {
   /** Tells a member that has gone from one whose gossip is still to come. The oldest is first. */
   private final Set<Address> departed = new LinkedHashSet<>();
 
-  Roster(Address self) {
+  Membership(Address self) {
     members.add(self);
   }
 
   /**
    * Whether the member is on its way out: one that is only leaving may still hand its work over.
    */
-  static boolean isDeparture(ClusterEvent.MemberEvent event) {
+  public static boolean isDeparture(ClusterEvent.MemberEvent event) {
     MemberStatus status = event.member().status();
     return status.equals(MemberStatus.exiting())
         || status.equals(MemberStatus.down())

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
@@ -13,17 +13,18 @@ import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One channel's handler. It passes every event on to the service's, and first tells the switchboard
+ * One channel's handler. It passes every event on to the service's, and first tells the manager
  * what that must know: so a service that sees a {@code Closed} and asks again gets a new channel.
  */
-final class Link {
+final class MemberChannelHandler {
   /** How long it goes on passing on answers to commands that came after the close. */
   private static final Duration LINGER = Duration.ofMinutes(1);
 
   /** An {@code Established} or a {@code Closed}. */
-  record Changed(Line.Key key, Channel.Event event) implements NoSerializationVerificationNeeded {}
+  record Changed(MemberChannelState.Key key, Channel.Event event)
+      implements NoSerializationVerificationNeeded {}
 
-  record Idle(Line.Key key, ActorRef<Channel.Command> channel)
+  record Idle(MemberChannelState.Key key, ActorRef<Channel.Command> channel)
       implements NoSerializationVerificationNeeded {}
 
   private enum Timer implements NoSerializationVerificationNeeded {
@@ -31,30 +32,30 @@ final class Link {
     STOP
   }
 
-  private final Line.Key key;
+  private final MemberChannelState.Key key;
   private final ActorRef<Channel.Event> handler;
-  private final ActorRef<Object> switchboard;
+  private final ActorRef<Object> manager;
   private final Duration idleTimeout;
 
   private @Nullable ActorRef<Channel.Command> channel;
   private long traffic;
 
-  Link(
-      Line.Key key,
+  MemberChannelHandler(
+      MemberChannelState.Key key,
       ActorRef<Channel.Event> handler,
-      ActorRef<Object> switchboard,
+      ActorRef<Object> manager,
       Duration idleTimeout) {
     this.key = key;
     this.handler = handler;
-    this.switchboard = switchboard;
+    this.manager = manager;
     this.idleTimeout = idleTimeout;
   }
 
   Behavior<Object> behavior() {
-    return Behaviors.setup(context -> Behaviors.withTimers(timers -> relaying(context, timers)));
+    return Behaviors.setup(context -> Behaviors.withTimers(timers -> forwarding(context, timers)));
   }
 
-  private Behavior<Object> relaying(ActorContext<Object> context, TimerScheduler<Object> timers) {
+  private Behavior<Object> forwarding(ActorContext<Object> context, TimerScheduler<Object> timers) {
     context.watch(handler);
     return Behaviors.receive(Object.class)
         .onMessage(Channel.Event.class, event -> onEvent(event, timers))
@@ -68,10 +69,10 @@ final class Link {
   private Behavior<Object> onEvent(Channel.Event event, TimerScheduler<Object> timers) {
     if (event instanceof Channel.Established) {
       channel = event.channel();
-      switchboard.tell(new Changed(key, event));
+      manager.tell(new Changed(key, event));
       timers.startTimerWithFixedDelay(Timer.INSPECT, idleTimeout);
     } else if (event instanceof Channel.Closed) {
-      switchboard.tell(new Changed(key, event));
+      manager.tell(new Changed(key, event));
       timers.cancel(Timer.INSPECT);
       timers.startSingleTimer(Timer.STOP, LINGER);
     }
@@ -96,7 +97,7 @@ final class Link {
                 .sum();
     boolean heldUp = info.isWaitingForCredit() || info.isWaitingForMemory();
     if (channel != null && traffic == before && !heldUp) {
-      switchboard.tell(new Idle(key, channel));
+      manager.tell(new Idle(key, channel));
     }
     return Behaviors.same();
   }

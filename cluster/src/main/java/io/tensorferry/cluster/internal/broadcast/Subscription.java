@@ -1,6 +1,5 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
-import akka.actor.typed.ActorRef;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
@@ -13,16 +12,16 @@ final class Subscription implements Account {
   /** What a message and each tensor count for their objects, so that the heap is bounded too. */
   private static final long OBJECT_CHARGE = 1024;
 
-  final ActorRef<Broadcast.Received> subscriber;
+  final Broadcasts.Subscriber subscriber;
 
-  private final Broadcasts hub;
+  private final Broadcasts broadcasts;
   private final MessageLimits limits;
   private final AtomicLong heldBytes = new AtomicLong();
 
-  Subscription(Broadcasts hub, ActorRef<Broadcast.Received> subscriber) {
-    this.hub = hub;
+  Subscription(Broadcasts broadcasts, Broadcasts.Subscriber subscriber) {
+    this.broadcasts = broadcasts;
     this.subscriber = subscriber;
-    limits = hub.node.settings.messageLimits();
+    limits = broadcasts.local.settings.messageLimits();
   }
 
   static String missing(String topic) {
@@ -36,7 +35,7 @@ final class Subscription implements Account {
    *
    * @throws IllegalStateException if the message is past a limit, or the pool has no room
    */
-  @Nullable Cargo tryAllocate(Descriptor layout) {
+  @Nullable MessageBytes tryAllocate(Descriptor layout) {
     String refusal = limits.refusal(layout);
     if (refusal != null) {
       throw new IllegalStateException(refusal);
@@ -44,12 +43,13 @@ final class Subscription implements Account {
     long charge =
         layout.payloadBytes() + layout.encodedBytes() + OBJECT_CHARGE * (1 + layout.count());
     long held = heldBytes.get();
-    if (held > 0 && held + charge > hub.node.settings.budgetBytes) {
+    if (held > 0 && held + charge > broadcasts.local.settings.budgetBytes) {
       return null;
     }
-    Cargo cargo = Cargo.allocate(hub.node.ferry.pool(), layout, this, charge);
+    MessageBytes memory =
+        MessageBytes.allocate(broadcasts.local.ferry.pool(), layout, this, charge);
     heldBytes.addAndGet(charge);
-    return cargo;
+    return memory;
   }
 
   String overBudget() {
@@ -62,6 +62,6 @@ final class Subscription implements Account {
   @Override
   public void refund(long bytes) {
     heldBytes.addAndGet(-bytes);
-    hub.execute(hub::admitWaiting);
+    broadcasts.execute(broadcasts::admitWaiting);
   }
 }

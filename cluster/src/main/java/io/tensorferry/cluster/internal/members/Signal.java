@@ -1,15 +1,15 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import akka.actor.DeadLetterSuppression;
 
 /**
- * What two switchboards tell each other over Artery to open the channel of that name. Any may be
- * lost or come twice.
+ * What two members' channel managers tell each other over Artery to open the channel of that name.
+ * Any may be lost or come twice.
  */
-record Signal(Type type, Address from, String name, String detail)
+public record Signal(Type type, Address from, String name, String detail)
     implements DeadLetterSuppression {
-  enum Type {
+  public enum Type {
     /** From the member that dials: invite me. */
     CALL,
     /** From the member that listens. The detail is its token, a space and its endpoint. */

@@ -1,4 +1,4 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import static io.tensorferry.cluster.Member.PATIENCE;
 import static io.tensorferry.cluster.Member.await;
@@ -9,14 +9,19 @@ import akka.actor.Address;
 import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
+import io.tensorferry.cluster.Broadcast;
+import io.tensorferry.cluster.Member;
+import io.tensorferry.cluster.OnCluster;
+import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.tensors.TensorMessage;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
 /** The test plays a member's neighbours in a chain, step by step. */
-class RelayTest extends OnCluster {
+class ChainReceiverTest extends OnCluster {
   private static final int BYTES = 1 << 20;
   private static final String TOPIC = "relayed";
 
@@ -28,7 +33,7 @@ class RelayTest extends OnCluster {
       both.open();
       both.expect(Step.READY);
       both.expect(Step.OPEN);
-      both.send(Step.SUPERSEDED.message(both.waybill.id(), 1, Map.of()).build());
+      both.send(Step.SUPERSEDED.message(both.header.id(), 1, Map.of()).build());
       both.sendFirst(BYTES);
       assertThat(both.expect(Step.OUTCOMES))
           .containsEntry(Step.OUTCOME_OF + b.address, Step.DELIVERED);
@@ -40,16 +45,16 @@ class RelayTest extends OnCluster {
 
   @Test
   void aMemberThatIsCutOffLetsGoAndCanStartAgain() throws Exception {
-    try (Guest relay = guest("tensorferry.cluster.broadcast.budget-timeout = 1ms");
+    try (Guest receiver = guest("tensorferry.cluster.broadcast.budget-timeout = 1ms");
         Guest guest = guest("");
-        Neighbour upstream = new Neighbour(guest.member(), relay.member().address)) {
-      var inbox = subscribe(relay.member());
+        Neighbour upstream = new Neighbour(guest.member(), receiver.member().address)) {
+      var inbox = subscribe(receiver.member());
       upstream.open();
       upstream.expect(Step.READY);
       upstream.sendFirst(BYTES / 2);
       upstream.channel.tell(Channel.close());
       upstream.next(Channel.Closed.class);
-      relay.member().awaitEmptyPool();
+      receiver.member().awaitEmptyPool();
 
       upstream.open();
       assertThat(upstream.expect(Step.READY)).containsEntry("offset", "0");
@@ -72,33 +77,38 @@ class RelayTest extends OnCluster {
 
   /** A member that has the broadcasts' channels, but not their actor. */
   private static final class Neighbour implements AutoCloseable {
-    final Node node;
+    final LocalMember local;
     final TestProbe<Channel.Event> events;
-    final Cargo cargo;
-    final Waybill waybill;
+    final MessageBytes memory;
+    final BroadcastHeader header;
     ActorRef<Channel.Command> channel;
 
     Neighbour(Member member, Address... route) {
-      node = new Node(member.system);
+      local = new LocalMember(member.system, (kind, message) -> new IOException(message));
       events = member.probe();
-      node.serve(Broadcasts.CHANNEL, events.ref(), node.ferry.settings());
+      local.serve(Broadcasts.CHANNEL, events.ref(), local.ferry.settings());
       try (TensorMessage message = member.message(1, BYTES)) {
-        cargo = Cargo.of(message);
+        memory = MessageBytes.of(message);
       }
       long deadlineNs = System.nanoTime() + Duration.ofHours(1).toNanos();
-      waybill =
-          new Waybill(
-              Node.randomId(), TOPIC, node.self, cargo.descriptor(), List.of(route), deadlineNs);
+      header =
+          new BroadcastHeader(
+              LocalMember.randomId(),
+              TOPIC,
+              local.self,
+              memory.descriptor(),
+              List.of(route),
+              deadlineNs);
     }
 
     void open() throws Exception {
-      channel = await(node.open(Broadcasts.CHANNEL, waybill.route().get(0)));
-      send(waybill.openFor(0, node.ferry.pool()));
+      channel = await(local.open(Broadcasts.CHANNEL, header.route().get(0)));
+      send(header.openFor(0, local.ferry.pool()));
     }
 
     void sendFirst(int bytes) {
       Map<String, String> fields = Map.of("offset", "0");
-      send(cargo.cut(0, bytes, Step.PIECE.metadata(waybill.id(), waybill.rank(), fields)));
+      send(memory.cut(0, bytes, Step.PIECE.metadata(header.id(), header.rank(), fields)));
     }
 
     void send(TensorMessage message) {
@@ -119,7 +129,7 @@ class RelayTest extends OnCluster {
 
     @Override
     public void close() {
-      cargo.release();
+      memory.release();
     }
   }
 }

@@ -1,8 +1,9 @@
-package io.tensorferry.cluster;
+package io.tensorferry.cluster.internal.broadcast;
 
 import static java.util.stream.Collectors.joining;
 
 import akka.actor.Address;
+import io.tensorferry.cluster.internal.members.Fields;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
@@ -19,7 +20,7 @@ import java.util.Map;
  *
  * @param route the members after this one, in the chain's order
  */
-record Waybill(
+record BroadcastHeader(
     String id,
     String topic,
     Address source,
@@ -28,7 +29,7 @@ record Waybill(
     long deadlineNs) {
 
   /** Reads an {@link Step#OPEN}. Throws if a field is missing or bad. */
-  static Waybill from(TensorMessage open) {
+  static BroadcastHeader from(TensorMessage open) {
     Fields fields = new Fields(open.metadata());
     ByteBuffer view = open.tensor("layout").bytes();
     if (view.remaining() > Limits.MAX_DESCRIPTOR_BYTES) {
@@ -36,7 +37,7 @@ record Waybill(
     }
     byte[] layout = new byte[view.remaining()];
     view.get(layout);
-    return new Waybill(
+    return new BroadcastHeader(
         fields.text("id"),
         fields.text("topic"),
         fields.address("source"),
@@ -46,9 +47,9 @@ record Waybill(
   }
 
   /** For a member that is done, since a layout may take megabytes of the heap. */
-  Waybill withoutLayout() {
+  BroadcastHeader withoutLayout() {
     Descriptor none = new Descriptor(new String[0], new TensorSpec[0], Map.of());
-    return new Waybill(id, topic, source, none, route, deadlineNs);
+    return new BroadcastHeader(id, topic, source, none, route, deadlineNs);
   }
 
   int rank() {
