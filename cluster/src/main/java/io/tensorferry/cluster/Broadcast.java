@@ -43,8 +43,9 @@ public final class Broadcast {
     }
 
     /**
-     * <b>Only read it</b>: this member may still be passing the same memory on. It counts against
-     * the topic's budget until it is closed or {@linkplain TensorMessage#keep kept}.
+     * It is read-only, since this member may still be passing the same memory on: to change a
+     * tensor, copy it. It counts against the topic's budget until it is closed or {@linkplain
+     * TensorMessage#keep kept}.
      */
     public TensorMessage message() {
       return message;
@@ -90,9 +91,9 @@ public final class Broadcast {
       return Collections.unmodifiableMap(result.failed());
     }
 
-    /** Whether every member has the message. */
+    /** Whether every member has the message. False if there was no member to send it to. */
     public boolean succeeded() {
-      return failed().isEmpty();
+      return failed().isEmpty() && !delivered().isEmpty();
     }
 
     /** The tensors' bytes that the source gave to the chain, repairs included. */
@@ -102,7 +103,9 @@ public final class Broadcast {
 
     @Override
     public String toString() {
-      return "Report(delivered to " + delivered().size() + ", failed: " + failed() + ")";
+      return delivered().isEmpty() && failed().isEmpty()
+          ? "Report(no member to deliver to)"
+          : "Report(delivered to " + delivered().size() + ", failed: " + failed() + ")";
     }
   }
 }

@@ -137,8 +137,8 @@ public final class TensorCluster implements Extension {
   }
 
   /**
-   * Has {@code subscriber} take what is broadcast to this member under that topic, until it stops
-   * or another takes over.
+   * Has {@code subscriber} take what is broadcast to this member under that topic, read-only, until
+   * it stops or another takes over.
    *
    * @throws IllegalArgumentException unless the topic is 1 to 128 letters, digits and {@code ._-}
    */
@@ -155,8 +155,8 @@ public final class TensorCluster implements Extension {
    * it. The message is lent: the caller may close it at any time, but must not write to its memory
    * before the report.
    *
-   * @throws IllegalArgumentException for a bad topic, or unless the timeout is above 0 and at most
-   *     24 days
+   * @throws IllegalArgumentException for a bad topic, for names and metadata past the protocol's
+   *     limits, or unless the timeout is above 0 and at most 24 days
    * @throws IllegalStateException if the message or one of its tensors is closed
    */
   public CompletionStage<Broadcast.Report> broadcast(

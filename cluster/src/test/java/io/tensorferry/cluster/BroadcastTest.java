@@ -4,15 +4,19 @@ import static io.tensorferry.cluster.Member.PATIENCE;
 import static io.tensorferry.cluster.Member.await;
 import static io.tensorferry.cluster.Member.pattern;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import akka.actor.Address;
 import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Props;
 import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.testkit.ChannelPair;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.payload.Payload;
 import java.lang.ref.WeakReference;
 import java.time.Duration;
 import java.util.List;
@@ -55,13 +59,60 @@ class BroadcastTest extends OnCluster {
   void theSourceMayBeARecipientAndTheMessageOrTheListEmpty() throws Exception {
     var inboxes = all.stream().map(member -> subscribe(member, "empty")).toList();
     try (TensorMessage note = TensorMessage.builder().metadata("say", "hello").build()) {
-      assertThat(await(b.cluster().broadcast("empty", note, of(), PATIENCE)).succeeded()).isTrue();
+      Broadcast.Report toNobody = await(b.cluster().broadcast("empty", note, of(), PATIENCE));
+      assertThat(toNobody.succeeded()).isFalse();
+      assertThat(toNobody.toString()).contains("no member");
       assertThat(await(b.cluster().broadcast("empty", note, of(a, b, c), PATIENCE)).delivered())
           .hasSize(3);
     }
     for (var inbox : inboxes) {
       try (Broadcast.Received received = inbox.receiveMessage()) {
         assertThat(received.message().metadata()).isEqualTo(Map.of("say", "hello"));
+      }
+    }
+  }
+
+  @Test
+  void aSubscriberCannotWriteToWhatItGets() throws Exception {
+    var inbox = subscribe(b, "shared");
+    await(broadcast(a, "shared", 1, of(b), PATIENCE));
+    try (TensorMessage message = take(inbox, 1).keep();
+        Tensor share = message.tensor("w").share();
+        Tensor slice = share.slice(1, 2);
+        Tensor blocks = share.blocks(2, 3);
+        Tensor other = b.tensor(2, DType.U8, 2);
+        var pair = ChannelPair.openAsync(b.system)) {
+      for (Tensor part : List.of(slice, blocks)) {
+        assertThat(part.isWritable()).isFalse();
+        assertThat(part.bytes().isReadOnly()).isTrue();
+        assertThatThrownBy(() -> other.copyTo(part)).hasMessageContaining("writable");
+      }
+      // Posts and accepted offers both ask this.
+      Payload target = TensorAccess.get().pin(message);
+      assertThat(target.problemAsTarget()).contains("read-only");
+      target.release();
+      pair.client().send(TensorMessage.of("w", share.share()));
+      try (TensorMessage copy = await(pair.server().receive()).orElseThrow()) {
+        assertThat(copy.tensor("w").isWritable()).isTrue();
+        assertThat(copy.tensor("w").bytes().equals(pattern(1, BYTES))).isTrue();
+      }
+    }
+  }
+
+  @Test
+  void aSubscriberThatHoardsLeavesHalfOfTheNativeMemory() throws Exception {
+    try (Guest guest =
+        guest(
+            "tensorferry { max-native-memory = 64MiB, cluster.broadcast.budget-timeout = 1ms }")) {
+      var hoarder = subscribe(guest.member(), "hoard");
+      int delivered = 0;
+      while (await(broadcast(a, "hoard", 1, of(guest.member()), PATIENCE)).succeeded()) {
+        delivered++;
+      }
+      assertThat(delivered).isEqualTo((32 << 20) / BYTES);
+      guest.member().pool().allocate(DType.U8, 16 << 20).close();
+      for (int i = 0; i < delivered; i++) {
+        take(hoarder, 1).close();
       }
     }
   }

@@ -98,7 +98,7 @@ public final class Member implements AutoCloseable {
     awaitTrue(() -> cluster().members("test").contains(other.address));
   }
 
-  void awaitTrue(BooleanSupplier condition) {
+  public void awaitTrue(BooleanSupplier condition) {
     probe()
         .awaitAssert(
             PATIENCE, Duration.ofMillis(10), () -> assertThat(condition.getAsBoolean()).isTrue());

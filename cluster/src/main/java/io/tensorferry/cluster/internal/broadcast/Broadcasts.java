@@ -21,6 +21,9 @@ import io.tensorferry.cluster.internal.members.Membership;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.pool.Allocator;
+import io.tensorferry.tensors.internal.pool.SharedBudget;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.Comparator;
@@ -52,6 +55,9 @@ public final class Broadcasts implements Executor {
   /** How long past its deadline a broadcast is remembered, for messages that were on their way. */
   private static final Duration MEMORY = Duration.ofMinutes(1);
 
+  private static final String TOO_MANY =
+      "this source's recent broadcasts fill their share of its heap: broadcast less often or with a shorter timeout, or give that member more heap";
+
   private record Task(Runnable work)
       implements NoSerializationVerificationNeeded, DeadLetterSuppression {}
 
@@ -65,16 +71,24 @@ public final class Broadcasts implements Executor {
   private record SenderKey(String id, long rank) {}
 
   final LocalMember local;
+  final Allocator pool;
+
+  /** Keeps the topics together to half of the pool's cap, whatever their own budgets. */
+  final SharedBudget allTopics;
 
   private final Map<String, Subscription> subscriptions = new HashMap<>();
   private final Set<ChainSource> sources = new HashSet<>();
   private final Map<SenderKey, ChainSender> senders = new HashMap<>();
   private final Map<String, ChainReceiver> receivers = new HashMap<>();
   private final Set<ChainReceiver> workingReceivers = new LinkedHashSet<>();
+  private final HeapShares heap;
   private final ActorRef<Object> self;
 
   public Broadcasts(LocalMember local) {
     this.local = local;
+    pool = TensorAccess.get().allocator(local.ferry.pool());
+    allTopics = new SharedBudget(Long.MAX_VALUE / 4, pool.cap());
+    heap = new HeapShares(local.settings.heapShareBytes);
     self = local.spawn(Behaviors.setup(this::running), "tensorferry-broadcasts");
     local.serve(CHANNEL, self.narrow(), ClusterSettings.forBroadcasts(local.ferry.settings()));
   }
@@ -99,6 +113,11 @@ public final class Broadcasts implements Executor {
             .toList();
     route.forEach(member -> Fields.parseAddress(member.toString()));
     MessageBytes memory = MessageBytes.of(message);
+    String excess = memory.descriptor().excess();
+    if (excess != null) {
+      memory.release();
+      throw new IllegalArgumentException(excess);
+    }
     BroadcastHeader header =
         new BroadcastHeader(
             LocalMember.randomId(), topic, local.self, memory.descriptor(), route, deadlineNs);
@@ -149,6 +168,9 @@ public final class Broadcasts implements Executor {
 
   void onEnded(ChainReceiver receiver) {
     workingReceivers.remove(receiver);
+    BroadcastHeader kept = receiver.header.withoutLayout();
+    heap.replace(receiver.header, kept);
+    receiver.header = kept;
   }
 
   void admitWaiting() {
@@ -170,8 +192,11 @@ public final class Broadcasts implements Executor {
             Terminated.class,
             stopped -> {
               Object gone = stopped.getRef();
-              subscriptions.values().removeIf(each -> gone.equals(each.subscriber.actor));
-              admitWaiting();
+              for (Subscription each : List.copyOf(subscriptions.values())) {
+                if (gone.equals(each.subscriber.actor)) {
+                  replaceSubscription(each.subscriber.topic, null);
+                }
+              }
               return Behaviors.same();
             })
         .onSignal(
@@ -192,13 +217,22 @@ public final class Broadcasts implements Executor {
       onEvent(event);
     } else if (message instanceof Subscriber subscriber) {
       context.watch(subscriber.actor);
-      subscriptions.put(subscriber.topic, new Subscription(this, subscriber));
+      replaceSubscription(subscriber.topic, new Subscription(this, subscriber));
     } else if (message instanceof MemberEvent event && Membership.isDeparture(event)) {
       for (ChainReceiver receiver : List.copyOf(workingReceivers)) {
         if (receiver.header.source().equals(event.member().address())) {
           receiver.end("the source has left the cluster");
         }
       }
+    }
+  }
+
+  private void replaceSubscription(String topic, @Nullable Subscription next) {
+    Subscription earlier =
+        next == null ? subscriptions.remove(topic) : subscriptions.put(topic, next);
+    if (earlier != null) {
+      earlier.end();
+      admitWaiting();
     }
   }
 
@@ -251,7 +285,7 @@ public final class Broadcasts implements Executor {
       SenderKey key = new SenderKey(fields.text("id"), fields.number("rank"));
       ChainSender sender = senders.get(key);
       if (step == Step.OPEN) {
-        receiverFor(BroadcastHeader.from(message)).onOpen(received.channel(), key.rank);
+        onOpen(BroadcastHeader.from(message), received.channel(), key.rank);
       } else if (sender != null) {
         sender.onStep(received.channel(), step, fields);
       }
@@ -260,11 +294,20 @@ public final class Broadcasts implements Executor {
     }
   }
 
-  private ChainReceiver receiverFor(BroadcastHeader header) {
+  private void onOpen(BroadcastHeader header, ActorRef<Channel.Command> channel, long rank) {
     ChainReceiver known = receivers.get(header.id());
     if (known != null) {
-      return known;
+      known.onOpen(channel, rank);
+    } else if (heap.tryAdd(header)) {
+      newReceiver(header).onOpen(channel, rank);
+    } else {
+      channel.tell(
+          Channel.send(
+              Step.REFUSED.message(header.id(), rank, Map.of("reason", TOO_MANY)).build()));
     }
+  }
+
+  private ChainReceiver newReceiver(BroadcastHeader header) {
     ChainReceiver receiver = new ChainReceiver(this, header);
     receivers.put(header.id(), receiver);
     workingReceivers.add(receiver);
@@ -272,8 +315,13 @@ public final class Broadcasts implements Executor {
         header.remaining(),
         () -> {
           receiver.end("the timeout passed: allow longer");
-          after(MEMORY, () -> receivers.remove(receiver.header.id()));
+          after(MEMORY, () -> forget(receiver));
         });
     return receiver;
+  }
+
+  private void forget(ChainReceiver receiver) {
+    receivers.remove(receiver.header.id());
+    heap.remove(receiver.header);
   }
 }

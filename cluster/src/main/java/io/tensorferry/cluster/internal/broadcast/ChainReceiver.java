@@ -93,6 +93,8 @@ final class ChainReceiver {
         budgetTimer.cancel();
         budgetTimer = null;
       }
+      // A budget that has admitted one wakes nobody, so those that still wait must ask again.
+      broadcasts.execute(broadcasts::admitWaiting);
       sender = new ChainSender(broadcasts, header, memory, this::onNews);
       proceed();
     } else if (budgetTimer == null) {
@@ -142,7 +144,6 @@ final class ChainReceiver {
     }
     endReason = reason;
     release();
-    header = header.withoutLayout();
     broadcasts.onEnded(this);
     refuse(reason);
   }

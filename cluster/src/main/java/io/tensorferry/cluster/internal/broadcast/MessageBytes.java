@@ -4,12 +4,13 @@ import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Extent;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Account;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Storage;
+import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -40,13 +41,10 @@ final class MessageBytes {
     return new MessageBytes(TensorAccess.get().pin(message));
   }
 
-  /** Room for a message, charged to an account. Throws as the pool does if it has none. */
-  static MessageBytes allocate(TensorPool pool, Descriptor layout, Account account, long charge) {
-    Storage storage;
-    try (TensorMessage block =
-        TensorMessage.of("block", pool.allocate(DType.U8, Payload.storageBytes(layout)))) {
-      storage = TensorAccess.get().pin(block).extent(0).storage();
-    }
+  /** Room for a message, charged to an account. Throws {@link MemoryException} if there is none. */
+  static MessageBytes allocate(Allocator pool, Descriptor layout, Account account, long charge) {
+    Storage storage = pool.allocate(Payload.storageBytes(layout));
+    pool.label(storage, layout);
     storage.charge(account, charge);
     return new MessageBytes(Payload.layOut(layout, storage));
   }
@@ -59,10 +57,10 @@ final class MessageBytes {
     return descriptor().payloadBytes();
   }
 
-  /** New handles to the whole message. */
+  /** Read-only handles to the whole message, which later members may still be getting. */
   TensorMessage whole() {
     Extent[] extents = new Extent[ends.length];
-    Arrays.setAll(extents, payload::extent);
+    Arrays.setAll(extents, i -> payload.extent(i).readOnly());
     return message(descriptor(), extents);
   }
 

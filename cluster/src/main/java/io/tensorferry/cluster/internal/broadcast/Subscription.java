@@ -3,25 +3,29 @@ package io.tensorferry.cluster.internal.broadcast;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
-import io.tensorferry.tensors.internal.pool.Account;
-import java.util.concurrent.atomic.AtomicLong;
+import io.tensorferry.tensors.internal.pool.Budget;
+import io.tensorferry.verbs.internal.memory.MemoryException;
 import org.jspecify.annotations.Nullable;
 
 /** A topic's subscriber on this member, and the memory that its messages hold. */
-final class Subscription implements Account {
-  /** What a message and each tensor count for their objects, so that the heap is bounded too. */
-  private static final long OBJECT_CHARGE = 1024;
-
+final class Subscription {
   final Broadcasts.Subscriber subscriber;
 
   private final Broadcasts broadcasts;
   private final MessageLimits limits;
-  private final AtomicLong heldBytes = new AtomicLong();
+  private final Budget budget;
 
   Subscription(Broadcasts broadcasts, Broadcasts.Subscriber subscriber) {
     this.broadcasts = broadcasts;
     this.subscriber = subscriber;
     limits = broadcasts.local.settings.messageLimits();
+    budget =
+        new Budget(
+            broadcasts.local.settings.budgetBytes,
+            0,
+            broadcasts.allTopics,
+            broadcasts,
+            broadcasts::admitWaiting);
   }
 
   static String missing(String topic) {
@@ -40,28 +44,26 @@ final class Subscription implements Account {
     if (refusal != null) {
       throw new IllegalStateException(refusal);
     }
-    long charge =
-        layout.payloadBytes() + layout.encodedBytes() + OBJECT_CHARGE * (1 + layout.count());
-    long held = heldBytes.get();
-    if (held > 0 && held + charge > broadcasts.local.settings.budgetBytes) {
+    long charge = Budget.chargeFor(layout);
+    if (!budget.tryCharge(charge)) {
       return null;
     }
-    MessageBytes memory =
-        MessageBytes.allocate(broadcasts.local.ferry.pool(), layout, this, charge);
-    heldBytes.addAndGet(charge);
-    return memory;
+    try {
+      return MessageBytes.allocate(broadcasts.pool, layout, budget, charge);
+    } catch (MemoryException e) {
+      budget.refund(charge);
+      throw new IllegalStateException(e.getMessage(), e);
+    }
+  }
+
+  void end() {
+    budget.stopWaiting();
   }
 
   String overBudget() {
     return "its subscriber holds "
-        + heldBytes.get()
+        + budget.heldBytes()
         + " bytes of earlier broadcasts: close or keep() them, or raise"
-        + " tensorferry.cluster.broadcast.budget";
-  }
-
-  @Override
-  public void refund(long bytes) {
-    heldBytes.addAndGet(-bytes);
-    broadcasts.execute(broadcasts::admitWaiting);
+        + " tensorferry.cluster.broadcast.budget and, if it is under twice that, tensorferry.max-native-memory";
   }
 }

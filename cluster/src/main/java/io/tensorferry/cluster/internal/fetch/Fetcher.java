@@ -19,14 +19,19 @@ import org.jspecify.annotations.Nullable;
 
 /** Fetches by asking. One channel with each member carries both ends' requests and replies. */
 public final class Fetcher {
-  private static final String CHANNEL = "tensorferry:fetch";
+  static final String CHANNEL = "tensorferry:fetch";
 
   private final LocalMember local;
   private final Asker asker;
 
   public Fetcher(LocalMember local, Leases leases) {
     this.local = local;
-    asker = Asker.create(local.system, local.spawn(leases.answering(), "tensorferry-leases"));
+    asker =
+        Asker.create(
+            local.system,
+            local.spawn(
+                ReplyQueue.forEachChannel(leases, local.settings.heapShareBytes),
+                "tensorferry-leases"));
     local.serve(CHANNEL, asker.handler(), ClusterSettings.forFetches(local.ferry.settings()));
   }
 

@@ -24,7 +24,7 @@ public final class ClusterSettings {
 
   /**
    * Fetches and broadcasts share their channels, and a full queue would refuse the sends of all.
-   * Those sends only point into memory that a lease or a broadcast holds anyway.
+   * Each bounds for itself what it has on its way to a member.
    */
   private static final Config OPEN_QUEUE =
       ConfigFactory.parseMap(
@@ -45,6 +45,9 @@ public final class ClusterSettings {
               Kind.METADATA.setting(), Limits.MAX_METADATA_ENTRIES,
               Kind.NAME.setting(), Limits.MAX_NAME_BYTES,
               Kind.RANK.setting(), Limits.MAX_RANK));
+
+  /** What one member's waiting fetches, or its broadcasts, may take of this member's heap. */
+  public final long heapShareBytes = Runtime.getRuntime().maxMemory() / 16;
 
   final Endpoint bind;
   final Duration connectTimeout;

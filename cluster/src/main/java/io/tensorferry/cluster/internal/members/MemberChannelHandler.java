@@ -62,7 +62,7 @@ final class MemberChannelHandler {
         .onMessage(ChannelInfo.class, this::onInfo)
         .onMessageEquals(Timer.INSPECT, () -> inspect(context.getSelf()))
         .onMessageEquals(Timer.STOP, Behaviors::stopped)
-        .onSignal(Terminated.class, stopped -> Behaviors.stopped())
+        .onSignal(Terminated.class, stopped -> closeAndStop())
         .build();
   }
 
@@ -73,11 +73,20 @@ final class MemberChannelHandler {
       timers.startTimerWithFixedDelay(Timer.INSPECT, idleTimeout);
     } else if (event instanceof Channel.Closed) {
       manager.tell(new Changed(key, event));
+      channel = null;
       timers.cancel(Timer.INSPECT);
       timers.startSingleTimer(Timer.STOP, LINGER);
     }
     handler.tell(event);
     return Behaviors.same();
+  }
+
+  /** In good order, or the other member would take this for a failure. */
+  private Behavior<Object> closeAndStop() {
+    if (channel != null) {
+      channel.tell(Channel.close(MemberChannelManager.CLOSE_DEADLINE));
+    }
+    return Behaviors.stopped();
   }
 
   private Behavior<Object> inspect(ActorRef<Object> self) {

@@ -41,7 +41,7 @@ final class MemberChannelManager {
 
   private static final Duration RETRY = Duration.ofMillis(250);
   private static final Duration GOSSIP_PATIENCE = Duration.ofSeconds(5);
-  private static final Duration CLOSE_DEADLINE = Duration.ofSeconds(1);
+  static final Duration CLOSE_DEADLINE = Duration.ofSeconds(1);
 
   record Service(String name, ActorRef<Channel.Event> handler, ChannelSettings settings)
       implements NoSerializationVerificationNeeded {}

@@ -151,36 +151,9 @@ public final class Allocator implements AutoCloseable {
 
   /** Frees and reports what the collector found dropped but never closed. */
   public void reclaim() {
-    int count = 0;
-    int received = 0;
-    long bytes = 0;
-    Map<String, Integer> kinds = new LinkedHashMap<>();
-    for (Lease lease = (Lease) leaks.poll(); lease != null; lease = (Lease) leaks.poll()) {
-      if (lease.end()) {
-        count++;
-        String kind = Labels.describe(lease);
-        kinds.merge(
-            kinds.size() < MAX_KINDS_SHOWN || kinds.containsKey(kind) ? kind : "others",
-            1,
-            Integer::sum);
-        received += lease.wasReceived() ? 1 : 0;
-        bytes += lease.block.owner().blockBytes;
-      }
-    }
-    if (count > 0) {
-      leakReporter.accept(
-          received
-              + " received messages and "
-              + (count - received)
-              + " allocated tensors ("
-              + bytes
-              + " bytes) were dropped without close(), and held their memory until now: use try-with-resources. They were: "
-              + kinds.entrySet().stream()
-                  .map(kind -> kind.getValue() + " x " + kind.getKey())
-                  .collect(Collectors.joining("; ")));
-    }
+    Arrays.stream(ledgers).forEach(Ledger::sweep);
     onGpus.values().forEach(Allocator::reclaim);
-    Memory.reclaim();
+    freeDropped();
   }
 
   /** Gives the system back the slabs that have been empty since the last call. Not on a loop. */
@@ -209,6 +182,38 @@ public final class Allocator implements AutoCloseable {
     return index < 4 ? (index + 1L) * ALIGNMENT : (5L + index % 4) << (index / 4 + 5);
   }
 
+  private void freeDropped() {
+    int count = 0;
+    int received = 0;
+    long bytes = 0;
+    Map<String, Integer> kinds = new LinkedHashMap<>();
+    for (Lease lease = (Lease) leaks.poll(); lease != null; lease = (Lease) leaks.poll()) {
+      if (lease.end()) {
+        count++;
+        String kind = Labels.describe(lease);
+        kinds.merge(
+            kinds.size() < MAX_KINDS_SHOWN || kinds.containsKey(kind) ? kind : "others",
+            1,
+            Integer::sum);
+        received += lease.wasReceived() ? 1 : 0;
+        bytes += lease.block.owner().blockBytes;
+      }
+    }
+    if (count > 0) {
+      leakReporter.accept(
+          received
+              + " received messages and "
+              + (count - received)
+              + " allocated tensors ("
+              + bytes
+              + " bytes) were dropped without close(), and held their memory until now: use try-with-resources. They were: "
+              + kinds.entrySet().stream()
+                  .map(kind -> kind.getValue() + " x " + kind.getKey())
+                  .collect(Collectors.joining("; ")));
+    }
+    Memory.reclaim();
+  }
+
   private Storage allocate(long bytes, long touchBytes) {
     SizeClass sizeClass = classes[classOf(bytes)];
     Storage storage = closed ? null : sizeClass.take();
@@ -219,7 +224,7 @@ public final class Allocator implements AutoCloseable {
     if (host.closed) {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
-    reclaim();
+    freeDropped();
     if (bytes >= MIN_TRIMMING_BYTES && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) {
       trim(true);
     }

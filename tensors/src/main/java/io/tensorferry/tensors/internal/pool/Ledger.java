@@ -50,7 +50,8 @@ public final class Ledger {
     }
   }
 
-  private void sweep() {
+  /** Forgets what was closed, whose descriptors may be large. */
+  synchronized void sweep() {
     entries.removeIf(entry -> entry.storage.isReleased());
     sweepSize = Math.max(MIN_SWEEP_SIZE, 2 * entries.size());
   }

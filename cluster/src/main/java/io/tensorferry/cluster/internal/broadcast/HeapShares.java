@@ -1,0 +1,48 @@
+package io.tensorferry.cluster.internal.broadcast;
+
+import akka.actor.Address;
+import io.tensorferry.tensors.internal.pool.Budget;
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * The heap that each source's broadcasts take on this member, from their first message until they
+ * are forgotten. A source that is past its share is refused, so the others go on. Not thread-safe.
+ */
+final class HeapShares {
+  /** A member's address, and its outcome. */
+  private static final long BYTES_PER_MEMBER = 256;
+
+  private final long shareBytes;
+  private final Map<Address, Long> heldBytes = new HashMap<>();
+
+  HeapShares(long shareBytes) {
+    this.shareBytes = shareBytes;
+  }
+
+  /** A source that holds nothing may have a broadcast of any size. */
+  boolean tryAdd(BroadcastHeader header) {
+    Long held = heldBytes.get(header.source());
+    if (held != null && held + chargeFor(header) > shareBytes) {
+      return false;
+    }
+    change(header.source(), chargeFor(header));
+    return true;
+  }
+
+  void replace(BroadcastHeader header, BroadcastHeader smaller) {
+    change(header.source(), chargeFor(smaller) - chargeFor(header));
+  }
+
+  void remove(BroadcastHeader header) {
+    change(header.source(), -chargeFor(header));
+  }
+
+  private void change(Address source, long bytes) {
+    heldBytes.merge(source, bytes, (held, more) -> held + more == 0 ? null : held + more);
+  }
+
+  private static long chargeFor(BroadcastHeader header) {
+    return Budget.heapChargeFor(header.layout()) + BYTES_PER_MEMBER * header.rank();
+  }
+}
