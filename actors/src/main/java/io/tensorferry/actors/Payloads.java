@@ -6,15 +6,14 @@ import io.tensorferry.tensors.internal.payload.Payload;
 
 /** Turns messages into the memory that a channel holds, and back. */
 final class Payloads {
-  private static final TensorAccess ACCESS = TensorAccess.get();
 
   private Payloads() {}
 
   static Payload pin(TensorMessage message) {
-    return ACCESS.pin(message);
+    return TensorAccess.get().pin(message);
   }
 
   static TensorMessage toMessage(Payload payload) {
-    return ACCESS.message(payload);
+    return TensorAccess.get().message(payload);
   }
 }

@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
-import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Extent;
 import io.tensorferry.tensors.internal.payload.ExtentCopy;
+import io.tensorferry.tensors.internal.payload.TensorBridge;
 import io.tensorferry.tensors.internal.pool.Handles;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -37,9 +37,8 @@ public final class Tensor implements AutoCloseable {
   private static final VarHandle CLOSED =
       Handles.field(MethodHandles.lookup(), "closed", boolean.class);
 
-  static {
-    TensorAccess.install(new TensorInternals());
-  }
+  /** {@code TensorAccess} finds this by its name. */
+  static final TensorBridge<?, ?, ?, ?, ?> BRIDGE = new TensorInternals();
 
   final TensorSpec spec;
 

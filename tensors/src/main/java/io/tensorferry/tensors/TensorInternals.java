@@ -2,15 +2,16 @@ package io.tensorferry.tensors;
 
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
-import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.TensorBridge;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.memory.Memory;
 import org.jspecify.annotations.Nullable;
 
-/** Opens this package to the channel, without adding to the public API. */
-final class TensorInternals extends TensorAccess {
+/** Opens this package to the other modules, without adding to the public API. */
+final class TensorInternals
+    implements TensorBridge<TensorPool, Tensor, TensorMessage, TensorDevice, DeviceFault> {
   @Override
   public TensorPool borrowedPool(Allocator allocator) {
     return new TensorPool(allocator, false);

@@ -6,8 +6,8 @@ import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.pool.AllocationLog;
 import io.tensorferry.tensors.internal.pool.Allocator;
-import io.tensorferry.tensors.internal.pool.Ledger;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -26,14 +26,14 @@ public final class LeakCheck implements AutoCloseable {
 
   private final Allocator allocator;
   private final Duration patience;
-  private final Ledger ledger = new Ledger();
+  private final AllocationLog log = new AllocationLog();
   private final long bytesAtStart;
   private final AtomicBoolean closed = new AtomicBoolean();
 
   private LeakCheck(Allocator allocator, Duration patience) {
     this.allocator = allocator;
     this.patience = patience;
-    allocator.addLedger(ledger);
+    allocator.addLog(log);
     bytesAtStart = allocator.bytesInUse();
   }
 
@@ -60,25 +60,25 @@ public final class LeakCheck implements AutoCloseable {
     }
     try {
       if (!Patience.await(
-          patience, () -> ledger.open().isEmpty() && allocator.bytesInUse() <= bytesAtStart)) {
-        throw report(ledger.open());
+          patience, () -> log.open().isEmpty() && allocator.bytesInUse() <= bytesAtStart)) {
+        throw report(log.open());
       }
     } finally {
-      allocator.removeLedger(ledger);
+      allocator.removeLog(log);
     }
   }
 
-  private AssertionError report(List<Ledger.Entry> leaks) {
+  private AssertionError report(List<AllocationLog.Entry> leaks) {
     if (leaks.isEmpty()) {
       return new AssertionError(
           "channels still hold "
               + (allocator.bytesInUse() - bytesAtStart)
               + " bytes of the pool for messages under way: close them before the leak check");
     }
-    List<Ledger.Entry> shown = leaks.subList(0, Math.min(leaks.size(), MAX_LEAKS_SHOWN));
+    List<AllocationLog.Entry> shown = leaks.subList(0, Math.min(leaks.size(), MAX_LEAKS_SHOWN));
     StringBuilder text =
         new StringBuilder(leaks.size() + " leaked: close each, with its slices and shares");
-    for (Ledger.Entry leak : shown) {
+    for (AllocationLog.Entry leak : shown) {
       text.append("\n  ").append(leak.describe());
       if (leak.origin() != null) {
         text.append(", allocated at ").append(caller(leak.origin()));
@@ -88,7 +88,7 @@ public final class LeakCheck implements AutoCloseable {
       text.append("\n  and ").append(leaks.size() - shown.size()).append(" more");
     }
     AssertionError error = new AssertionError(text.toString());
-    for (Ledger.Entry leak : shown) {
+    for (AllocationLog.Entry leak : shown) {
       if (leak.origin() != null) {
         error.addSuppressed(leak.origin());
       }
@@ -99,7 +99,9 @@ public final class LeakCheck implements AutoCloseable {
   private static String caller(Throwable origin) {
     List<String> pool =
         Arrays.stream(
-                new Class<?>[] {Ledger.class, Allocator.class, TensorPool.class, Tensorferry.class})
+                new Class<?>[] {
+                  AllocationLog.class, Allocator.class, TensorPool.class, Tensorferry.class
+                })
             .map(Class::getName)
             .toList();
     return Arrays.stream(origin.getStackTrace())

@@ -1,4 +1,8 @@
-/** The memory behind tensors: its allocation, lifetime and layout. Not for users. */
+/**
+ * The other modules' way into the public classes.
+ *
+ * <p>May use: {@code io.tensorferry.tensors}, {@code io.tensorferry.tensors.internal.payload}.
+ */
 @NullMarked
 package io.tensorferry.tensors.internal;
 

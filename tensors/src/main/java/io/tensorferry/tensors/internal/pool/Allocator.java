@@ -52,7 +52,7 @@ public final class Allocator implements AutoCloseable {
   private final @Nullable Gpu gpu;
   private final Map<Gpu, Allocator> onGpus = new ConcurrentHashMap<>();
 
-  private volatile Ledger[] ledgers = {};
+  private volatile AllocationLog[] logs = {};
   private volatile boolean closed;
 
   /** {@code limitBytes} is that of the {@link #cap}. */
@@ -121,23 +121,23 @@ public final class Allocator implements AutoCloseable {
   /** Tells leak reports that storage holds a tensor of this spec, or a message so described. */
   public void label(Storage storage, Object contents) {
     storage.label(contents instanceof Descriptor message ? Labels.of(message) : contents);
-    for (Ledger ledger : host.ledgers) {
-      ledger.add(storage, contents);
+    for (AllocationLog log : host.logs) {
+      log.add(storage, contents);
     }
   }
 
-  /** A ledger covers every device. */
-  public void addLedger(Ledger ledger) {
+  /** A log covers every device. */
+  public void addLog(AllocationLog log) {
     synchronized (host) {
-      host.ledgers =
-          Stream.concat(Arrays.stream(host.ledgers), Stream.of(ledger)).toArray(Ledger[]::new);
+      host.logs =
+          Stream.concat(Arrays.stream(host.logs), Stream.of(log)).toArray(AllocationLog[]::new);
     }
   }
 
-  public void removeLedger(Ledger ledger) {
+  public void removeLog(AllocationLog log) {
     synchronized (host) {
-      host.ledgers =
-          Arrays.stream(host.ledgers).filter(each -> each != ledger).toArray(Ledger[]::new);
+      host.logs =
+          Arrays.stream(host.logs).filter(each -> each != log).toArray(AllocationLog[]::new);
     }
   }
 
@@ -151,7 +151,7 @@ public final class Allocator implements AutoCloseable {
 
   /** Frees and reports what the collector found dropped but never closed. */
   public void reclaim() {
-    Arrays.stream(ledgers).forEach(Ledger::sweep);
+    Arrays.stream(logs).forEach(AllocationLog::sweep);
     onGpus.values().forEach(Allocator::reclaim);
     freeDropped();
   }

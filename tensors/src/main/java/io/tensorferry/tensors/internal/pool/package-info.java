@@ -1,5 +1,6 @@
 /**
- * The memory behind tensors: its allocation, its lifetime and the search for leaks.
+ * The memory behind tensors: its allocation, its lifetime, the budgets that it counts against, and
+ * the search for leaks.
  *
  * <p>May use: nothing else of this module.
  */

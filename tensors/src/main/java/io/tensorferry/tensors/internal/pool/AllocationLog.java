@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * What a pool has handed out while a leak check runs. It keeps open storage reachable, so the
  * collector cannot hide a leak by freeing it. Thread-safe.
  */
-public final class Ledger {
+public final class AllocationLog {
   private static final int MIN_SWEEP_SIZE = 1024;
 
   /**
