@@ -61,7 +61,7 @@ def measure(name: str, cell: Cell, args: Namespace) -> Line:
     if name.startswith("tensorferry-"):
         dispatcher = "loop" if name == our_name(cell.medium, "loop") else "default"
         command = [LAUNCHER, "bench", "--json", f"--provider={cell.medium}", f"--dispatchers={dispatcher}"]
-        command += [] if args.warmup is None else [f"--warmup={args.warmup}"]
+        command += [] if args.warmup is None else [f"--warmup={args.warmup}s"]
     try:
         line: Line = json.loads(
             output(*command, f"--tests={cell.test}", f"--sizes={cell.size}", f"--seconds={args.seconds}")

@@ -111,7 +111,7 @@ final class BenchBuffers implements AutoCloseable {
 
   private long numberAt(Tensor buffer, long offset) {
     try (Tensor there = buffer.slice(offset, Long.BYTES);
-        Tensor here = hostPool.allocate(DType.U8, Long.BYTES)) {
+        Tensor here = hostPool.allocateUninitialized(DType.U8, Long.BYTES)) {
       there.copyTo(here).await();
       return here.bytes().getLong(0);
     }
@@ -129,7 +129,7 @@ final class BenchBuffers implements AutoCloseable {
   }
 
   private Tensor touched(int bytes, long number) {
-    Tensor tensor = hostPool.allocate(DType.U8, bytes);
+    Tensor tensor = hostPool.allocateUninitialized(DType.U8, bytes);
     byte[] filler = new byte[Math.min(bytes, 1 << 16)];
     Arrays.fill(filler, (byte) 0x5a);
     for (ByteBuffer view = tensor.bytes(); view.hasRemaining(); ) {

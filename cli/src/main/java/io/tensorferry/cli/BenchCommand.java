@@ -2,6 +2,8 @@ package io.tensorferry.cli;
 
 import static java.util.Objects.requireNonNull;
 
+import com.typesafe.config.Config;
+import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
@@ -14,11 +16,13 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Spec;
+import picocli.CommandLine.TypeConversionException;
 
 /** {@code bench}: round trips and streams between two processes, through the public actor API. */
 @Command(
@@ -27,6 +31,10 @@ import picocli.CommandLine.Spec;
     sortOptions = false)
 final class BenchCommand implements Callable<Integer> {
   private static final double MAX_SECONDS = 600;
+
+  /** The window bounds the queue, and may be more than a channel's usual share of memory. */
+  private static final Config WHOLE_WINDOW =
+      ConfigFactory.parseString("tensorferry.channel.max-queued-bytes = 64GiB");
 
   @Spec @Nullable CommandSpec spec;
 
@@ -51,9 +59,10 @@ final class BenchCommand implements Callable<Integer> {
 
   @Option(
       names = "--warmup",
-      paramLabel = "S",
+      paramLabel = "TIME",
+      converter = Seconds.class,
       description =
-          "The least warm-up of each line (default: 3). It goes on, up to ten times as long, until the JIT compiler has settled.")
+          "The least warm-up of each line (default: 3s). It goes on, up to ten times as long, until the JIT compiler has settled.")
   double warmupSeconds = 3;
 
   @Option(
@@ -110,7 +119,7 @@ final class BenchCommand implements Callable<Integer> {
         && seconds <= MAX_SECONDS
         && warmupSeconds >= 0
         && warmupSeconds <= MAX_SECONDS)) {
-      throw wrongUsage("--seconds must be above 0, --warmup at least 0, and both at most 600");
+      throw wrongUsage("--seconds must be above 0, --warmup at least 0, and both at most 600 s");
     }
     try {
       return dispatchers.stream()
@@ -127,7 +136,7 @@ final class BenchCommand implements Callable<Integer> {
   }
 
   private void serve(Endpoint endpoint, TensorDevice memory) {
-    try (Node node = Node.start("bench-server")) {
+    try (Node node = Node.start("bench-server", WHOLE_WINDOW)) {
       Listener listener =
           node.ferry()
               .listenForRequests(
@@ -142,7 +151,7 @@ final class BenchCommand implements Callable<Integer> {
   }
 
   private void measure(Endpoint server, TensorDevice memory, List<BenchCell> cells) {
-    try (Node node = Node.start("bench-client")) {
+    try (Node node = Node.start("bench-client", WHOLE_WINDOW)) {
       // Once, since a secret may come from a pipe.
       ChannelSettings settings = settings(node, memory);
       long[] roundTripsNs = BenchClient.roomForRoundTrips(cells);
@@ -172,7 +181,7 @@ final class BenchCommand implements Callable<Integer> {
                 "--tests=" + cell.test(),
                 "--dispatchers=" + cell.dispatcher(),
                 "--seconds=" + seconds,
-                "--warmup=" + warmupSeconds,
+                "--warmup=" + (long) (warmupSeconds * 1e9) + "ns",
                 "--json=" + json)) {
       Terminal.result(client.awaitLine(""));
     }
@@ -195,5 +204,17 @@ final class BenchCommand implements Callable<Integer> {
 
   private ParameterException wrongUsage(String message) {
     return new ParameterException(requireNonNull(spec).commandLine(), message);
+  }
+
+  /** Reads a duration as a setting has it. */
+  static final class Seconds implements ITypeConverter<Double> {
+    @Override
+    public Double convert(String text) {
+      if (!text.matches("0+(\\.0*)?|[0-9]*\\.?[0-9]+ ?(ns|us|ms|s|m)")) {
+        throw new TypeConversionException(
+            "'" + text + "' is not a number with a unit, as in 3s or 500ms");
+      }
+      return ConfigFactory.parseMap(Map.of("time", text)).getDuration("time").toNanos() / 1e9;
+    }
   }
 }

@@ -33,8 +33,10 @@ final class DemoCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "FILE",
       arity = "0..1",
-      description = "A tensor file or a model's folder. The default is a generated model.")
+      description = "A file or a folder. The default is a generated model.")
   private @Nullable Path file;
+
+  @Mixin private Exclusions exclusions;
 
   @Mixin private ProviderOption provider;
 
@@ -42,7 +44,7 @@ final class DemoCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    List<Shipment.Item> given = file != null ? Shipment.of(List.of(file)) : List.of();
+    Shipment given = file != null ? Shipment.of(List.of(file), exclusions) : null;
     TensorDevice from = device.find();
     try (SecondProcess peer =
             SecondProcess.start(
@@ -50,11 +52,11 @@ final class DemoCommand implements Callable<Integer> {
         Node node = Node.start("demo", PATIENCE);
         Scratch scratch = Scratch.adopt(Path.of(peer.awaitLine(DemoPeerCommand.SCRATCH)))) {
       Path model = file != null ? file : writeModel(scratch, node, peer);
-      List<Shipment.Item> items = file != null ? given : Shipment.of(List.of(model));
+      Shipment shipment = given != null ? given : Shipment.of(List.of(model), exclusions);
       Endpoint endpoint = peer.awaitListening();
       Terminal.result("Process " + peer.pid() + " is listening on " + endpoint);
-      send(node, endpoint, from, model, items);
-      verify(items, scratch.path().resolve(DemoPeerCommand.RECEIVED));
+      send(node, endpoint, from, model, shipment);
+      verify(shipment.files(), scratch.path().resolve(DemoPeerCommand.RECEIVED));
     }
     return ExitCode.OK;
   }
@@ -70,26 +72,18 @@ final class DemoCommand implements Callable<Integer> {
     }
   }
 
-  private void send(
-      Node node, Endpoint endpoint, TensorDevice from, Path model, List<Shipment.Item> items)
+  private void send(Node node, Endpoint endpoint, TensorDevice from, Path model, Shipment shipment)
       throws IOException, InterruptedException {
     Terminal.result("Handshake:");
     try (Sender sender =
         Sender.connect(
             node, endpoint, provider.applyTo(node.ferry().settings()), DemoCommand::show)) {
-      long bytes = 0;
-      long elapsedNs = 0;
-      for (Shipment.Item item : items) {
-        try (SourceFile source = SourceFile.open(item)) {
-          long startNs = System.nanoTime();
-          sender.send(source, from);
-          elapsedNs += System.nanoTime() - startNs;
-          bytes += source.size();
-        }
-      }
-      sender.finish();
-      double seconds = elapsedNs / 1e9;
-      int tensors = items.stream().mapToInt(Shipment.Item::tensorCount).sum();
+      long startNs = System.nanoTime();
+      sender.send(shipment, new Sender.Options(from, false, false, line -> {}));
+      double seconds = (System.nanoTime() - startNs) / 1e9;
+      List<CheckedFile> items = shipment.files();
+      long bytes = items.stream().mapToLong(item -> item.version().size()).sum();
+      int tensors = items.stream().mapToInt(CheckedFile::tensorCount).sum();
       Terminal.result(
           String.format(
               Locale.ROOT,
@@ -104,8 +98,8 @@ final class DemoCommand implements Callable<Integer> {
     }
   }
 
-  private static void verify(List<Shipment.Item> items, Path received) throws IOException {
-    for (Shipment.Item item : items) {
+  private static void verify(List<CheckedFile> items, Path received) throws IOException {
+    for (CheckedFile item : items) {
       long mismatch = Files.mismatch(item.path(), received.resolve(item.name()));
       if (mismatch >= 0) {
         throw new Failure("the received file differs from " + item.path() + " at byte " + mismatch);

@@ -21,11 +21,14 @@ final class DemoModel {
   static Path write(Path directory, TensorPool pool) {
     SplittableRandom random = new SplittableRandom(1);
     TensorMessage.Builder builder = TensorMessage.builder().metadata("format", "pt");
-    builder.add("embedding.weight", fill(pool.allocate(DType.F32, VOCABULARY, WIDTH), random));
+    builder.add(
+        "embedding.weight", fill(pool.allocateUninitialized(DType.F32, VOCABULARY, WIDTH), random));
     for (int layer = 0; layer < LAYERS; layer++) {
       builder.add(
-          "layers." + layer + ".weight", fill(pool.allocate(DType.BF16, WIDTH, WIDTH), random));
-      builder.add("layers." + layer + ".bias", fill(pool.allocate(DType.BF16, WIDTH), random));
+          "layers." + layer + ".weight",
+          fill(pool.allocateUninitialized(DType.BF16, WIDTH, WIDTH), random));
+      builder.add(
+          "layers." + layer + ".bias", fill(pool.allocateUninitialized(DType.BF16, WIDTH), random));
     }
     Path file = directory.resolve("generated.safetensors");
     try (TensorMessage model = builder.build()) {

@@ -23,7 +23,7 @@ final class DemoPeerCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     try (Scratch scratch = Scratch.create()) {
-      Inbox inbox = Inbox.open(scratch.path().resolve(RECEIVED), false);
+      Inbox inbox = Inbox.open(scratch.path().resolve(RECEIVED), false, false);
       Terminal.result(SCRATCH + scratch.path());
       try (Node node =
           Node.start("demo-peer", DemoCommand.PATIENCE.withFallback(Reception.DEFAULTS))) {

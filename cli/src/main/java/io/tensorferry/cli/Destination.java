@@ -4,20 +4,14 @@ import java.io.IOException;
 import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
-import java.nio.file.LinkOption;
-import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** Where a sender's name leads: always below the root, and never through a symbolic link. */
 final class Destination {
-  private static final int MAX_NAME_CHARS = 4096;
-  private static final int MAX_PARTS = 64;
-
   /** From the root to the file's parent. */
   private final List<Path> directories;
 
@@ -28,23 +22,25 @@ final class Destination {
     this.path = path;
   }
 
-  static Destination of(Path root, String name, FileKind kind) throws IOException {
-    String[] parts = name.split("/", MAX_PARTS + 1);
-    if (name.length() > MAX_NAME_CHARS || parts.length > MAX_PARTS) {
-      throw new IOException(
-          "a name has at most " + MAX_NAME_CHARS + " characters and " + MAX_PARTS + " parts");
+  static Destination of(Path root, String name, boolean isFolder) throws IOException {
+    String problem = Names.problem(name, isFolder);
+    if (problem != null) {
+      throw new IOException(problem);
     }
     List<Path> directories = new ArrayList<>();
     Path path = root;
-    for (String part : parts) {
+    for (String part : name.split("/", -1)) {
       directories.add(path);
       path = child(path, part);
     }
-    if (!kind.allows(name)) {
-      throw new IOException(
-          "nothing hidden is stored, except a tensor file under its own extension");
-    }
     return new Destination(directories, path);
+  }
+
+  static IOException noDirectory(Object name, BasicFileAttributes found) {
+    return new IOException(
+        name
+            + (found.isSymbolicLink() ? " is a symbolic link" : " is a file")
+            + ", where a directory is needed: remove it");
   }
 
   Path path() {
@@ -53,7 +49,7 @@ final class Destination {
 
   /** Of whatever has the name, which may be a link. */
   @Nullable BasicFileAttributes attributes() throws IOException {
-    return nearestDirectory().equals(path.getParent()) ? attributesOf(path) : null;
+    return nearestDirectory().equals(path.getParent()) ? Disk.attributes(path) : null;
   }
 
   /** The last directory on the way that exists. */
@@ -70,7 +66,7 @@ final class Destination {
       while (!isDirectory(directory)) {
         try {
           Files.createDirectory(directory);
-          Inbox.syncDirectoryOf(directory);
+          Disk.syncFolder(directory.getParent());
         } catch (FileAlreadyExistsException raced) {
           // Another sender made it, or something else took its place: look again.
         }
@@ -80,39 +76,23 @@ final class Destination {
 
   /** False if nothing has that name. */
   private boolean isDirectory(Path directory) throws IOException {
-    BasicFileAttributes attributes = attributesOf(directory);
+    BasicFileAttributes attributes = Disk.attributes(directory);
     if (attributes != null && !attributes.isDirectory()) {
-      throw new IOException(
-          directories.get(0).relativize(directory)
-              + (attributes.isSymbolicLink() ? " is a symbolic link" : " is a file")
-              + ", where a directory is needed: remove it");
+      throw noDirectory(directories.get(0).relativize(directory), attributes);
     }
     return attributes != null;
   }
 
   private static Path child(Path directory, String part) throws IOException {
-    if (!Set.of("", ".", "..").contains(part)
-        && !part.contains("\0")
-        && !PartialFile.isPartial(part)) {
-      try {
-        Path child = directory.resolve(part);
-        // Windows has more ways to spell a path than the slash.
-        if (directory.equals(child.getParent())) {
-          return child;
-        }
-      } catch (InvalidPathException e) {
-        throw new IOException(
-            "the receiver's locale cannot spell that name: set LC_ALL=C.UTF-8", e);
-      }
-    }
-    throw new IOException("that is not a plain relative path");
-  }
-
-  private static @Nullable BasicFileAttributes attributesOf(Path file) throws IOException {
     try {
-      return Files.readAttributes(file, BasicFileAttributes.class, LinkOption.NOFOLLOW_LINKS);
-    } catch (NoSuchFileException e) {
-      return null;
+      Path child = directory.resolve(part);
+      // Windows has more ways to spell a path than the slash.
+      if (!directory.equals(child.getParent())) {
+        throw new IOException("that is not a plain relative path");
+      }
+      return child;
+    } catch (InvalidPathException e) {
+      throw new IOException("the receiver's locale cannot spell that name: set LC_ALL=C.UTF-8", e);
     }
   }
 }

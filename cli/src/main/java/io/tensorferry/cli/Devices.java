@@ -32,7 +32,7 @@ final class Devices {
       TensorMessage.Builder moved = TensorMessage.builder();
       message.metadata().forEach(moved::metadata);
       for (Map.Entry<String, Tensor> tensor : message.tensors().entrySet()) {
-        Tensor copy = pool.on(device).allocate(tensor.getValue().spec());
+        Tensor copy = pool.on(device).allocateUninitialized(tensor.getValue().spec());
         copies.add(copy);
         tensor.getValue().copyTo(copy).await();
         moved.add(tensor.getKey(), copy);

@@ -55,14 +55,18 @@ final class ExistingFile implements Inbox.Arrival {
     }
   }
 
+  long size() throws IOException {
+    return file.size();
+  }
+
   String sha256() throws IOException {
-    return Sha256.of(file, String.valueOf(path.getFileName()));
+    return Sha256.of(file, size(), String.valueOf(path.getFileName()));
   }
 
   /** Whoever wrote it may not have synced it. */
   void sync() throws IOException {
     file.force(true);
-    Inbox.syncDirectoryOf(path);
+    Disk.syncFolder(path.getParent());
   }
 
   @Override

@@ -1,6 +1,8 @@
 package io.tensorferry.cli;
 
 import io.tensorferry.tensors.TensorFile;
+import java.io.IOException;
+import java.nio.file.Path;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
@@ -9,41 +11,34 @@ enum FileKind {
   SAFETENSORS(TensorFile.Format.SAFETENSORS),
   NPY(TensorFile.Format.NPY),
   NPZ(TensorFile.Format.NPZ),
-  /** Any other part of a model, such as its configuration, tokenizer or index. */
+  /** Any other file, whose bytes are only carried. */
   COMPANION(null);
 
-  /** What the file is checked as. */
-  final TensorFile.@Nullable Format format;
+  private final TensorFile.@Nullable Format format;
 
   FileKind(TensorFile.@Nullable Format format) {
     this.format = format;
   }
 
   static FileKind of(TensorFile.Format format) {
-    return valueOf(format.name());
+    return format == TensorFile.Format.INDEX ? COMPANION : valueOf(format.name());
   }
 
-  static @Nullable FileKind named(String wireName) {
+  static FileKind named(String wireName) {
     for (FileKind kind : values()) {
       if (kind.wireName().equals(wireName)) {
         return kind;
       }
     }
-    return null;
+    throw new Failure("the format `" + wireName + "` is unknown: upgrade the receiver");
   }
 
   String wireName() {
     return name().toLowerCase(Locale.ROOT);
   }
 
-  /**
-   * A tensor's bytes can be any text, just as a companion's. So no file may become a {@code
-   * .profile} or a {@code .ssh/authorized_keys}, whose readers skip the lines of a header.
-   */
-  boolean allows(String name) {
-    String path = "/" + name.toLowerCase(Locale.ROOT);
-    int hidden = path.indexOf("/.");
-    return hidden < 0
-        || (format != null && hidden == path.lastIndexOf('/') && path.endsWith("." + wireName()));
+  /** Fails unless a stranger's file has this format. Null for a companion. */
+  @Nullable TensorFile open(Path file) throws IOException {
+    return format == null ? null : TensorFile.open(file, format);
   }
 }

@@ -4,6 +4,8 @@ import io.tensorferry.actors.Peer;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The messages of {@code send} and {@code receive}, as {@code docs/file-protocol.md} has them.
@@ -14,7 +16,11 @@ final class FileProtocol {
   /** The key of the hello metadata that lists the sender's versions, separated by commas. */
   static final String VERSIONS = "tensorferry.files";
 
-  static final String VERSION = "1";
+  static final String VERSION = "2";
+
+  /** It has only files, each stored by itself. */
+  static final String FIRST_VERSION = "1";
+
   static final String SHA256 = "sha256";
   static final int MAX_MESSAGE_BYTES = 16 << 20;
 
@@ -27,13 +33,24 @@ final class FileProtocol {
   static final String DATA = "data";
   static final String END = "end";
   static final String STORED = "stored";
+  static final String FOLDER = "folder";
+  static final String ENTRY = "entry";
+  static final String ACCEPTED = "accepted";
+  static final String COMMIT = "commit";
+  static final String DELETED = "deleted";
+  static final String KEPT = "kept";
+  static final String COMMITTED = "committed";
   static final String DONE = "done";
   static final String ERROR = "error";
 
   private FileProtocol() {}
 
-  static boolean isSpokenBy(Peer sender) {
-    return lists(sender.metadata(), VERSIONS, VERSION);
+  /** The latest version that both ends speak, or null. */
+  static @Nullable String versionFor(Peer sender) {
+    return Stream.of(VERSION, FIRST_VERSION)
+        .filter(version -> lists(sender.metadata(), VERSIONS, version))
+        .findFirst()
+        .orElse(null);
   }
 
   /** Whether an optional key has the item among its values, which commas separate. */
@@ -63,6 +80,17 @@ final class FileProtocol {
       throw violation("`" + key + "` is not a number");
     }
     return Long.parseLong(value);
+  }
+
+  static boolean flag(Map<String, String> fields, String key) {
+    return "true".equals(fields.get(key));
+  }
+
+  /** The permission bits, which are optional. No others travel. */
+  static int mode(Map<String, String> fields) {
+    return fields.containsKey("mode")
+        ? (int) (number(fields, "mode") & Permissions.ALL)
+        : Permissions.DEFAULT_FILE;
   }
 
   static void expect(Map<String, String> fields, String type) {

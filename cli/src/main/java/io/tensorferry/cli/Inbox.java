@@ -1,16 +1,13 @@
 package io.tensorferry.cli;
 
-import static java.util.Objects.requireNonNull;
-
 import io.tensorferry.tensors.TensorFile;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.FileStore;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -30,33 +27,85 @@ final class Inbox {
     void close() throws IOException;
   }
 
+  /** Held while names change, so that no sender's file goes into a folder that is being swapped. */
+  static final Object PUBLISHING = new Object();
+
   private final Path directory;
   private final boolean overwrite;
+  private final boolean delete;
 
   /** Guarded by itself. */
   private final Set<Path> swept = new HashSet<>();
 
-  private Inbox(Path directory, boolean overwrite) {
+  private Inbox(Path directory, boolean overwrite, boolean delete) {
     this.directory = directory;
-    this.overwrite = overwrite;
+    this.overwrite = overwrite || delete;
+    this.delete = delete;
   }
 
-  /** Creates the directory if need be, and clears away what a killed receiver left in it. */
-  static Inbox open(Path directory, boolean overwrite) {
+  /** Creates the directory if need be, and clears up after a receiver that was killed in it. */
+  static Inbox open(Path directory, boolean overwrite, boolean delete) {
     try {
       Files.createDirectories(directory);
-      Inbox inbox = new Inbox(directory.toRealPath(), overwrite);
+      Inbox inbox = new Inbox(directory.toRealPath(), overwrite, delete);
       inbox.sweep(inbox.directory);
-      PartialFile.create(inbox.directory).close();
+      PartialFile.create(inbox.directory, Permissions.OWNER_FILE).close();
+      Staging.sweep(inbox.directory);
+      for (Path point : Disk.mountPoints(inbox.directory)) {
+        if (inbox.directory.equals(point.getParent())
+            && Files.isDirectory(point)
+            && Files.isWritable(point)) {
+          Staging.sweep(point);
+        }
+      }
       return inbox;
     } catch (IOException e) {
       throw new Failure("cannot store files in " + directory + ": " + Failure.reason(e), e);
     }
   }
 
+  boolean deletes() {
+    return delete;
+  }
+
+  /** Starts on files that are stored in one step. */
+  IncomingFolder begin(Manifest manifest, boolean senderDeletes)
+      throws IOException, InterruptedException {
+    if (senderDeletes && !delete) {
+      throw new IOException("the receiver deletes nothing: run `receive` with --delete too");
+    }
+    return IncomingFolder.open(
+        directory, manifest, new FolderPlan.Allowed(overwrite, delete, senderDeletes));
+  }
+
+  /**
+   * Fails if another form of the same weights lies where a file is to go by itself. What the same
+   * sender has stored is not left over.
+   */
+  void checkLeftOvers(String name, Set<String> fromSameSender) throws IOException {
+    Destination target = Destination.of(directory, name, false);
+    Path folder = target.nearestDirectory();
+    // Most names need no listing, which for each of many files would add up.
+    if (!folder.equals(target.path().getParent())
+        || !(Weights.isModel(name)
+            || Disk.exists(folder.resolve(Names.last(name) + ".index.json")))) {
+      return;
+    }
+    List<String> clashes =
+        Disk.list(folder).stream()
+            .map(old -> Names.join(Names.parent(name), folder.relativize(old)))
+            .filter(old -> !fromSameSender.contains(old))
+            .filter(new Weights(List.of(name))::clashByForm)
+            .toList();
+    if (!clashes.isEmpty()) {
+      throw new IOException(
+          Weights.refusal(clashes, "remove them, or run `receive` with --delete"));
+    }
+  }
+
   /** The regular file of that name and size, which may be the one on offer. */
-  @Nullable ExistingFile candidate(String name, FileKind kind, long size) throws IOException {
-    Destination target = Destination.of(directory, name, kind);
+  @Nullable ExistingFile candidate(String name, long size) throws IOException {
+    Destination target = Destination.of(directory, name, false);
     BasicFileAttributes existing = target.attributes();
     return existing != null && existing.isRegularFile() && existing.size() == size
         ? ExistingFile.open(target.path(), size)
@@ -70,8 +119,9 @@ final class Inbox {
     }
   }
 
-  Arrival begin(String name, FileKind kind, long size) throws IOException {
-    Destination target = Destination.of(directory, name, kind);
+  /** Starts on a file that is stored by itself. */
+  Arrival begin(String name, FileKind kind, long size, int mode) throws IOException {
+    Destination target = Destination.of(directory, name, false);
     BasicFileAttributes existing = target.attributes();
     if (existing != null && !overwrite) {
       return ExistingFile.open(target.path(), size);
@@ -84,18 +134,11 @@ final class Inbox {
     for (Path on = nearest; on != null && on.startsWith(directory); on = on.getParent()) {
       sweep(on);
     }
-    checkSpace(nearest, size);
-    return new NewFile(PartialFile.create(nearest), target, kind);
-  }
-
-  /** Does nothing on Windows, which cannot open a directory. */
-  static void syncDirectoryOf(Path file) throws IOException {
-    if (!PartialFile.isOnPosix(file)) {
-      return;
-    }
-    try (FileChannel parent = FileChannel.open(requireNonNull(file.getParent()))) {
-      parent.force(true);
-    }
+    Disk.checkSpace(nearest, size);
+    // A replacement stays private until it has the old file's group.
+    boolean replaces = existing != null && existing.isRegularFile();
+    PartialFile partial = PartialFile.create(nearest, replaces ? Permissions.OWNER_FILE : mode);
+    return new NewFile(partial, target, kind, mode);
   }
 
   /** Only once, and so before this process has a partial file there. */
@@ -107,52 +150,33 @@ final class Inbox {
     }
   }
 
-  private static void checkSpace(Path folder, long size) throws IOException {
-    FileStore disk;
-    try {
-      disk = Files.getFileStore(folder);
-    } catch (IOException noMountPoint) {
-      // As in a chroot. A full disk then shows when a write fails.
-      return;
-    }
-    // A file system that does not know its size reports zeros.
-    if (disk.getTotalSpace() > 0 && disk.getUnallocatedSpace() < size) {
-      throw new IOException(
-          "no space left on the disk: it needs "
-              + Terminal.size(size)
-              + " and "
-              + Terminal.size(disk.getUnallocatedSpace())
-              + " is free");
-    }
-  }
-
   private final class NewFile implements Arrival {
     private final PartialFile partial;
     private final Destination target;
     private final FileKind kind;
+    private final int mode;
 
-    NewFile(PartialFile partial, Destination target, FileKind kind) {
+    NewFile(PartialFile partial, Destination target, FileKind kind, int mode) {
       this.partial = partial;
       this.target = target;
       this.kind = kind;
+      this.mode = mode;
     }
 
     @Override
     public void append(ByteBuffer[] buffers) throws IOException {
-      while (buffers.length > 0 && buffers[buffers.length - 1].hasRemaining()) {
-        partial.channel().write(buffers);
-      }
+      Disk.write(partial.channel(), buffers);
     }
 
     @Override
     @SuppressWarnings("try")
     public boolean commit() throws IOException {
-      if (kind.format == null) {
-        return publish();
-      }
       // Open until the end, since closing any descriptor of the partial file drops its lock.
-      try (TensorFile unused = TensorFile.open(partial.path(), kind.format)) {
-        return publish();
+      try (TensorFile unused = kind.open(partial.path())) {
+        partial.channel().force(true);
+        synchronized (PUBLISHING) {
+          return publish();
+        }
       }
     }
 
@@ -162,8 +186,8 @@ final class Inbox {
     }
 
     private boolean publish() throws IOException {
-      partial.channel().force(true);
       target.createDirectories();
+      Permissions.settle(partial.path(), mode, target.path());
       if (overwrite) {
         partial.replace(target.path());
       } else if (!partial.publish(target.path())) {
@@ -173,7 +197,7 @@ final class Inbox {
           return existing.commit();
         }
       }
-      syncDirectoryOf(target.path());
+      Disk.syncFolder(target.path().getParent());
       return false;
     }
   }

@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Option;
@@ -33,16 +34,24 @@ final class InspectCommand implements Callable<Integer> {
   @Option(names = "--json", description = "Print one JSON object.")
   private boolean json;
 
+  @Option(
+      names = "--variant",
+      paramLabel = "NAME",
+      description = "List that variant of a folder's weights, such as fp16.")
+  private @Nullable String variant;
+
   @Override
   public Integer call() throws IOException {
-    if (holdsCode()) {
+    if (variant == null && holdsCode()) {
       CodeListing.print(readCode(), json);
     } else {
-      try (TensorFile tensors = TensorFile.open(file)) {
+      try (TensorFile tensors =
+          variant == null ? TensorFile.open(file) : TensorFile.openVariant(file, variant)) {
         TensorListing.print(tensors, json);
       }
     }
-    if (System.out.checkError()) {
+    // A reader that has seen enough, as `head` has, is no failure.
+    if (System.out.checkError() && !Terminal.isOutputAPipe()) {
       throw new Failure("cannot write the listing: standard output is full or closed");
     }
     return ExitCode.OK;

@@ -13,15 +13,12 @@ import java.nio.file.StandardOpenOption;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.UUID;
-import java.util.regex.Pattern;
 
 /**
  * A hidden temporary file, which is deleted on close and when the JVM exits. {@code kill -9} leaves
  * it, but drops its lock, and that tells the next receiver to {@linkplain #sweep sweep} it away.
  */
 final class PartialFile implements AutoCloseable {
-  private static final Pattern NAME = Pattern.compile("\\.tensorferry-[0-9a-f-]{36}\\.part");
-
   /** Guarded by itself, as is {@link #exiting}. */
   private static final Set<Path> OPEN = new HashSet<>();
 
@@ -39,9 +36,10 @@ final class PartialFile implements AutoCloseable {
     this.channel = channel;
   }
 
-  static PartialFile create(Path directory) throws IOException {
+  static PartialFile create(Path directory, int mode) throws IOException {
     while (true) {
-      PartialFile file = open(directory.resolve(".tensorferry-" + UUID.randomUUID() + ".part"));
+      PartialFile file =
+          open(directory.resolve(Names.OWN_PREFIX + UUID.randomUUID() + ".part"), mode);
       try {
         file.channel.lock();
       } catch (IOException noLocks) {
@@ -55,26 +53,18 @@ final class PartialFile implements AutoCloseable {
     }
   }
 
-  static boolean isOnPosix(Path file) {
-    return file.getFileSystem().supportedFileAttributeViews().contains("posix");
-  }
-
-  static boolean isPartial(String name) {
-    return NAME.matcher(name).matches();
-  }
-
   /** Deletes the partial files that no process is writing. Only before this one makes any there. */
   static void sweep(Path directory) throws IOException {
     try (DirectoryStream<Path> files =
         Files.newDirectoryStream(
             directory,
             file ->
-                isPartial(String.valueOf(file.getFileName()))
+                Names.isOwn(String.valueOf(file.getFileName()))
                     && Files.isRegularFile(file, LinkOption.NOFOLLOW_LINKS))) {
       for (Path file : files) {
         try (FileChannel channel =
-            FileChannel.open(file, StandardOpenOption.WRITE, LinkOption.NOFOLLOW_LINKS)) {
-          if (channel.tryLock() != null) {
+            FileChannel.open(file, StandardOpenOption.READ, LinkOption.NOFOLLOW_LINKS)) {
+          if (channel.tryLock(0, Long.MAX_VALUE, true) != null) {
             Files.delete(file);
           }
         } catch (IOException | OverlappingFileLockException notOurs) {
@@ -92,17 +82,9 @@ final class PartialFile implements AutoCloseable {
     return channel;
   }
 
-  /** Takes the place of whatever has that name, and a regular file's permissions. */
+  /** Takes the place of whatever has that name. */
   void replace(Path target) throws IOException {
-    keepPermissions(target, path);
     Files.move(path, target, StandardCopyOption.ATOMIC_MOVE);
-  }
-
-  static void keepPermissions(Path target, Path replacement) throws IOException {
-    if (isOnPosix(target) && Files.isRegularFile(target, LinkOption.NOFOLLOW_LINKS)) {
-      Files.setPosixFilePermissions(
-          replacement, Files.getPosixFilePermissions(target, LinkOption.NOFOLLOW_LINKS));
-    }
   }
 
   /** Takes that name unless it is taken, and says whether it did. */
@@ -138,7 +120,7 @@ final class PartialFile implements AutoCloseable {
     Files.deleteIfExists(path);
   }
 
-  private static PartialFile open(Path path) throws IOException {
+  private static PartialFile open(Path path, int mode) throws IOException {
     synchronized (OPEN) {
       if (exiting) {
         throw new IOException("the receiver is stopping");
@@ -146,18 +128,21 @@ final class PartialFile implements AutoCloseable {
       FileChannel channel =
           FileChannel.open(
               path,
-              StandardOpenOption.CREATE_NEW,
-              StandardOpenOption.READ,
-              StandardOpenOption.WRITE);
+              Set.of(
+                  StandardOpenOption.CREATE_NEW, StandardOpenOption.READ, StandardOpenOption.WRITE),
+              Permissions.attributes(path, mode | Permissions.OWNER_FILE));
       OPEN.add(path);
       return new PartialFile(path, channel);
     }
   }
 
   private static void deleteAll() {
-    synchronized (OPEN) {
-      exiting = true;
-      OPEN.forEach(path -> path.toFile().delete());
+    // Lets a folder's commit finish.
+    synchronized (Inbox.PUBLISHING) {
+      synchronized (OPEN) {
+        exiting = true;
+        OPEN.forEach(path -> path.toFile().delete());
+      }
     }
   }
 }

@@ -37,6 +37,9 @@ final class ReceiveCommand implements Callable<Integer> {
   @Option(names = "--overwrite", description = "Replace a different file of the same name.")
   private boolean overwrite;
 
+  @Option(names = "--delete", description = "Overwrite, and delete what a folder's source lacks.")
+  private boolean delete;
+
   @Mixin private ProviderOption provider;
 
   @Mixin private DeviceOption device;
@@ -49,7 +52,7 @@ final class ReceiveCommand implements Callable<Integer> {
   public Integer call() throws InterruptedException {
     security.checkUsage();
     var unused = device.find(); // Before the folder is made.
-    Inbox inbox = Inbox.open(out, overwrite);
+    Inbox inbox = Inbox.open(out, overwrite, delete);
     try (Node node = Node.start("receive", checksums.defaults().withFallback(Reception.DEFAULTS))) {
       ChannelSettings settings = device.applyTo(provider.applyTo(node.ferry().settings()));
       if (provider.mayBeUnavailable()) {

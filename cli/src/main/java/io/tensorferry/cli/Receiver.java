@@ -4,60 +4,223 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** The receiving end of the file protocol, for one sender, on a thread of its own. */
 final class Receiver {
+  private static final int MAX_MANIFEST_CHARS = 100_000_000;
+
   private final Conversation sender;
   private final Inbox inbox;
+  private final String version;
+  private final Set<String> storedAlone = new HashSet<>();
   private String devicePath = "";
 
-  Receiver(Conversation sender, Inbox inbox) {
-    this.sender = sender;
-    this.inbox = inbox;
+  /** A step of storing something, whose errors do not yet name it. */
+  private interface Step<T> {
+    T run() throws IOException, InterruptedException;
   }
 
-  /** Waits for the peer's first message, which must announce a file. */
-  Map<String, String> awaitFirstFile() throws InterruptedException {
+  Receiver(Conversation sender, Inbox inbox, String version) {
+    this.sender = sender;
+    this.inbox = inbox;
+    this.version = version;
+  }
+
+  /** Waits for the peer's first message, which must announce a file or a folder. */
+  Map<String, String> awaitFirstOffer() throws InterruptedException {
     sender.awaitEstablished(state -> {});
     sender.send(
         FileProtocol.message(FileProtocol.WELCOME)
-            .metadata("version", FileProtocol.VERSION)
+            .metadata("version", version)
+            .metadata("deletes", Boolean.toString(inbox.deletes()))
             .build());
-    return sender.expect(FileProtocol.FILE);
+    Map<String, String> first = sender.receiveFields();
+    if (!isFolder(first)) {
+      FileProtocol.expect(first, FileProtocol.FILE);
+    }
+    return first;
   }
 
-  /** Stores that file and the following ones, until the sender says that it is done. */
-  void receiveFiles(Map<String, String> first) throws InterruptedException {
+  boolean isDryRun(Map<String, String> offer) {
+    return isFolder(offer) && FileProtocol.flag(offer, "dry-run");
+  }
+
+  /** Stores that offer and the following ones, until the sender says that it is done. */
+  void receiveAll(Map<String, String> first) throws InterruptedException {
     for (Map<String, String> next = first; !FileProtocol.type(next).equals(FileProtocol.DONE); ) {
-      FileProtocol.expect(next, FileProtocol.FILE);
-      receiveFile(next);
+      if (isFolder(next)) {
+        receiveFolder(next);
+      } else {
+        FileProtocol.expect(next, FileProtocol.FILE);
+        receiveAlone(next);
+      }
       next = sender.receiveFields();
     }
   }
 
-  private void receiveFile(Map<String, String> fields) throws InterruptedException {
-    String name = FileProtocol.text(fields, "name");
-    String format = FileProtocol.text(fields, "format");
-    long size = FileProtocol.number(fields, "size");
-    FileKind kind = FileKind.named(format);
-    if (kind == null) {
-      throw new Failure(name + ": the format `" + format + "` is unknown: upgrade the receiver");
+  private boolean isFolder(Map<String, String> offer) {
+    return version.equals(FileProtocol.VERSION)
+        && FileProtocol.type(offer).equals(FileProtocol.FOLDER);
+  }
+
+  private void receiveAlone(Map<String, String> offer) throws InterruptedException {
+    String name = FileProtocol.text(offer, "name");
+    long size = FileProtocol.number(offer, "size");
+    boolean existed =
+        storing(
+            name,
+            () -> {
+              FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
+              if (FileProtocol.lists(offer, "digests", FileProtocol.SHA256)
+                  && isIdentical(inbox.candidate(name, size))) {
+                return true;
+              }
+              inbox.checkLeftOvers(name, storedAlone);
+              try (Inbox.Arrival file = inbox.begin(name, kind, size, FileProtocol.mode(offer))) {
+                return receiveData(file, name, 0, size);
+              }
+            });
+    storedAlone.add(name);
+    Terminal.result(report(name, size, existed));
+    confirm(existed);
+  }
+
+  private void receiveFolder(Map<String, String> offer) throws InterruptedException {
+    Manifest manifest = receiveManifest(offer);
+    boolean dryRun = isDryRun(offer);
+    List<String> lines = new ArrayList<>();
+    FolderPlan outcome;
+    try (IncomingFolder folder =
+        storing(
+            manifest.title(), () -> inbox.begin(manifest, FileProtocol.flag(offer, "delete")))) {
+      sender.send(FileProtocol.message(FileProtocol.ACCEPTED).build());
+      for (Manifest.Entry file : manifest.all(Manifest.Type.FILE)) {
+        boolean existed = storing(file.name(), () -> receiveInto(folder, file, dryRun));
+        lines.add(report(file.name(), file.size(), existed));
+        confirm(existed);
+      }
+      outcome =
+          storing(
+              manifest.title(),
+              () -> {
+                sender.expect(FileProtocol.COMMIT);
+                return dryRun ? folder.plan() : folder.commit();
+              });
     }
-    boolean existed;
-    try {
-      existed =
-          (FileProtocol.lists(fields, "digests", FileProtocol.SHA256) && has(name, kind, size))
-              || store(name, kind, size);
-    } catch (IOException e) {
-      throw new Failure("cannot store " + name + ": " + Failure.reason(e), e);
-    } catch (Failure e) {
-      throw new Failure(name + " was not stored: " + e.getMessage(), e);
+    if (!dryRun) {
+      lines.forEach(Terminal::result);
+      outcome.removed().forEach(path -> Terminal.result("deleted " + outcome.nameOf(path)));
     }
-    Terminal.result(
-        existed
-            ? "skipped " + name + " (" + Terminal.size(size) + ", already here)"
-            : "received " + name + " (" + Terminal.size(size) + ")");
+    tellEach(FileProtocol.DELETED, outcome, outcome.removed());
+    tellEach(FileProtocol.KEPT, outcome, outcome.leftOver());
+    sender.send(FileProtocol.message(FileProtocol.COMMITTED).build());
+  }
+
+  private Manifest receiveManifest(Map<String, String> offer) throws InterruptedException {
+    long count = FileProtocol.number(offer, "entries");
+    List<Manifest.Entry> entries = new ArrayList<>();
+    for (long chars = 0; entries.size() < count; ) {
+      Manifest.Entry entry = Manifest.Entry.of(sender.expect(FileProtocol.ENTRY));
+      entries.add(entry);
+      chars += entry.name().length();
+      if (count > Manifest.MAX_ENTRIES || chars > MAX_MANIFEST_CHARS) {
+        throw new Failure("the folder has too many names to hold: send it in parts");
+      }
+    }
+    return new Manifest(
+        FileProtocol.text(offer, "name"),
+        FileProtocol.flag(offer, "whole"),
+        FileProtocol.text(offer, "source"),
+        entries);
+  }
+
+  /** True if the file is in place already. */
+  private boolean receiveInto(IncomingFolder folder, Manifest.Entry entry, boolean dryRun)
+      throws IOException, InterruptedException {
+    Map<String, String> offer = sender.expect(FileProtocol.FILE);
+    if (!FileProtocol.text(offer, "name").equals(entry.name())
+        || FileProtocol.number(offer, "size") != entry.size()) {
+      throw FileProtocol.violation("another file came than was listed");
+    }
+    FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
+    boolean existed = isIdentical(folder.candidate(entry));
+    if (existed || dryRun) {
+      return existed;
+    }
+    try (IncomingFolder.StagedFile file = folder.begin(entry, kind)) {
+      long arrived = file.length();
+      long offset = arrived > 0 && hasSameDigest(arrived, file::sha256) ? arrived : 0;
+      file.resumeAt(offset);
+      return receiveData(file, entry.name(), offset, entry.size());
+    }
+  }
+
+  /** Whether a candidate is the sender's file. Fails if it is not, and must stay. */
+  private boolean isIdentical(@Nullable ExistingFile candidate)
+      throws IOException, InterruptedException {
+    try (candidate) {
+      if (candidate == null) {
+        return false;
+      }
+      if (hasSameDigest(candidate.size(), candidate::sha256)) {
+        candidate.sync();
+        return true;
+      }
+      inbox.checkOverwrites();
+      return false;
+    }
+  }
+
+  /** Both ends read their copies at the same time. */
+  private boolean hasSameDigest(long length, Step<String> ours)
+      throws IOException, InterruptedException {
+    sender.send(
+        FileProtocol.message(FileProtocol.COMPARE)
+            .metadata("algorithm", FileProtocol.SHA256)
+            .metadata("length", Long.toString(length))
+            .build());
+    return ours.run().equals(FileProtocol.text(sender.expect(FileProtocol.DIGEST), "value"));
+  }
+
+  /** Asks for the bytes from {@code start} on, and commits the file. */
+  private boolean receiveData(Inbox.Arrival file, String name, long start, long size)
+      throws IOException, InterruptedException {
+    sender.send(
+        FileProtocol.message(FileProtocol.READY).metadata("offset", Long.toString(start)).build());
+    try (Progress progress = Progress.start(name, size)) {
+      for (long offset = start; ; progress.reach(offset)) {
+        try (TensorMessage message = sender.receiveOnHost()) {
+          Map<String, String> fields = message.metadata();
+          if (FileProtocol.type(fields).equals(FileProtocol.END) && offset == size) {
+            return file.commit();
+          }
+          FileProtocol.expect(fields, FileProtocol.DATA);
+          if (FileProtocol.number(fields, "offset") != offset) {
+            throw FileProtocol.violation("data came out of order");
+          }
+          if (message.byteSize() > Math.min(size - offset, FileProtocol.MAX_MESSAGE_BYTES)) {
+            throw FileProtocol.violation(
+                "a message is larger than the rest of the file, or than 16 MiB");
+          }
+          file.append(
+              message.tensors().values().stream()
+                  .filter(tensor -> tensor.byteSize() > 0)
+                  .map(Tensor::bytes)
+                  .toArray(ByteBuffer[]::new));
+          offset += message.byteSize();
+        }
+      }
+    }
+  }
+
+  private void confirm(boolean existed) throws InterruptedException {
     TensorMessage.Builder stored =
         FileProtocol.message(FileProtocol.STORED).metadata("existed", Boolean.toString(existed));
     String path = sender.devicePath();
@@ -69,61 +232,26 @@ final class Receiver {
     sender.send(stored.build());
   }
 
-  /** Whether the sender's file is here already. Both ends read their copies at the same time. */
-  private boolean has(String name, FileKind kind, long size)
-      throws IOException, InterruptedException {
-    try (ExistingFile ours = inbox.candidate(name, kind, size)) {
-      if (ours == null) {
-        return false;
-      }
-      sender.send(
-          FileProtocol.message(FileProtocol.COMPARE)
-              .metadata("algorithm", FileProtocol.SHA256)
-              .build());
-      if (ours.sha256().equals(FileProtocol.text(sender.expect(FileProtocol.DIGEST), "value"))) {
-        ours.sync();
-        return true;
-      }
-      inbox.checkOverwrites();
-      return false;
+  private void tellEach(String type, FolderPlan plan, List<Path> paths)
+      throws InterruptedException {
+    for (Path path : paths) {
+      sender.send(FileProtocol.message(type).metadata("name", plan.nameOf(path)).build());
     }
   }
 
-  private boolean store(String name, FileKind kind, long size)
-      throws IOException, InterruptedException {
-    try (Inbox.Arrival arrival = inbox.begin(name, kind, size);
-        Progress progress = Progress.start(name, size)) {
-      sender.send(FileProtocol.message(FileProtocol.READY).build());
-      receiveData(arrival, size, progress);
-      return arrival.commit();
-    }
+  private static String report(String name, long size, boolean existed) {
+    return existed
+        ? "skipped " + name + " (" + Terminal.size(size) + ", already here)"
+        : "received " + name + " (" + Terminal.size(size) + ")";
   }
 
-  private void receiveData(Inbox.Arrival arrival, long size, Progress progress)
-      throws IOException, InterruptedException {
-    long offset = 0;
-    while (true) {
-      try (TensorMessage message = sender.receiveOnHost()) {
-        Map<String, String> fields = message.metadata();
-        if (FileProtocol.type(fields).equals(FileProtocol.END) && offset == size) {
-          return;
-        }
-        FileProtocol.expect(fields, FileProtocol.DATA);
-        if (FileProtocol.number(fields, "offset") != offset) {
-          throw FileProtocol.violation("data came out of order");
-        }
-        if (message.byteSize() > Math.min(size - offset, FileProtocol.MAX_MESSAGE_BYTES)) {
-          throw FileProtocol.violation(
-              "a message is larger than the rest of the file, or than 16 MiB");
-        }
-        arrival.append(
-            message.tensors().values().stream()
-                .filter(tensor -> tensor.byteSize() > 0)
-                .map(Tensor::bytes)
-                .toArray(ByteBuffer[]::new));
-        offset += message.byteSize();
-        progress.reach(offset);
-      }
+  private static <T> T storing(String name, Step<T> step) throws InterruptedException {
+    try {
+      return step.run();
+    } catch (IOException e) {
+      throw new Failure("cannot store " + name + ": " + Failure.reason(e), e);
+    } catch (Failure e) {
+      throw new Failure(name + " was not stored: " + e.getMessage(), e);
     }
   }
 }

@@ -31,7 +31,7 @@ final class Reception {
   private final boolean once;
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
 
-  // Guarded by this. A peer counts as a sender once it has announced a file.
+  // Guarded by this. A peer counts as a sender once it has announced a file, in no dry run.
   private int peers;
   private int senders;
   private boolean anyFinished;
@@ -71,18 +71,23 @@ final class Reception {
       if (Doctor.answer(request)) {
         return;
       }
-      if (!FileProtocol.isSpokenBy(request.peer())) {
+      String version = FileProtocol.versionFor(request.peer());
+      if (version == null) {
         request.reject(
             "this port takes only files from `tensorferry send`, in version "
+                + FileProtocol.FIRST_VERSION
+                + " or "
                 + FileProtocol.VERSION
                 + " of their protocol");
+      } else if (inbox.deletes() && version.equals(FileProtocol.FIRST_VERSION)) {
+        request.reject("the receiver has --delete, which this sender is too old for: upgrade it");
       } else if (once && anyFinished) {
         request.reject("the receiver was started with --once, and has had its sender");
       } else if (peers >= MAX_SENDERS) {
         request.reject("the receiver has " + MAX_SENDERS + " senders already: try again later");
       } else {
         Conversation peer = new Conversation(node, "sender", request::accept);
-        Thread thread = new Thread(() -> attend(peer), "receiver");
+        Thread thread = new Thread(() -> attend(peer, version), "receiver");
         thread.setDaemon(true);
         thread.start();
         peers++;
@@ -92,17 +97,19 @@ final class Reception {
     }
   }
 
-  private void attend(Conversation peer) {
+  private void attend(Conversation peer, String version) {
     boolean isSender = false;
     boolean succeeded = false;
     try {
-      Receiver receiver = new Receiver(peer, inbox);
-      Map<String, String> first = receiver.awaitFirstFile();
-      isSender = true;
-      senderCame();
-      receiver.receiveFiles(first);
+      Receiver receiver = new Receiver(peer, inbox, version);
+      Map<String, String> first = receiver.awaitFirstOffer();
+      isSender = !receiver.isDryRun(first);
+      if (isSender) {
+        senderCame();
+      }
+      receiver.receiveAll(first);
       succeeded = true;
-    } catch (RuntimeException | InterruptedException | OutOfMemoryError e) {
+    } catch (RuntimeException | InterruptedException | Error e) {
       Terminal.error(Failure.describe(e));
       LoggerFactory.getLogger(Reception.class).info("A sender failed", PrintableTrace.of(e));
       peer.reportError(Failure.describe(e));

@@ -1,12 +1,9 @@
 package io.tensorferry.cli;
 
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Comparator;
 import java.util.Objects;
-import java.util.stream.Stream;
 
 /**
  * The demo's temporary directory. Both of its processes delete it as they exit, so it goes even if
@@ -54,9 +51,9 @@ final class Scratch implements AutoCloseable {
   @Override
   public void close() {
     for (int attempt = 0; attempt < DELETE_ATTEMPTS && Files.exists(path); attempt++) {
-      try (Stream<Path> files = Files.walk(path)) {
-        files.sorted(Comparator.reverseOrder()).forEach(file -> file.toFile().delete());
-      } catch (IOException | UncheckedIOException raced) {
+      try {
+        Disk.deleteTree(path);
+      } catch (IOException raced) {
         // The other process, or another thread, is deleting or adding files.
       }
     }

@@ -6,29 +6,40 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.MissingParameterException;
 import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
 
-@Command(
-    name = "send",
-    description = "Sends tensor files and model folders, and exits 0 once they are stored.")
+@Command(name = "send", description = "Sends files and folders, and exits 0 once they are stored.")
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 final class SendCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "FILE",
       arity = "1..*",
-      description = "Safetensors, .npy or .npz files, or models' folders.")
+      description = "Files of any kind, or folders. FOLDER/. is what is in one.")
   private List<Path> files;
 
   @Option(
       names = "--to",
-      required = true,
       paramLabel = "HOST:PORT",
-      description = "Where `receive` listens.")
-  private Endpoint to;
+      description = "Where `receive` listens. Only --dry-run can do without.")
+  private @Nullable Endpoint to;
+
+  @Option(names = "--dry-run", description = "Say what would happen, and change nothing.")
+  private boolean dryRun;
+
+  @Option(
+      names = "--delete",
+      description = "Have what the source lacks deleted. It fails unless `receive` has --delete.")
+  private boolean delete;
+
+  @Mixin private Exclusions exclusions;
 
   @Mixin private ProviderOption provider;
 
@@ -38,10 +49,28 @@ final class SendCommand implements Callable<Integer> {
 
   @Mixin private ChecksumOption checksums;
 
+  @Spec private CommandSpec command;
+
   @Override
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
-    List<Shipment.Item> items = Shipment.of(files);
+    if (to == null && !dryRun) {
+      throw new MissingParameterException(
+          command.commandLine(),
+          command.findOption("--to"),
+          "Missing required option: '--to=HOST:PORT'");
+    }
+    Shipment shipment = Shipment.of(files, exclusions);
+    if (dryRun) {
+      shipment.excluded().forEach(path -> Terminal.result("would exclude " + path));
+    }
+    if (to == null) {
+      for (CheckedFile file : shipment.files()) {
+        Terminal.result(
+            "would send " + file.name() + " (" + Terminal.size(file.version().size()) + ")");
+      }
+      return ExitCode.OK;
+    }
     TensorDevice from = device.find();
     try (Node node = Node.start("send", checksums.defaults());
         Sender sender =
@@ -50,16 +79,7 @@ final class SendCommand implements Callable<Integer> {
                 to,
                 security.applyTo(provider.applyTo(node.ferry().settings())),
                 state -> {})) {
-      for (Shipment.Item item : items) {
-        try (SourceFile file = SourceFile.open(item)) {
-          String size = Terminal.size(file.size());
-          Terminal.result(
-              sender.send(file, from)
-                  ? "skipped " + file.name() + " (" + size + ", already there)"
-                  : "sent " + file.name() + " (" + size + ")");
-        }
-      }
-      sender.finish();
+      sender.send(shipment, new Sender.Options(from, delete, dryRun, Terminal::result));
     }
     return ExitCode.OK;
   }

@@ -8,6 +8,8 @@ import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -16,7 +18,15 @@ import org.jspecify.annotations.Nullable;
 final class Sender implements AutoCloseable {
   private final Node node;
   private final Conversation receiver;
+  private String version = "";
+  private boolean receiverDeletes;
   private String devicePath = "";
+
+  /** What became of a file. {@code had} is how many of its bytes did not need to travel. */
+  private record Outcome(boolean existed, long had) {}
+
+  /** {@code report} gets a line for people about each file. */
+  record Options(TensorDevice from, boolean delete, boolean dryRun, Consumer<String> report) {}
 
   private Sender(Node node, Conversation receiver) {
     this.node = node;
@@ -27,7 +37,8 @@ final class Sender implements AutoCloseable {
   static Sender connect(Node node, Endpoint to, ChannelSettings base, Consumer<ChannelInfo> onState)
       throws InterruptedException {
     ChannelSettings settings =
-        base.withMetadata(Map.of(FileProtocol.VERSIONS, FileProtocol.VERSION));
+        base.withMetadata(
+            Map.of(FileProtocol.VERSIONS, FileProtocol.VERSION + "," + FileProtocol.FIRST_VERSION));
     Conversation receiver =
         new Conversation(node, "receiver", handler -> node.ferry().connect(to, handler, settings));
     try {
@@ -41,38 +52,29 @@ final class Sender implements AutoCloseable {
     }
   }
 
-  /** Returns once the file is on the receiver's disk: true if it was there already. */
-  boolean send(SourceFile file, TensorDevice from) throws IOException, InterruptedException {
+  /** Returns once everything is on the receiver's disk. */
+  void send(Shipment shipment, Options options) throws IOException, InterruptedException {
     try {
-      receiver.send(
-          FileProtocol.message(FileProtocol.FILE)
-              .metadata("name", file.name())
-              .metadata("format", file.kind().wireName())
-              .metadata("size", Long.toString(file.size()))
-              .metadata("digests", FileProtocol.SHA256)
-              .build());
-      Map<String, String> answer = receiver.receiveFields();
-      if (FileProtocol.type(answer).equals(FileProtocol.COMPARE)) {
-        sendDigest(file, FileProtocol.text(answer, "algorithm"));
-        answer = receiver.receiveFields();
-        if (FileProtocol.type(answer).equals(FileProtocol.STORED)) {
-          return true;
+      boolean current = version.equals(FileProtocol.VERSION);
+      if (!current) {
+        FirstVersion.check(shipment, options);
+      }
+      for (Batch batch : shipment.batches()) {
+        if (current
+            && (batch.isOneUnit() || receiverDeletes || options.delete() || options.dryRun())) {
+          sendTogether(batch, options);
+        } else {
+          for (CheckedFile file : batch.files()) {
+            send(file, current ? file.kind() : FirstVersion.kindOf(file), options);
+          }
         }
       }
-      FileProtocol.expect(answer, FileProtocol.READY);
-      sendData(file, from);
-      Map<String, String> stored = receiver.expect(FileProtocol.STORED);
-      showPaths(stored.get("path"));
-      return "true".equals(stored.get("existed"));
-    } catch (IOException | RuntimeException e) {
+      // A receiver takes a close without this for a failure.
+      receiver.send(FileProtocol.message(FileProtocol.DONE).build());
+    } catch (IOException | RuntimeException | Error e) {
       receiver.reportError(Failure.describe(e));
       throw e;
     }
-  }
-
-  /** Says that every file has been sent. A receiver takes a close without this for a failure. */
-  void finish() throws InterruptedException {
-    receiver.send(FileProtocol.message(FileProtocol.DONE).build());
   }
 
   @Override
@@ -80,12 +82,123 @@ final class Sender implements AutoCloseable {
     receiver.close();
   }
 
-  private void sendDigest(SourceFile file, String algorithm)
+  private void sendTogether(Batch batch, Options options) throws IOException, InterruptedException {
+    Manifest manifest = batch.manifest();
+    receiver.send(
+        FileProtocol.message(FileProtocol.FOLDER)
+            .metadata("name", manifest.folder())
+            .metadata("entries", Integer.toString(manifest.entries().size()))
+            .metadata("source", manifest.source())
+            .metadata("whole", Boolean.toString(manifest.whole()))
+            .metadata("delete", Boolean.toString(options.delete()))
+            .metadata("dry-run", Boolean.toString(options.dryRun()))
+            .build());
+    for (Manifest.Entry entry : manifest.entries()) {
+      receiver.send(entry.toMessage());
+    }
+    receiver.expect(FileProtocol.ACCEPTED);
+    List<CheckedFile> files = batch.files();
+    for (CheckedFile file : files) {
+      send(file, file.kind(), options);
+    }
+    // Or the copy would have the first files of one version and the last of another.
+    for (CheckedFile file : files) {
+      file.checkUnchanged();
+    }
+    receiver.send(FileProtocol.message(FileProtocol.COMMIT).build());
+    awaitCommitted(options);
+  }
+
+  private void awaitCommitted(Options options) throws InterruptedException {
+    List<String> kept = new ArrayList<>();
+    Map<String, String> answer = receiver.receiveFields();
+    for (;
+        !FileProtocol.type(answer).equals(FileProtocol.COMMITTED);
+        answer = receiver.receiveFields()) {
+      if (FileProtocol.type(answer).equals(FileProtocol.KEPT)) {
+        kept.add(FileProtocol.text(answer, "name"));
+      } else {
+        FileProtocol.expect(answer, FileProtocol.DELETED);
+        options
+            .report()
+            .accept(
+                (options.dryRun() ? "would delete " : "deleted ")
+                    + FileProtocol.text(answer, "name"));
+      }
+    }
+    if (!kept.isEmpty()) {
+      Terminal.error(
+          "the copy keeps what the source lacks, since `receive` has no --delete: "
+              + Names.list(kept));
+    }
+  }
+
+  private void send(CheckedFile checked, FileKind kind, Options options)
       throws IOException, InterruptedException {
+    try (SourceFile file = SourceFile.open(checked)) {
+      receiver.send(
+          FileProtocol.message(FileProtocol.FILE)
+              .metadata("name", file.name())
+              .metadata("format", kind.wireName())
+              .metadata("size", Long.toString(file.size()))
+              .metadata("mode", Integer.toString(checked.mode()))
+              .metadata("digests", FileProtocol.SHA256)
+              .build());
+      Outcome outcome = serve(file, options);
+      String what = file.name() + " (" + Terminal.size(file.size());
+      if (outcome.existed() || (outcome.had() > 0 && outcome.had() == file.size())) {
+        options
+            .report()
+            .accept((options.dryRun() ? "would skip " : "skipped ") + what + ", already there)");
+      } else {
+        options
+            .report()
+            .accept(
+                (options.dryRun() ? "would send " : "sent ")
+                    + what
+                    + (outcome.had() > 0
+                        ? ", of which " + Terminal.size(outcome.had()) + " had arrived)"
+                        : ")"));
+      }
+    }
+  }
+
+  /** Answers the receiver until it has the file. */
+  private Outcome serve(SourceFile file, Options options) throws IOException, InterruptedException {
+    Map<String, String> answer = receiver.receiveFields();
+    for (;
+        FileProtocol.type(answer).equals(FileProtocol.COMPARE);
+        answer = receiver.receiveFields()) {
+      sendDigest(file, answer);
+    }
+    long had = 0;
+    if (FileProtocol.type(answer).equals(FileProtocol.READY) && !options.dryRun()) {
+      had = position(answer, "offset", 0, file);
+      file.skipTo(had);
+      sendData(file, options.from());
+      answer = receiver.receiveFields();
+    }
+    FileProtocol.expect(answer, FileProtocol.STORED);
+    showPaths(answer.get("path"));
+    return new Outcome(FileProtocol.flag(answer, "existed"), had);
+  }
+
+  private static long position(
+      Map<String, String> fields, String key, long usual, SourceFile file) {
+    long position = fields.containsKey(key) ? FileProtocol.number(fields, key) : usual;
+    if (position > file.size()) {
+      throw FileProtocol.violation("`" + key + "` is beyond the end of the file");
+    }
+    return position;
+  }
+
+  private void sendDigest(SourceFile file, Map<String, String> request)
+      throws IOException, InterruptedException {
+    String algorithm = FileProtocol.text(request, "algorithm");
     if (!algorithm.equals(FileProtocol.SHA256)) {
       throw FileProtocol.violation("the receiver chose the digest " + algorithm);
     }
-    String digest = file.sha256();
+    String digest = file.sha256(position(request, "length", file.size(), file));
     file.checkUnchanged();
     receiver.send(FileProtocol.message(FileProtocol.DIGEST).metadata("value", digest).build());
   }
@@ -124,8 +237,10 @@ final class Sender implements AutoCloseable {
             .scheduler()
             .scheduleOnce(patience, receiver::hangUp, node.system().executionContext());
     try {
-      String version = FileProtocol.text(receiver.expect(FileProtocol.WELCOME), "version");
-      if (!version.equals(FileProtocol.VERSION)) {
+      Map<String, String> welcome = receiver.expect(FileProtocol.WELCOME);
+      version = FileProtocol.text(welcome, "version");
+      receiverDeletes = FileProtocol.flag(welcome, "deletes");
+      if (!version.equals(FileProtocol.VERSION) && !version.equals(FileProtocol.FIRST_VERSION)) {
         throw FileProtocol.violation("the receiver chose version " + version);
       }
     } catch (Failure e) {

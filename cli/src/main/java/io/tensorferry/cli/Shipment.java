@@ -1,117 +1,204 @@
 package io.tensorferry.cli;
 
-import io.tensorferry.tensors.ModelFolder;
-import io.tensorferry.tensors.TensorFile;
 import java.io.IOException;
+import java.nio.file.AccessDeniedException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.StringJoiner;
 
-/** Turns the files and folders that a user names into checked files, each with its name there. */
+/** Turns the files and folders that a user names into batches of checked files. */
 final class Shipment {
-  /** One file. Its {@code name} is a path within the receiver's directory. */
-  record Item(Path path, String name, FileKind kind, int tensorCount) {}
+  private final Exclusions exclusions;
 
-  private final Map<String, Item> items = new LinkedHashMap<>();
-  private final Map<Path, String> leftOut = new LinkedHashMap<>();
+  /** By folder. */
+  private final Map<String, Batch> batches = new LinkedHashMap<>();
 
-  private Shipment() {}
+  private final Map<String, Path> taken = new HashMap<>();
+  private final List<Path> toolState = new ArrayList<>();
+  private final List<Path> excluded = new ArrayList<>();
+
+  /** The real paths of the folders that the walk is in. */
+  private final List<Path> ancestors = new ArrayList<>();
+
+  private Shipment(Exclusions exclusions) {
+    this.exclusions = exclusions;
+  }
 
   /**
-   * Finds a bad file before anything is sent, and reports what a folder has that will not be. A
-   * file that is named twice is sent once.
+   * Finds whatever cannot be copied before anything is sent, and reports what is left out unasked.
+   * A file that is named twice is sent once.
    */
-  static List<Item> of(List<Path> paths) throws IOException {
-    Shipment shipment = new Shipment();
+  static Shipment of(List<Path> paths, Exclusions exclusions) throws IOException {
+    Shipment shipment = new Shipment(exclusions);
     for (Path path : paths) {
-      if (Files.isDirectory(path)) {
+      if (path.toString().isEmpty()) {
+        throw new Failure("a file's name is empty: write . for the current folder");
+      } else if (Files.isDirectory(path)) {
         shipment.addFolder(path);
       } else {
-        shipment.addFile(path);
+        shipment.addAlone(path);
       }
     }
-    shipment.leftOut.forEach((path, why) -> Terminal.error("leaving out " + path + ": " + why));
-    return List.copyOf(shipment.items.values());
+    if (shipment.batches.isEmpty()) {
+      throw new Failure("nothing is left to send: check --exclude");
+    }
+    shipment.shieldFolders();
+    shipment.toolState.forEach(
+        path -> Terminal.error("leaving out " + path + ": a tool's own state"));
+    return shipment;
   }
 
-  private void addFile(Path path) throws IOException {
+  List<Batch> batches() {
+    return List.copyOf(batches.values());
+  }
+
+  List<CheckedFile> files() {
+    return batches.values().stream().flatMap(batch -> batch.files().stream()).toList();
+  }
+
+  /** What {@code --exclude} matched. */
+  List<Path> excluded() {
+    return excluded;
+  }
+
+  private void addAlone(Path path) throws IOException {
     Path parent = path.resolveSibling("");
-    try (TensorFile file = TensorFile.open(path)) {
-      if (file.format() != TensorFile.Format.INDEX) {
-        addTensors(path, nameOf(path, parent, ""), file);
-        return;
-      }
-      for (Path part : file.files()) {
-        if (part.equals(path)) {
-          addCompanion(part, nameOf(part, parent, ""));
-        } else {
-          addTensors(part, nameOf(part, parent, ""));
+    String name = String.valueOf(path.getFileName());
+    if (exclusions.match(path, parent.relativize(path), name)) {
+      excluded.add(path);
+      return;
+    }
+    Batch batch = batches.computeIfAbsent("", Batch::new);
+    batch.addSource(path, false);
+    if (!take(path, name)) {
+      return;
+    }
+    CheckedFile file = CheckedFile.of(path, name);
+    for (Path shard : file.shards()) {
+      Path part = parent;
+      String partName = "";
+      for (Path step : parent.relativize(shard)) {
+        part = part.resolve(step);
+        partName = Names.join(partName, step);
+        if (exclusions.match(part, parent.relativize(part), partName)) {
+          excluded.add(part);
+          break;
         }
+        addOne(batch, part, partName);
       }
     }
-  }
-
-  private void addFolder(Path path) throws IOException {
-    ModelFolder folder = ModelFolder.scan(path);
-    String prefix = prefixOf(path);
-    for (Path file : folder.tensorFiles()) {
-      addTensors(file, nameOf(file, path, prefix));
-    }
-    for (Path file : folder.companions()) {
-      addCompanion(file, nameOf(file, path, prefix));
-    }
-    leftOut.putAll(folder.leftOut());
-  }
-
-  private void addTensors(Path path, String name) throws IOException {
-    try (TensorFile file = TensorFile.open(path)) {
-      addTensors(path, name, file);
-    }
-  }
-
-  private void addTensors(Path path, String name, TensorFile file) throws IOException {
-    file.verify();
-    add(new Item(path, name, FileKind.of(file.format()), file.tensors().size()));
-  }
-
-  private void addCompanion(Path path, String name) throws IOException {
-    add(new Item(path, name, FileKind.COMPANION, 0));
-  }
-
-  private void add(Item item) throws IOException {
-    if (!item.kind().allows(item.name())) {
-      throw new Failure(
-          item.path()
-              + ": a receiver takes no hidden "
-              + item.name()
-              + ": rename it, or send FOLDER/.");
-    }
-    Item other = items.putIfAbsent(item.name(), item);
-    if (other != null && !Files.isSameFile(other.path(), item.path())) {
-      throw new Failure(
-          other.path()
-              + " and "
-              + item.path()
-              + " would be stored under the same name: rename one");
-    }
+    batch.add(file);
   }
 
   /** As with {@code cp -r}, a folder keeps its name, and {@code FOLDER/.} is what is in it. */
-  private static String prefixOf(Path folder) throws IOException {
-    Path name = (folder.endsWith("..") ? folder.toRealPath() : folder).getFileName();
-    return name == null || name.toString().isEmpty() || name.endsWith(".") ? "" : name + "/";
+  private void addFolder(Path path) throws IOException {
+    Path last = (path.endsWith("..") ? path.toRealPath() : path).getFileName();
+    String name = last == null || last.endsWith(".") ? "" : last.toString();
+    Batch batch = batches.computeIfAbsent(name, Batch::new);
+    batch.addSource(path, true);
+    if (name.isEmpty() || addOne(batch, path, name)) {
+      walk(batch, path, path, name);
+    }
   }
 
-  private static String nameOf(Path file, Path base, String prefix) {
-    StringJoiner name = new StringJoiner("/", prefix, "");
-    base.relativize(file).forEach(part -> name.add(part.toString()));
-    // Bytes that are no text in this locale were replaced, and would rename the file.
-    if (name.toString().contains("\ufffd") && !Files.exists(Path.of(file.toString()))) {
-      throw new Failure(file + ": its name is not text in this locale: rename it");
+  private void walk(Batch batch, Path top, Path folder, String folderName) throws IOException {
+    Path real = folder.toRealPath();
+    if (ancestors.stream().anyMatch(ancestor -> ancestor.startsWith(real))) {
+      throw new Failure(
+          folder + ": a symbolic link to a folder that it is in, which is a loop: use --exclude");
     }
-    return name.toString();
+    ancestors.add(real);
+    for (Path path : Disk.list(folder, Manifest.MAX_ENTRIES)) {
+      String name = Names.join(folderName, String.valueOf(path.getFileName()));
+      if (exclusions.match(path, top.relativize(path), name)) {
+        excluded.add(path);
+        batch.add(Manifest.Entry.excluded(name));
+      } else if (Names.isToolState(name) || holdsOnlyToolState(path, name)) {
+        toolState.add(path);
+      } else {
+        addOne(batch, path, name);
+        if (Files.isDirectory(path)) {
+          walk(batch, top, path, name);
+        }
+      }
+    }
+    ancestors.remove(ancestors.size() - 1);
+  }
+
+  /** Adds a file, or a folder without what is in it. False if it was added before. */
+  private boolean addOne(Batch batch, Path path, String name) throws IOException {
+    if (!take(path, name)) {
+      return false;
+    }
+    if (Files.isDirectory(path)) {
+      batch.add(new Manifest.Entry(name, Manifest.Type.FOLDER, 0, Permissions.of(path)));
+    } else {
+      batch.add(CheckedFile.of(path, name));
+    }
+    return true;
+  }
+
+  private boolean take(Path path, String name) throws IOException {
+    checkLink(path);
+    // Bytes that are no text in this locale were replaced, and would rename the file.
+    if (name.contains("\ufffd") && !Files.exists(Path.of(path.toString()))) {
+      throw new Failure(path + ": its name is not text in this locale: rename it");
+    }
+    String problem = Names.problem(name, Files.isDirectory(path));
+    if (problem != null) {
+      throw new Failure(
+          path + ": " + problem + ": rename it, send the folder that it is in, or use --exclude");
+    }
+    if (taken.size() + excluded.size() >= Manifest.MAX_ENTRIES) {
+      throw new Failure(
+          path + ": that makes over " + Manifest.MAX_ENTRIES + " entries: send them in parts");
+    }
+    Path other = taken.putIfAbsent(name, path);
+    if (other != null && !Files.isSameFile(other, path)) {
+      throw new Failure(
+          other + " and " + path + " would be stored under the same name: rename one");
+    }
+    return other == null;
+  }
+
+  /** So that {@code --delete} for a {@code FOLDER/.} spares the folders that are sent with it. */
+  private void shieldFolders() {
+    Batch top = batches.get("");
+    if (top != null && top.manifest().whole()) {
+      batches.keySet().stream()
+          .filter(folder -> !folder.isEmpty())
+          .forEach(folder -> top.add(Manifest.Entry.excluded(folder)));
+    }
+  }
+
+  private static boolean holdsOnlyToolState(Path path, String name) throws IOException {
+    return Names.last(name).equals(".cache")
+        && Files.isDirectory(path)
+        && Disk.list(path, Manifest.MAX_ENTRIES).equals(List.of(path.resolve("huggingface")));
+  }
+
+  private static void checkLink(Path path) throws IOException {
+    if (!Files.isSymbolicLink(path)) {
+      return;
+    }
+    try {
+      var unused = path.toRealPath();
+    } catch (AccessDeniedException e) {
+      throw e;
+    } catch (IOException e) {
+      throw new Failure(
+          path
+              + ": a symbolic link to \""
+              + Files.readSymbolicLink(path)
+              + (e instanceof NoSuchFileException
+                  ? "\", which does not exist: download the file again, or use --exclude"
+                  : "\", which cannot be followed, as in a loop of links: mend it, or use --exclude"),
+          e);
+    }
   }
 }

@@ -15,6 +15,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -34,21 +35,18 @@ final class SourceFile implements AutoCloseable {
 
   private static final String UNNAMED = "bytes";
 
-  private final Shipment.Item item;
+  private final CheckedFile item;
   private final Path path;
   private final FileChannel file;
-  private final BasicFileAttributes attributes;
-  private final Iterator<Map.Entry<String, TensorSpec>> unread;
+  private Iterator<Map.Entry<String, TensorSpec>> unread;
   private Map.@Nullable Entry<String, TensorSpec> current;
   private long currentDone;
   private long offset;
 
-  private SourceFile(Shipment.Item item, FileChannel file, BasicFileAttributes attributes)
-      throws IOException {
+  private SourceFile(CheckedFile item, FileChannel file) throws IOException {
     this.item = item;
     this.path = item.path();
     this.file = file;
-    this.attributes = attributes;
     Map<String, TensorSpec> tensors = Map.of();
     if (item.kind() == FileKind.SAFETENSORS) {
       try (TensorFile listed = TensorFile.open(path, TensorFile.Format.SAFETENSORS)) {
@@ -56,26 +54,21 @@ final class SourceFile implements AutoCloseable {
       }
     }
     // All of this must be about one file.
-    if (!Objects.equals(attributesOf(path).fileKey(), attributes.fileKey())) {
-      throw changed();
-    }
-    checkUnchanged();
+    item.checkUnchanged();
     unread = tensors.entrySet().iterator();
     long leading = size() - tensors.values().stream().mapToLong(TensorSpec::byteSize).sum();
     String name = item.kind() == FileKind.SAFETENSORS ? "header" : UNNAMED;
     current = leading == 0 ? null : Map.entry(name, TensorSpec.of(DType.U8, leading));
   }
 
-  static SourceFile open(Shipment.Item item) {
+  static SourceFile open(CheckedFile item) {
     Path path = item.path();
     try {
-      BasicFileAttributes attributes = attributesOf(path);
-      if (!attributes.isRegularFile()) {
-        throw new IOException("no longer a regular file");
-      }
+      // Opening a pipe that has taken its place would block.
+      item.checkUnchanged();
       FileChannel file = FileChannel.open(path);
       try {
-        return new SourceFile(item, file, attributes);
+        return new SourceFile(item, file);
       } catch (IOException | RuntimeException e) {
         file.close();
         throw e;
@@ -90,18 +83,25 @@ final class SourceFile implements AutoCloseable {
   }
 
   long size() {
-    return attributes.size();
+    return item.version().size();
   }
 
-  FileKind kind() {
-    return item.kind();
-  }
-
-  String sha256() {
+  String sha256(long length) {
     try {
-      return Sha256.of(file, name());
+      return Sha256.of(file, length, name());
     } catch (IOException e) {
       throw failure(path, e);
+    }
+  }
+
+  /** Before the first message: leaves out the bytes that the receiver has. */
+  void skipTo(long start) throws IOException {
+    if (start > 0) {
+      offset = start;
+      file.position(start);
+      unread = Collections.emptyIterator();
+      current =
+          start == size() ? null : Map.entry(UNNAMED, TensorSpec.of(DType.U8, size() - start));
     }
   }
 
@@ -121,7 +121,7 @@ final class SourceFile implements AutoCloseable {
     try {
       long bytes = 0;
       for (Map.Entry<String, TensorSpec> piece : nextPieces()) {
-        Tensor tensor = pool.allocate(piece.getValue());
+        Tensor tensor = pool.allocateUninitialized(piece.getValue());
         tensors.add(tensor);
         message.add(piece.getKey(), tensor);
         bytes += tensor.byteSize();
@@ -141,14 +141,14 @@ final class SourceFile implements AutoCloseable {
   void checkUnchanged() throws IOException {
     boolean changed = file.size() != size();
     if (!changed && Files.exists(path)) {
-      BasicFileAttributes now = attributesOf(path);
+      BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
       // Another file under the same name has not touched the one that is open.
       changed =
-          Objects.equals(now.fileKey(), attributes.fileKey())
-              && !now.lastModifiedTime().equals(attributes.lastModifiedTime());
+          Objects.equals(now.fileKey(), item.version().key())
+              && !now.lastModifiedTime().equals(item.version().modified());
     }
     if (changed) {
-      throw changed();
+      throw item.changed();
     }
   }
 
@@ -160,7 +160,7 @@ final class SourceFile implements AutoCloseable {
   /** Either one slice, or as many whole tensors as fit. */
   private List<Map.Entry<String, TensorSpec>> nextPieces() {
     Map.Entry<String, TensorSpec> first = requireNonNull(current);
-    if (needsSlices(first) || offset == 0) {
+    if (needsSlices(first) || offset == 0 || currentDone > 0) {
       long length = Math.min(MESSAGE_BYTES, first.getValue().byteSize() - currentDone);
       currentDone += length;
       if (currentDone == first.getValue().byteSize()) {
@@ -196,18 +196,10 @@ final class SourceFile implements AutoCloseable {
     for (long end = offset + bytes; offset < end; ) {
       long read = file.read(buffers);
       if (read < 0) {
-        throw changed();
+        throw item.changed();
       }
       offset += read;
     }
-  }
-
-  private static BasicFileAttributes attributesOf(Path path) throws IOException {
-    return Files.readAttributes(path, BasicFileAttributes.class);
-  }
-
-  private Failure changed() {
-    return new Failure(path + ": it changed while it was being sent: send it again");
   }
 
   private static Failure failure(Path path, IOException cause) {

@@ -18,7 +18,18 @@ final class TensorListing {
     if (json) {
       Iterable<Object> listed =
           () -> tensors.entrySet().stream().map(TensorListing::toJson).iterator();
-      Json.print(Json.object("format", format, "tensors", listed, "metadata", file.metadata()));
+      Json.print(
+          Json.object(
+              "format",
+              format,
+              "tensors",
+              listed,
+              "metadata",
+              file.metadata(),
+              "unreadable",
+              file.unreadable(),
+              "variants",
+              file.variants()));
       return;
     }
     long bytes = tensors.values().stream().mapToLong(TensorSpec::byteSize).sum();
@@ -37,6 +48,11 @@ final class TensorListing {
                     spec.dtype(),
                     Terminal.size(spec.byteSize()),
                     Arrays.toString(spec.shape()))));
+    file.unreadable().forEach((name, why) -> Terminal.result("unreadable " + name + ": " + why));
+    if (!file.variants().isEmpty()) {
+      Terminal.result(
+          "variants: " + String.join(", ", file.variants()) + " (choose with --variant)");
+    }
     file.metadata().forEach((key, value) -> Terminal.result("metadata " + key + ": " + value));
   }
 

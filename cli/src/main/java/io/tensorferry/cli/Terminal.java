@@ -10,6 +10,9 @@ final class Terminal {
   static final String ERROR_PREFIX = "tensorferry: ";
 
   private static final int MAX_LINE_CHARS = 2000;
+  private static final int S_IFMT = 0170000;
+  private static final int S_IFIFO = 0010000;
+  private static final int S_IFSOCK = 0140000;
   private static final String ERASE_LINE = "\r\033[K";
 
   private static boolean statusShown;
@@ -61,6 +64,15 @@ final class Terminal {
           .toString()
           .matches("/dev/(pts/|tty|console).*");
     } catch (IOException e) {
+      return false;
+    }
+  }
+
+  static boolean isOutputAPipe() {
+    try {
+      int type = (int) Files.getAttribute(Path.of("/dev/stdout"), "unix:mode") & S_IFMT;
+      return type == S_IFIFO || type == S_IFSOCK;
+    } catch (IOException | UnsupportedOperationException e) {
       return false;
     }
   }

@@ -8,12 +8,17 @@ import akka.actor.typed.javadsl.Behaviors;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
+import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
@@ -47,13 +52,13 @@ class FileProtocolTest {
 
   @BeforeEach
   void listen() {
-    reception = new Reception(node, Inbox.open(out, false), true);
+    reception = new Reception(node, Inbox.open(out, false, false), true);
     endpoint = reception.listen(Endpoint.parse(":0"), node.ferry().settings());
   }
 
   @Test
   void aLaterReleasesSenderIsServedInVersionOne() throws InterruptedException {
-    try (Conversation receiver = connect("2,1")) {
+    try (Conversation receiver = connect("3,1")) {
       assertThat(receiver.expect("welcome")).containsEntry("version", "1");
       receiver.send(message(FILE + " later=key").build());
       receiver.expect("ready");
@@ -128,8 +133,71 @@ class FileProtocolTest {
   }
 
   @Test
+  void aFolderShowsOnlyOnceItIsCommitted() throws InterruptedException {
+    try (Conversation receiver =
+        list("d", "kind=folder name=d", "kind=file name=d/m size=" + MODEL.length)) {
+      receiver.expect("accepted");
+      receiver.send(message(FILE.replace("name=m", "name=d/m")).build());
+      assertThat(receiver.expect("ready")).containsEntry("offset", "0");
+      sendModel(receiver, 0);
+      receiver.send(message("type=end").build());
+      receiver.expect("stored");
+      assertThat(out.resolve("d")).doesNotExist();
+      receiver.send(message("type=commit").build());
+      receiver.expect("committed");
+      assertThat(out.resolve("d/m")).hasBinaryContent(MODEL);
+      receiver.send(message("type=done").build());
+    }
+    assertThat(reception.awaitEnd()).isTrue();
+    assertThat(out.toFile().list()).containsExactly("d");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "d, kind=file name=d/../../x, not a plain relative path",
+    "d, kind=file name=other, outside its folder",
+    "d, kind=file name=d/unlisted/x, outside its folder",
+    "d, kind=folder name=d, listed twice",
+    "d, kind=folder name=d/.GIT, .git is never stored",
+    "d, kind=link name=d/x, of the kind `link`",
+    "..,  kind=file name=x, not a plain relative path",
+    ".ssh, kind=file name=.ssh/authorized_keys, a hidden .ssh"
+  })
+  void aFolderStaysInItsPlace(String folder, String entry, String problem)
+      throws InterruptedException {
+    assertRefused(list(folder, "kind=folder name=" + folder, entry), problem);
+  }
+
+  @Test
+  void aReceiverThatDeletesRejectsASenderOfSingleFiles() {
+    endpoint =
+        new Reception(node, Inbox.open(out, true, true), true)
+            .listen(Endpoint.parse(":0"), node.ferry().settings());
+    try (Conversation receiver = connect("1")) {
+      assertThatThrownBy(receiver::receive).hasMessageContaining("too old");
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"d/.gitattributes, the hidden d/.gitattributes", "d/empty/, the empty d/empty"})
+  void aReceiverOfVersionOneGetsNothingUnlessItCanStoreAll(
+      String name, String problem, @TempDir Path in) throws Exception {
+    Path folder = Files.createDirectory(in.resolve("d"));
+    Files.write(folder.resolve("m"), MODEL);
+    Path odd =
+        name.endsWith("/")
+            ? Files.createDirectory(in.resolve(name))
+            : Files.createFile(in.resolve(name));
+    assertThatThrownBy(() -> sendInVersionOne(folder)).hasMessageContainingAll("too old", problem);
+    assertThat(out).isEmptyDirectory();
+    Files.delete(odd);
+    sendInVersionOne(folder);
+    assertThat(out.resolve("d/m")).hasBinaryContent(MODEL);
+  }
+
+  @Test
   void anUnknownVersionIsRejected() {
-    try (Conversation receiver = connect("2")) {
+    try (Conversation receiver = connect("3")) {
       assertThatThrownBy(receiver::receive).hasMessageContaining("version 1");
     }
   }
@@ -197,6 +265,50 @@ class FileProtocolTest {
     Conversation receiver = connect("1");
     receiver.expect("welcome");
     receiver.send(message(fields).build());
+    return receiver;
+  }
+
+  private void sendInVersionOne(Path folder) throws Exception {
+    ActorRef<ConnectionRequest> gatekeeper =
+        node.spawn(
+            Behaviors.receiveMessage(
+                request -> {
+                  Conversation peer = new Conversation(node, "sender", request::accept);
+                  Callable<Void> serve =
+                      () -> {
+                        try (peer) {
+                          Receiver old = new Receiver(peer, Inbox.open(out, false, false), "1");
+                          old.receiveAll(old.awaitFirstOffer());
+                          return null;
+                        }
+                      };
+                  new Thread(new FutureTask<>(serve)).start();
+                  return Behaviors.same();
+                }));
+    ChannelSettings settings = node.ferry().settings();
+    try (Listener listener =
+            node.ferry()
+                .listenForRequests(Endpoint.parse(":0"), gatekeeper, settings)
+                .toCompletableFuture()
+                .join();
+        Sender sender = Sender.connect(node, listener.endpoint(), settings, state -> {})) {
+      sender.send(
+          Shipment.of(List.of(folder), new Exclusions()),
+          new Sender.Options(TensorDevice.host(), false, false, line -> {}));
+    }
+  }
+
+  private Conversation list(String folder, String... entries) throws InterruptedException {
+    Conversation receiver = connect("2,1");
+    assertThat(receiver.expect("welcome")).containsEntry("version", "2");
+    receiver.send(
+        message("type=folder whole=true source=s name=" + folder + " entries=" + entries.length)
+            .build());
+    for (String entry : entries) {
+      receiver.send(
+          message("type=entry mode=448 " + entry + (entry.contains("size") ? "" : " size=0"))
+              .build());
+    }
     return receiver;
   }
 

@@ -37,7 +37,7 @@ class InboxTest {
       })
   void onlyAPlainRelativePathIsStored(String name) throws IOException {
     Path inner = out.resolve("inner");
-    assertThatThrownBy(() -> store(Inbox.open(inner, true), name, MODEL))
+    assertThatThrownBy(() -> store(Inbox.open(inner, true, false), name, MODEL))
         .hasMessageContaining("not a plain relative path");
     assertThat(inner).isEmptyDirectory();
     assertThat(out.toFile().list()).containsExactly("inner");
@@ -45,7 +45,7 @@ class InboxTest {
 
   @Test
   void anAbsoluteNameIsRefused() {
-    assertThatThrownBy(() -> store(Inbox.open(out, true), elsewhere + "/m", MODEL))
+    assertThatThrownBy(() -> store(Inbox.open(out, true, false), elsewhere + "/m", MODEL))
         .hasMessageContaining("not a plain relative path");
     assertThat(elsewhere).isEmptyDirectory();
   }
@@ -54,9 +54,9 @@ class InboxTest {
   void aLinkIsNeverFollowed() throws IOException {
     Path outside = Files.write(elsewhere.resolve("m"), MODEL);
     Path link = Files.createSymbolicLink(out.resolve("m"), outside);
-    assertThatThrownBy(() -> store(Inbox.open(out, false), "m", MODEL))
+    assertThatThrownBy(() -> store(Inbox.open(out, false, false), "m", MODEL))
         .hasMessageContaining("--overwrite");
-    store(Inbox.open(out, true), "m", OTHER);
+    store(Inbox.open(out, true, false), "m", OTHER);
     assertThat(Files.isSymbolicLink(link)).isFalse();
     assertThat(link).hasBinaryContent(OTHER);
     assertThat(outside).hasBinaryContent(MODEL);
@@ -69,9 +69,9 @@ class InboxTest {
     Files.createSymbolicLink(out.resolve("link"), elsewhere);
     Files.createSymbolicLink(Files.createDirectory(out.resolve("real")).resolve("link"), elsewhere);
     Files.createSymbolicLink(out.resolve("dangling"), elsewhere.resolve("missing"));
-    Inbox inbox = Inbox.open(out, true);
+    Inbox inbox = Inbox.open(out, true, false);
     assertThatThrownBy(() -> store(inbox, name, OTHER)).hasMessageContaining("a symbolic link");
-    assertThatThrownBy(() -> inbox.candidate(name, FileKind.SAFETENSORS, MODEL.length))
+    assertThatThrownBy(() -> inbox.candidate(name, MODEL.length))
         .hasMessageContaining("a symbolic link");
     assertThat(elsewhere.toFile().list()).containsExactly("m");
     assertThat(outside).hasBinaryContent(MODEL);
@@ -79,7 +79,7 @@ class InboxTest {
 
   @Test
   void aLinkThatAppearsDuringTheTransferIsNotFollowed() throws IOException {
-    try (Inbox.Arrival arrival = begin(Inbox.open(out, true), "late/m", MODEL)) {
+    try (Inbox.Arrival arrival = begin(Inbox.open(out, true, false), "late/m", MODEL)) {
       Files.createSymbolicLink(out.resolve("late"), elsewhere);
       assertThatThrownBy(arrival::commit).hasMessageContaining("late is a symbolic link");
     }
@@ -88,7 +88,7 @@ class InboxTest {
 
   @Test
   void directoriesAreMadeOnlyForAFileThatIsStored() throws IOException {
-    Inbox inbox = Inbox.open(out, false);
+    Inbox inbox = Inbox.open(out, false, false);
     begin(inbox, "a/b/m", MODEL).close();
     assertThat(out).isEmptyDirectory();
     store(inbox, "a/b/m", MODEL);
@@ -104,7 +104,7 @@ class InboxTest {
     Path inner = Files.createDirectories(out.resolve("a/b"));
     Path left = out.resolve("a/.tensorferry-00000000-0000-0000-0000-000000000000.part");
     Files.write(left, MODEL);
-    store(Inbox.open(out, false), "a/b/m", MODEL);
+    store(Inbox.open(out, false, false), "a/b/m", MODEL);
     assertThat(left).doesNotExist();
     assertThat(inner.toFile().list()).containsExactly("m");
   }
@@ -113,17 +113,17 @@ class InboxTest {
   @ValueSource(strings = {".profile", ".ssh/config", "model/.git/config", ".bashrc.d/a.npy"})
   void noFormatMayPassForAProgramsSettings(String name) {
     for (FileKind kind : FileKind.values()) {
-      assertThatThrownBy(() -> Inbox.open(out, true).begin(name, kind, 1))
+      assertThatThrownBy(() -> Inbox.open(out, true, false).begin(name, kind, 1, 0644))
           .hasMessageContaining("hidden");
     }
   }
 
   @Test
   void aTensorFileMayBeHiddenUnderItsOwnExtension() throws IOException {
-    Inbox inbox = Inbox.open(out, false);
+    Inbox inbox = Inbox.open(out, false, false);
     store(inbox, "d/.m.SafeTensors", MODEL);
     assertThat(out.resolve("d/.m.SafeTensors")).hasBinaryContent(MODEL);
-    assertThatThrownBy(() -> inbox.begin(".m.companion", FileKind.COMPANION, 1))
+    assertThatThrownBy(() -> inbox.begin(".m.companion", FileKind.COMPANION, 1, 0644))
         .hasMessageContaining("hidden");
   }
 
@@ -131,28 +131,28 @@ class InboxTest {
   void anIndexThatPassesForTensorsOpensNoOtherFile() throws IOException {
     Files.write(out.resolve("shard"), MODEL);
     byte[] index = "{\"weight_map\":{\"t\":\"shard\"}}".getBytes(StandardCharsets.UTF_8);
-    assertThatThrownBy(() -> store(Inbox.open(out, false), "m", index))
+    assertThatThrownBy(() -> store(Inbox.open(out, false, false), "m", index))
         .hasMessageContaining("where the format SAFETENSORS is needed");
     assertThat(out.toFile().list()).containsExactly("shard");
   }
 
   @Test
   void anIdenticalFileCountsAndADifferentOneNeedsOverwrite() throws IOException {
-    Inbox inbox = Inbox.open(out, false);
+    Inbox inbox = Inbox.open(out, false, false);
     assertThat(store(inbox, "m", MODEL)).isFalse();
     assertThat(store(inbox, "m", MODEL)).isTrue();
     assertThatThrownBy(() -> store(inbox, "m", OTHER)).hasMessageContaining("--overwrite");
     assertThatThrownBy(() -> store(inbox, "m", Models.of("longer")))
         .hasMessageContaining("--overwrite");
     assertThat(out.resolve("m")).hasBinaryContent(MODEL);
-    store(Inbox.open(out, true), "m", OTHER);
+    store(Inbox.open(out, true, false), "m", OTHER);
     assertThat(out.resolve("m")).hasBinaryContent(OTHER);
     assertThat(out.toFile().list()).containsExactly("m");
   }
 
   @Test
   void ofSendersOfOneNameTheFirstToFinishWins() throws IOException {
-    Inbox inbox = Inbox.open(out, false);
+    Inbox inbox = Inbox.open(out, false, false);
     try (Inbox.Arrival first = begin(inbox, "m", MODEL);
         Inbox.Arrival same = begin(inbox, "m", MODEL);
         Inbox.Arrival different = begin(inbox, "m", OTHER)) {
@@ -167,7 +167,7 @@ class InboxTest {
   @Test
   void whatIsNotASafetensorsFileReplacesNothing() throws IOException {
     Files.write(out.resolve("m"), MODEL);
-    assertThatThrownBy(() -> store(Inbox.open(out, true), "m", new byte[20]))
+    assertThatThrownBy(() -> store(Inbox.open(out, true, false), "m", new byte[20]))
         .hasMessageContaining("not a valid safetensors file");
     assertThat(out.resolve("m")).hasBinaryContent(MODEL);
     assertThat(out.toFile().list()).containsExactly("m");
@@ -175,7 +175,7 @@ class InboxTest {
 
   @Test
   void aFileLargerThanTheDiskIsRefusedAtOnce() {
-    assertThatThrownBy(() -> Inbox.open(out, false).begin("m", FileKind.NPY, 1L << 59))
+    assertThatThrownBy(() -> Inbox.open(out, false, false).begin("m", FileKind.NPY, 1L << 59, 0644))
         .hasMessageContaining("no space left");
     assertThat(out).isEmptyDirectory();
   }
@@ -187,7 +187,7 @@ class InboxTest {
   }
 
   private static Inbox.Arrival begin(Inbox inbox, String name, byte[] content) throws IOException {
-    Inbox.Arrival arrival = inbox.begin(name, FileKind.SAFETENSORS, content.length);
+    Inbox.Arrival arrival = inbox.begin(name, FileKind.SAFETENSORS, content.length, 0644);
     arrival.append(new ByteBuffer[] {ByteBuffer.wrap(content)});
     return arrival;
   }

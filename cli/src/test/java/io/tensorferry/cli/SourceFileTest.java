@@ -41,7 +41,7 @@ class SourceFileTest {
       ByteBuffer joined = ByteBuffer.allocate((int) Files.size(path));
       Map<String, TensorSpec> seen = new HashMap<>();
       List<Integer> counts = new ArrayList<>();
-      try (SourceFile file = SourceFile.open(Shipment.of(List.of(path)).get(0))) {
+      try (SourceFile file = SourceFile.open(CheckedFile.of(path, "m"))) {
         while (file.hasNext()) {
           try (TensorMessage message = file.next(pool)) {
             assertThat(message.metadata()).containsEntry("offset", "" + joined.position());
@@ -69,7 +69,7 @@ class SourceFileTest {
     Path path = Files.write(directory.resolve("m"), Models.of("one"));
     Files.setLastModifiedTime(path, FileTime.fromMillis(0));
     try (TensorPool pool = TensorPool.create();
-        SourceFile file = SourceFile.open(Shipment.of(List.of(path)).get(0))) {
+        SourceFile file = SourceFile.open(CheckedFile.of(path, "m"))) {
       file.checkUnchanged();
       Files.write(path, Models.of("two"));
       assertThatThrownBy(file::checkUnchanged).hasMessageContaining("changed");

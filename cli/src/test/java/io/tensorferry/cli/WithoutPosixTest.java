@@ -20,8 +20,8 @@ class WithoutPosixTest {
       Path out = Files.createDirectory(zip.getPath("/out"));
       Path target = Files.writeString(out.resolve("model"), "old");
       Path replacement = Files.writeString(out.resolve("part"), "new");
-      assertThatNoException().isThrownBy(() -> PartialFile.keepPermissions(target, replacement));
-      assertThatNoException().isThrownBy(() -> Inbox.syncDirectoryOf(target));
+      assertThatNoException().isThrownBy(() -> Permissions.settle(replacement, 0600, target));
+      assertThatNoException().isThrownBy(() -> Disk.syncFolder(out));
     }
   }
 }

@@ -89,6 +89,8 @@ class BadInputTest {
   @Test
   void wrongUsageExitsWithTwo() throws Exception {
     assertFails(2, "--help");
+    assertFails(2, "--to", "send", model);
+    assertFails(2, "with a unit", "bench", "--warmup", "500");
     assertFails(2, "HOST:PORT", "send", model, "--to", "host");
     assertFails(2, "auto, shm, tcp, ibverbs", "demo", "--provider", "ucx");
   }

@@ -58,12 +58,12 @@ class FolderTest {
       }
       Command.await("the receiver to give up", () -> receiver.errors().contains("not stored"));
       Path copy = out.resolve("my model");
-      assertThat(copy.toFile().list()).containsExactlyInAnyOrder(FIRST, SECOND);
+      assertThat(copy).doesNotExist();
       Files.delete(huge);
-      byte[] damaged = Files.readAllBytes(copy.resolve(SECOND));
-      damaged[damaged.length - 1]++;
-      Files.write(copy.resolve(SECOND), damaged);
-      Files.writeString(snapshot.resolve("model.gguf"), "GGUF");
+      byte[] changed = Files.readAllBytes(snapshot.resolve(SECOND));
+      changed[changed.length - 1]++;
+      Files.write(snapshot.resolve(SECOND), changed);
+      Files.createDirectory(snapshot.resolve(".git"));
 
       try (Command again = Command.start("send", snapshot, "--to", address)) {
         assertThat(again.succeeds().replaceAll(" \\([0-9.]+ \\w+", " (").lines())
@@ -73,9 +73,44 @@ class FolderTest {
                 "sent my model/config.json ()",
                 "sent my model/tokenizer/empty ()",
                 "sent my model/" + INDEX + " ()");
-        assertThat(again.errors()).hasLineCount(1).contains("leaving out", "a GGUF file");
+        assertThat(again.errors()).hasLineCount(1).contains("leaving out", ".git");
       }
       assertHolds(copy, NAMES);
+      assertThat(out.toFile().list()).containsExactly("my model");
+    }
+  }
+
+  @Test
+  void aKilledReceiverLeavesTheOldVersionAndTheNextGoesOn() throws Exception {
+    Path old =
+        Files.writeString(Files.createDirectory(out.resolve("my model")).resolve(FIRST), "old");
+    Path huge = Fixtures.huge(snapshot.resolve("z"));
+    Object[] receive = {"receive", "--listen", ":0", "--out", out, "--delete"};
+    try (Command killed = Command.start(receive);
+        Command sender = Command.start("send", snapshot, "--to", killed.awaitListening())) {
+      Fixtures.awaitTransfer(out, sender);
+      killed.process.destroyForcibly();
+      sender.failsWith(1, "channel with receive@");
+    }
+    assertThat(old.getParent().toFile().list()).containsExactly(FIRST);
+    assertThat(old).hasContent("old");
+    try (Command next = Command.start(receive);
+        Command sender =
+            Command.start(
+                "send", snapshot, "--exclude", huge.getFileName(), "--to", next.awaitListening())) {
+      assertThat(sender.succeeds()).contains("skipped my model/" + SECOND);
+    }
+    assertHolds(old.getParent(), NAMES);
+  }
+
+  @Test
+  void aDryRunNeedsNoReceiver() throws Exception {
+    try (Command sender = Command.start("send", snapshot, "--dry-run", "--exclude", "tokenizer/")) {
+      assertThat(sender.succeeds().lines())
+          .hasSize(5)
+          .contains(
+              "would exclude " + snapshot.resolve("tokenizer"),
+              "would send my model/config.json (7 B)");
     }
   }
 
@@ -86,7 +121,7 @@ class FolderTest {
             Command.start(
                 Command.builder("send", INDEX, ".", "--to", receiver.awaitListening())
                     .directory(snapshot.toFile()))) {
-      assertThat(sender.succeeds()).hasLineCount(5).containsSubsequence(SECOND, INDEX, "config");
+      assertThat(sender.succeeds()).hasLineCount(5).containsSubsequence(SECOND, "config", INDEX);
     }
     assertHolds(out, NAMES);
   }

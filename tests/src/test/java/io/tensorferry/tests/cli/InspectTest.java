@@ -103,6 +103,37 @@ class InspectTest {
   }
 
   @Test
+  void listsVariantsAndTheOneThatIsChosen() throws Exception {
+    Path unet = Files.createDirectory(folder.resolve("unet"));
+    Fixtures.huge(unet.resolve("model.safetensors"));
+    Fixtures.model(unet.resolve("model.fp16.safetensors"));
+
+    assertThat(inspect(folder)).contains("unet/t ", "variants: fp16").doesNotContain("scalar");
+    assertThat(json(folder).getStringList("variants")).containsExactly("fp16");
+    try (Command chosen = Command.start("inspect", folder, "--variant", "fp16");
+        Command unknown = Command.start("inspect", folder, "--variant", "bf16")) {
+      assertThat(chosen.succeeds()).contains("unet/scalar").doesNotContain("unet/t ");
+      unknown.failsWith(1, "bf16", "fp16");
+    }
+  }
+
+  @Test
+  void aReaderThatStopsEarlyIsNoErrorButAFullDiskIs() throws Exception {
+    Path file = Fixtures.model(folder.resolve("m"));
+    try (Command piped =
+            Command.start(
+                Command.through(
+                    "set -o pipefail; \"$@\" | true", Command.builder("inspect", file)));
+        Command full =
+            Command.start(
+                Command.through("exec \"$@\" >/dev/full", Command.builder("inspect", file)))) {
+      piped.succeeds();
+      assertThat(piped.errors()).isEmpty();
+      full.failsWith(1, "cannot write the listing");
+    }
+  }
+
+  @Test
   void saysWhatAnUnreadableFileIs() throws Exception {
     Map<String, String> causes = Map.of("GGUF\3\0\0\0", "a GGUF file", "\177ELF\2\1", "truncated");
     for (Map.Entry<String, String> cause : causes.entrySet()) {

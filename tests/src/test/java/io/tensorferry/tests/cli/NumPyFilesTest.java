@@ -11,6 +11,7 @@ import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Stream;
@@ -49,6 +50,8 @@ class NumPyFilesTest {
       with open('in/ZIP64.NPZ', 'wb') as file:
           np.savez_compressed(file, **dict(list(arrays.items())[:30]))
       assert b'PK\\x06\\x06' in open('in/ZIP64.NPZ', 'rb').read()
+      np.savez('labels.npz', values=np.zeros(2), labels=np.array(['cat', 'dog']))
+      np.zeros(2).dump('dumped.npy')
       np.save('pickle.npy', np.array([{}], dtype=object))
       np.save('structured.npy', np.zeros(2, dtype=[('a', '<i4'), ('b', '<f4')]))
       """;
@@ -130,8 +133,27 @@ class NumPyFilesTest {
   }
 
   @Test
-  void pickledAndStructuredArraysAreCalledThat() {
-    assertRefusesPickledAndStructured(directory);
+  void pickledAndStructuredArraysAreCalledThat() throws IOException {
+    assertNamesPickledAndStructured(directory);
+  }
+
+  @Test
+  void arraysThatAreNoTensorsTravelAndAreListed() throws Exception {
+    List<String> names = List.of("labels.npz", "pickle.npy", "structured.npy", "dumped.npy");
+    Path out = directory.resolve("odd");
+    try (Command receiver = Command.start("receive", "--listen", ":0", "--out", out, "--once");
+        Command inspect = Command.start("inspect", directory.resolve("labels.npz"))) {
+      ProcessBuilder send = Command.builder("send", "--to", receiver.awaitListening());
+      send.command().addAll(names);
+      try (Command sender = Command.start(send.directory(directory.toFile()))) {
+        sender.succeeds();
+      }
+      assertThat(inspect.succeeds())
+          .containsSubsequence("1 tensor", "values", "unreadable labels: ");
+    }
+    for (String name : names) {
+      assertThat(out.resolve(name)).hasSameBinaryContentAs(directory.resolve(name));
+    }
   }
 
   // No test at all without the samples, since CI refuses skips and they are not ours to commit.
@@ -150,15 +172,18 @@ class NumPyFilesTest {
             .map(samples::resolve),
         "samples");
     assertThat(python(COMPARE, samples.toString(), "samples")).isEqualToIgnoringNewLines("5");
-    assertRefusesPickledAndStructured(samples);
+    assertNamesPickledAndStructured(samples);
   }
 
-  private static void assertRefusesPickledAndStructured(Path folder) {
-    Map.of("pickle.npy", "pickled Python objects", "structured.npy", "a structured NumPy array")
-        .forEach(
-            (name, kind) ->
-                assertThatThrownBy(() -> TensorFile.open(folder.resolve(name)))
-                    .hasMessageContaining(kind));
+  private static void assertNamesPickledAndStructured(Path folder) throws IOException {
+    Map<String, String> kinds =
+        Map.of("pickle", "pickled Python objects", "structured", "a structured NumPy array");
+    for (Map.Entry<String, String> kind : kinds.entrySet()) {
+      try (TensorPool pool = TensorPool.create();
+          TensorFile file = TensorFile.open(folder.resolve(kind.getKey() + ".npy"))) {
+        assertThatThrownBy(() -> file.read(pool)).hasMessageContaining(kind.getValue());
+      }
+    }
   }
 
   private static void rewrite(Stream<Path> files, String into) throws IOException {
