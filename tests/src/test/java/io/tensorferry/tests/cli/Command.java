@@ -1,6 +1,7 @@
 package io.tensorferry.tests.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.tensorferry.cli.Main;
 import java.io.IOException;
@@ -65,6 +66,13 @@ final class Command implements AutoCloseable {
   static ProcessBuilder through(String script, ProcessBuilder builder) {
     builder.command().addAll(0, List.of("bash", "-c", script, "bash"));
     return builder;
+  }
+
+  /** Skips the test unless a line for {@link #through} can run a command here. */
+  static void assumeWorks(String needs, String script) throws Exception {
+    try (Command probe = start(through(script, new ProcessBuilder("true")))) {
+      assumeTrue(probe.awaitExit() == 0, "needs " + needs + ": " + probe.errors());
+    }
   }
 
   /** Polls, since neither another process's file nor its exit can be waited for in one way. */

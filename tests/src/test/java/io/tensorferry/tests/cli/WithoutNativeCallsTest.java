@@ -14,8 +14,10 @@ import java.nio.channels.SocketChannel;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** Off Linux, and where JNA cannot load its own library, tensors go by {@code tcp}. */
@@ -31,6 +33,12 @@ class WithoutNativeCallsTest {
 
     Host(String... options) {
       this.options = List.of(options);
+    }
+
+    String cause() {
+      return this == NO_JNA && OS.LINUX.isCurrentOs()
+          ? "shm needs JNA's native library"
+          : "shm needs 64-bit Linux";
     }
 
     Command start(Class<?> main, Object... arguments) throws IOException {
@@ -61,7 +69,7 @@ class WithoutNativeCallsTest {
                       assertThat(back.tensor(name).bytes()).isEqualTo(tensor.bytes()));
         }
         assertThat(channel.receive()).isEmpty();
-        assertThat(peer.succeeds()).contains("provider tcp", "shm needs 64-bit Linux");
+        assertThat(peer.succeeds()).contains("provider tcp", host.cause());
       }
     }
   }
@@ -85,9 +93,33 @@ class WithoutNativeCallsTest {
   @EnumSource
   void theDoctorFindsThatTcpWorks(Host host) throws Exception {
     try (Command doctor = host.start(Main.class, "doctor")) {
-      assertThat(doctor.succeeds()).contains("shm needs 64-bit Linux");
+      assertThat(doctor.succeeds()).contains(host.cause());
       assertThat(doctor.errors()).isEmpty();
     }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"ro, is not writable", "noexec, is mounted noexec"})
+  void anUnfitTemporaryFolderIsPassedOverOrElseNamed(String mount, String fault) throws Exception {
+    try (Command free = doctorWith(mount, "-Djava.io.tmpdir=" + directory);
+        Command bound = doctorWith(mount, "-Djna.tmpdir=" + directory)) {
+      assertThat(free.succeeds()).contains("shm: works");
+      assertThat(bound.succeeds())
+          .contains(directory + " " + fault, "set -Djna.tmpdir")
+          .doesNotContain("install ROCm");
+      assertThat(free.errors() + bound.errors()).isEmpty();
+    }
+  }
+
+  /** The mount, which is also the user's cache, exists only for that process. */
+  private Command doctorWith(String mount, String option) throws Exception {
+    String script =
+        "exec unshare --map-root-user --mount sh -c 'mount -t tmpfs -o %s none \"$0\" && XDG_CACHE_HOME=\"$0\" exec \"$@\"' '%s' \"$@\""
+            .formatted(mount, directory);
+    Command.assumeWorks("a mount namespace", script);
+    ProcessBuilder builder = Command.builder("doctor");
+    builder.command().add(1, option);
+    return Command.start(Command.through(script, builder));
   }
 
   /** Runs another main class. The JDK's own sockets must see the true name, and so come first. */

@@ -2,8 +2,8 @@ package io.tensorferry.gpu.internal.cuda;
 
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import com.sun.jna.Platform;
 import io.tensorferry.verbs.internal.gpu.GpuException;
+import io.tensorferry.verbs.internal.os.Jna;
 
 /**
  * The driver's functions, in the versions that {@code cuda.h} selects: the unversioned symbols take
@@ -27,15 +27,8 @@ final class Libcuda {
   }
 
   private static NativeLibrary open() {
-    try {
-      if (!Platform.isLinux() || !Platform.is64Bit()) {
-        throw new GpuException("CUDA devices need 64-bit Linux");
-      }
-      var unused = Native.POINTER_SIZE;
-    } catch (LinkageError e) {
-      throw new GpuException(
-          "JNA cannot load its native library: set jna.tmpdir to a directory that allows execution",
-          e);
+    if (Jna.problem() != null) {
+      throw new GpuException("CUDA " + Jna.problem());
     }
     try {
       return NativeLibrary.getInstance(NAME);

@@ -4,9 +4,9 @@ import com.sun.jna.Callback;
 import com.sun.jna.Function;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import com.sun.jna.Platform;
 import com.sun.jna.Pointer;
 import io.tensorferry.verbs.internal.gpu.GpuException;
+import io.tensorferry.verbs.internal.os.Jna;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -40,10 +40,10 @@ final class Libhsa {
   }
 
   static void load() {
+    if (Jna.problem() != null) {
+      throw new GpuException("ROCm " + Jna.problem());
+    }
     try {
-      if (!Platform.isLinux() || !Platform.is64Bit()) {
-        throw new GpuException("AMD GPUs need 64-bit Linux");
-      }
       NativeLibrary library = open();
       Native.register(Libhsa.class, library);
       exportDmaBuf = optional(library, "hsa_amd_portable_export_dmabuf");

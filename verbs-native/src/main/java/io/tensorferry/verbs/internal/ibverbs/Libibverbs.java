@@ -2,8 +2,8 @@ package io.tensorferry.verbs.internal.ibverbs;
 
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import com.sun.jna.Platform;
 import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.os.Jna;
 
 /** The functions that libibverbs exports. Pointers are longs. Call {@link #load} first. */
 final class Libibverbs {
@@ -22,16 +22,10 @@ final class Libibverbs {
   }
 
   static void bind(String name) {
-    try {
-      if (!Platform.isLinux() || !Platform.is64Bit()) {
-        throw new VerbsException("RDMA needs 64-bit Linux: use another provider");
-      }
-      Native.register(Libc.class, NativeLibrary.getProcess());
-    } catch (LinkageError e) {
-      throw new VerbsException(
-          "JNA cannot load its native library: set jna.tmpdir to a directory that allows execution",
-          e);
+    if (Jna.problem() != null) {
+      throw new VerbsException("RDMA " + Jna.problem());
     }
+    Native.register(Libc.class, NativeLibrary.getProcess());
     try {
       Native.register(Libibverbs.class, NativeLibrary.getInstance(name));
     } catch (LinkageError e) {

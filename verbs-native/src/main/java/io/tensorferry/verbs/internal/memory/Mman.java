@@ -2,7 +2,7 @@ package io.tensorferry.verbs.internal.memory;
 
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import com.sun.jna.Platform;
+import io.tensorferry.verbs.internal.os.Jna;
 
 /** Linux's memory-mapping calls. Check {@link #AVAILABLE} first. */
 public final class Mman {
@@ -36,10 +36,10 @@ public final class Mman {
   static native int close(int fd);
 
   private static boolean bind() {
+    if (Jna.problem() != null) {
+      return false;
+    }
     try {
-      if (!Platform.isLinux() || !Platform.is64Bit()) {
-        return false;
-      }
       Native.register(Mman.class, NativeLibrary.getProcess());
       return true;
     } catch (LinkageError e) {

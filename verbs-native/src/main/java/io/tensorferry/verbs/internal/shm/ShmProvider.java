@@ -6,7 +6,7 @@ import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.Memory;
-import io.tensorferry.verbs.internal.memory.Mman;
+import io.tensorferry.verbs.internal.os.Jna;
 import java.security.SecureRandom;
 import org.jspecify.annotations.Nullable;
 
@@ -97,15 +97,13 @@ public final class ShmProvider implements Provider {
 
   private static void load() {
     try {
-      if (!Mman.AVAILABLE) {
-        throw new VerbsException(
-            "shm needs 64-bit Linux and JNA's native library: check that `jna.tmpdir` is writable"
-                + " and not mounted noexec, or use tcp");
+      if (Jna.problem() != null) {
+        throw new VerbsException("shm " + Jna.problem());
       }
       Libc.bind();
     } catch (LinkageError e) {
       throw new VerbsException(
-          "shm cannot load its native calls (" + e + "): it needs JNA and glibc 2.27 or musl", e);
+          "shm cannot load its native calls (" + e + "): it needs glibc 2.27 or musl", e);
     }
   }
 }
