@@ -17,6 +17,7 @@ import java.time.Duration;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -31,6 +32,10 @@ final class Acceptor {
   final Engine engine;
   final ChannelSettings settings;
   final RefusalLog refusals = new RefusalLog();
+  final Executor handshakes;
+
+  /** Null unless it is a dialler's user that decides. */
+  final @Nullable LocalUsers users;
 
   private final @Nullable Tls tls;
   private final Loop loop;
@@ -44,18 +49,25 @@ final class Acceptor {
   private boolean failing;
   private boolean sparesOffered;
 
+  /** Off the loop. */
   Acceptor(
       Engine engine,
       Loop loop,
       ServerSocketChannel server,
       ChannelSettings settings,
-      Consumer<ConnectionRequest> onRequest) {
+      Consumer<ConnectionRequest> onRequest)
+      throws IOException {
     this.engine = engine;
     this.loop = loop;
     this.server = server;
     this.settings = settings;
     this.onRequest = onRequest;
-    tls = settings.credentials.tlsForListening(engine.handshakes);
+    handshakes = engine.handshakes.forKey(this);
+    tls = settings.credentials.tlsForListening(handshakes);
+    users =
+        settings.credentials.admitsByUser()
+            ? LocalUsers.of((InetSocketAddress) server.getLocalAddress())
+            : null;
   }
 
   /** Binds a socket, or fails with a message that names the cause and the remedy. Off the loop. */
@@ -144,7 +156,7 @@ final class Acceptor {
     Loop home = engine.nextLoop();
     PendingConnection connection =
         new PendingConnection(
-            this, home, Endpoint.of((InetSocketAddress) socket.socket().getRemoteSocketAddress()));
+            this, home, (InetSocketAddress) socket.socket().getRemoteSocketAddress());
     synchronized (pending) {
       pending.add(connection);
       home.execute(() -> connection.start(engine.tcp.accepted(home, socket, tls)));

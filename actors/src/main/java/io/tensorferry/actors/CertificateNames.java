@@ -1,5 +1,7 @@
 package io.tensorferry.actors;
 
+import java.net.InetAddress;
+import java.net.UnknownHostException;
 import java.security.cert.CertificateParsingException;
 import java.security.cert.X509Certificate;
 import java.util.Collection;
@@ -41,8 +43,16 @@ final class CertificateNames {
     return wanted.stream().map(CertificateNames::comparable).anyMatch(own::contains);
   }
 
-  /** Case counts in a URI, and not in an ASCII host name. */
+  /** Case counts in a URI, and not in an ASCII host name. An IPv6 address has many spellings. */
   private static String comparable(String name) {
+    if (name.matches("\\p{XDigit}*:\\p{XDigit}*:[\\p{XDigit}:.]*")) {
+      try {
+        // In brackets it is only parsed, and never looked up.
+        return InetAddress.getByName("[" + name + "]").getHostAddress();
+      } catch (UnknownHostException noAddress) {
+        return name;
+      }
+    }
     return name.matches("[\\w.*:-]+") ? name.toLowerCase(Locale.ROOT) : name;
   }
 }

@@ -41,7 +41,8 @@ public final class ConnectionRequest
 
   /**
    * Opens the channel, which reports to {@code handler}. If the peer has left by now, the handler
-   * gets a {@link Channel.Closed} that says so.
+   * gets a {@link Channel.Closed} that says so. If the settings demand a secret, an authority or a
+   * name that the peer has not proved to the listener, both ends close as {@code UNAUTHENTICATED}.
    *
    * @throws IllegalStateException if the request is answered already
    */
@@ -50,7 +51,7 @@ public final class ConnectionRequest
     requireNonNull(handler, "handler");
     requireNonNull(settings, "settings");
     claim();
-    return connection.accept(handler, settings);
+    return connection.accept(peer, handler, settings);
   }
 
   /**

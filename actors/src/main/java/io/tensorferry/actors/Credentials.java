@@ -11,6 +11,7 @@ import java.net.InetAddress;
 import java.security.cert.CertificateException;
 import java.security.cert.X509Certificate;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.Executor;
 import java.util.stream.Stream;
@@ -27,6 +28,11 @@ final class Credentials {
   static final String TLS_CERT = "tls-cert";
   static final String TLS_KEY = "tls-key";
   static final String TLS_CA = "tls-ca";
+
+  private static final List<String> FILES =
+      List.of(SECRET_FILE, SECOND_SECRET_FILE, TLS_CERT, TLS_KEY, TLS_CA);
+  private static final int SECRET_INDEX = FILES.indexOf(SECRET_FILE);
+  private static final int CA_INDEX = FILES.indexOf(TLS_CA);
 
   /** What code has handed over. It stays out of the configuration, which Akka can log. */
   record Supplied(List<Secret> secrets, @Nullable SSLContext context) {
@@ -50,10 +56,7 @@ final class Credentials {
     peerNames = read.texts("tls-peer-names");
     allowsIbverbs = read.flag("tls-allow-ibverbs");
     insecure = read.flag("insecure");
-    fileNames =
-        Stream.of(SECRET_FILE, SECOND_SECRET_FILE, TLS_CERT, TLS_KEY, TLS_CA)
-            .map(read::text)
-            .toList();
+    fileNames = FILES.stream().map(read::text).toList();
     CredentialFile chain = file(read, TLS_CERT);
     CredentialFile key = file(read, TLS_KEY);
     CredentialFile authorities = file(read, TLS_CA);
@@ -76,6 +79,16 @@ final class Credentials {
     return tlsFiles != null || supplied.context != null;
   }
 
+  /** Whether only a dialler's user can keep it out. */
+  boolean admitsByUser() {
+    return !usesSecret() && !usesTls() && !insecure;
+  }
+
+  /** Equal for credentials that wait for the same files, or the same context's callbacks. */
+  Object sources() {
+    return List.of(fileNames, Optional.ofNullable(supplied.context));
+  }
+
   boolean allowsUnderTls(String provider) {
     return allowsIbverbs || !provider.equals(ProviderKind.IBVERBS.label());
   }
@@ -83,6 +96,25 @@ final class Credentials {
   /** Whether the certificate has one of the names that are asked for, if any are. */
   boolean acceptsNameOf(X509Certificate peer) {
     return peerNames.isEmpty() || CertificateNames.hasAny(peer, peerNames);
+  }
+
+  /** What these demand of a peer that the {@code listener}'s have not had it prove. */
+  Optional<String> unmetBy(Peer peer, Credentials listener) {
+    boolean sameSecret =
+        fileNames.get(SECRET_INDEX).equals(listener.fileNames.get(SECRET_INDEX))
+            && Secret.same(supplied.secrets, listener.supplied.secrets);
+    boolean sameTrust =
+        fileNames.get(CA_INDEX).equals(listener.fileNames.get(CA_INDEX))
+            && Objects.equals(supplied.context, listener.supplied.context);
+    if ((usesSecret() && !sameSecret)
+        || (usesTls() && !sameTrust)
+        || (!peerNames.isEmpty() && peer.certificate().isEmpty())) {
+      return Optional.of(
+          "it was accepted with settings that demand another secret or TLS than the listener's, which it has not proved: give those to the listener");
+    }
+    return peer.certificate()
+        .filter(certificate -> !acceptsNameOf(certificate))
+        .map(certificate -> "the dialler's certificate " + lacksName(certificate));
   }
 
   static String lacksName(X509Certificate peer) {
@@ -111,10 +143,17 @@ final class Credentials {
     }
   }
 
+  /** Fails on an own certificate that every peer would refuse by its dates. Off the loop. */
+  void checkDates() throws IOException {
+    if (tlsFiles != null) {
+      tlsFiles.checkDates();
+    }
+  }
+
   /** Like {@link #check}, for a listener on that address. */
   void checkListener(InetAddress address, List<String> providers) throws IOException {
     check();
-    if (!address.isLoopbackAddress() && !usesSecret() && !usesTls() && !insecure) {
+    if (!address.isLoopbackAddress() && admitsByUser()) {
       throw new IOException(
           "anyone who can reach it would be let in: give it a shared secret (tensorferry.channel.secret-file) or TLS (tensorferry.channel.tls-cert), or else set tensorferry.channel.insecure");
     }

@@ -11,6 +11,7 @@ import java.net.UnknownHostException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
 import java.nio.channels.UnsupportedAddressTypeException;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.List;
 import java.util.concurrent.Executor;
@@ -18,10 +19,13 @@ import org.jspecify.annotations.Nullable;
 
 /** Brings up a dialling channel's link: looks the host up off the loop, then tries each address. */
 final class Dialler {
+  /** A listener greets at once, so most connections are never prompted. */
+  private static final Duration GREETING_PATIENCE = Duration.ofMillis(300);
+
   private final ChannelContext context;
   private final PeerLink link;
   private final TcpProvider tcp;
-  private final Executor lookUps;
+  private final KeyedExecutor lookUps;
   private final Executor handshakes;
   private final Credentials credentials;
   private final ArrayDeque<InetAddress> untried = new ArrayDeque<>();
@@ -33,30 +37,38 @@ final class Dialler {
     this.link = link;
     tcp = engine.tcp;
     lookUps = engine.lookUps;
-    handshakes = engine.handshakes;
     credentials = context.settings.credentials;
+    handshakes = engine.handshakes.forKey(credentials.sources());
   }
 
   void start() {
-    link.onClose(this::abandon);
-    // Not one of the channel's jobs: a look-up holds no resource, so a close need not wait for it.
-    lookUps.execute(
+    Object key = List.of(link.peer.host(), credentials.sources());
+    Runnable task = this::prepare;
+    link.onClose(
         () -> {
-          try {
-            credentials.check();
-          } catch (IOException e) {
-            String problem = Text.reason(String.valueOf(e.getMessage()));
-            context.loop.execute(() -> link.end(Kind.LOCAL_FAILURE, problem));
-            return;
-          }
-          List<InetAddress> found = lookUp(link.peer.host());
-          context.loop.execute(
-              context.guarded(
-                  () -> {
-                    untried.addAll(found);
-                    tryNext("the host is unknown: check its name");
-                  }));
+          lookUps.cancel(key, task);
+          abandon();
         });
+    // Not one of the channel's jobs: a look-up holds no resource, so a close need not wait for it.
+    lookUps.execute(key, task);
+  }
+
+  /** Off the loop. */
+  private void prepare() {
+    try {
+      credentials.check();
+    } catch (IOException e) {
+      String problem = Text.reason(String.valueOf(e.getMessage()));
+      context.loop.execute(() -> link.end(Kind.LOCAL_FAILURE, problem));
+      return;
+    }
+    List<InetAddress> found = lookUp(link.peer.host());
+    context.loop.execute(
+        context.guarded(
+            () -> {
+              untried.addAll(found);
+              tryNext("the host is unknown: check its name");
+            }));
   }
 
   private static List<InetAddress> lookUp(String host) {
@@ -106,6 +118,7 @@ final class Dialler {
       if (connecting.finishConnect()) {
         socket = null;
         timer.cancel();
+        timer = context.after(GREETING_PATIENCE, () -> link.bootstrap().promptIfSilent());
         link.attach(
             tcp.dialled(
                 context.loop, connecting, credentials.tlsForDialling(link.peer.host(), handshakes)),

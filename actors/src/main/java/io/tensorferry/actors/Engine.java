@@ -28,7 +28,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
-import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicLong;
@@ -51,8 +50,8 @@ final class Engine {
   final Services services;
   final TcpProvider tcp;
   final int maxPendingConnections;
-  final Executor lookUps;
-  final Executor handshakes;
+  final KeyedExecutor lookUps;
+  final KeyedExecutor handshakes;
 
   private final Threads threads;
   private final GpuFaults.Listener faults;
@@ -226,6 +225,7 @@ final class Engine {
       Consumer<ConnectionRequest> onRequest) {
     CompletableFuture<Listener> bound = new CompletableFuture<>();
     lookUps.execute(
+        bound,
         () -> {
           try {
             bound.complete(

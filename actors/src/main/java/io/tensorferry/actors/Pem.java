@@ -1,6 +1,5 @@
 package io.tensorferry.actors;
 
-import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.math.BigInteger;
@@ -10,8 +9,6 @@ import java.security.KeyFactory;
 import java.security.PrivateKey;
 import java.security.PublicKey;
 import java.security.Signature;
-import java.security.cert.CertificateException;
-import java.security.cert.CertificateFactory;
 import java.security.cert.X509Certificate;
 import java.security.interfaces.RSAKey;
 import java.security.spec.PKCS8EncodedKeySpec;
@@ -22,7 +19,7 @@ import java.util.List;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 
-/** The certificates and the key in one PEM file. Text and other blocks around them are ignored. */
+/** The blocks of one PEM file, and its key, which the JDK cannot read. Other text is ignored. */
 final class Pem {
   private static final Pattern BLOCK =
       Pattern.compile("-----BEGIN ([A-Z0-9 ]+)-----(.*?)(-----END \\1-----|\\z)", Pattern.DOTALL);
@@ -40,26 +37,15 @@ final class Pem {
     blocks = BLOCK.matcher(text).results().toList();
   }
 
-  /** At least one, in the file's order. */
-  List<X509Certificate> certificates() throws IOException {
-    List<X509Certificate> certificates = new ArrayList<>();
+  /** What the blocks hold whose label ends like that, in the file's order. */
+  List<byte[]> contents(String label) throws IOException {
+    List<byte[]> contents = new ArrayList<>();
     for (MatchResult block : blocks) {
-      if (block.group(1).endsWith("CERTIFICATE")) {
-        try {
-          certificates.add(
-              (X509Certificate)
-                  CertificateFactory.getInstance("X.509")
-                      .generateCertificate(new ByteArrayInputStream(decode(block))));
-        } catch (CertificateException e) {
-          throw file.problem("has a damaged certificate: copy it again");
-        }
+      if (block.group(1).endsWith(label)) {
+        contents.add(decode(block));
       }
     }
-    if (certificates.isEmpty()) {
-      throw file.problem(
-          "has no PEM certificate: check the path, or convert it with `openssl x509` or `openssl pkcs12`");
-    }
-    return certificates;
+    return contents;
   }
 
   /** The private half of {@code own}'s key, from PKCS#8, PKCS#1 or SEC1. */

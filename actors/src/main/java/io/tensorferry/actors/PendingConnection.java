@@ -1,6 +1,5 @@
 package io.tensorferry.actors;
 
-import static java.util.function.Predicate.not;
 
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
@@ -8,7 +7,7 @@ import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.verbs.internal.Bootstrap;
-import java.security.cert.X509Certificate;
+import java.net.InetSocketAddress;
 import java.util.Optional;
 import java.util.concurrent.RejectedExecutionException;
 
@@ -20,14 +19,17 @@ final class PendingConnection implements PeerLink.Listener {
   private final Acceptor acceptor;
   private final Loop loop;
   private final PeerLink link;
+  private final InetSocketAddress address;
+  private final long acceptedNs = System.nanoTime();
   private Loop.Timer timer = Loop.Timer.NONE;
   private volatile boolean offered;
   private volatile boolean handedOver;
 
-  PendingConnection(Acceptor acceptor, Loop loop, Endpoint peer) {
+  PendingConnection(Acceptor acceptor, Loop loop, InetSocketAddress address) {
     this.acceptor = acceptor;
     this.loop = loop;
-    link = new PeerLink(peer, false);
+    this.address = address;
+    link = new PeerLink(Endpoint.of(address), false);
   }
 
   void start(Bootstrap connection) {
@@ -41,8 +43,7 @@ final class PendingConnection implements PeerLink.Listener {
     link.listen(this);
     link.next();
     link.attach(
-        connection,
-        acceptor.settings.credentials.secretExchange(link, loop, acceptor.engine.handshakes));
+        connection, acceptor.settings.credentials.secretExchange(link, loop, acceptor.handshakes));
   }
 
   /** Any thread. */
@@ -51,9 +52,15 @@ final class PendingConnection implements PeerLink.Listener {
   }
 
   /** Any thread. */
-  ActorRef<Channel.Command> accept(ActorRef<Channel.Event> handler, ChannelSettings settings) {
+  ActorRef<Channel.Command> accept(
+      Peer peer, ActorRef<Channel.Event> handler, ChannelSettings settings) {
     // Now, since the listener may close before the channel starts.
     handedOver = true;
+    // Ahead of the channel's start, so that the peer gets no welcome and the handler the cause.
+    settings
+        .credentials
+        .unmetBy(peer, acceptor.settings.credentials)
+        .ifPresent(cause -> loop.execute(() -> link.end(Kind.UNAUTHENTICATED, cause)));
     return acceptor.engine.spawnChannel(loop, settings, link, handler, context -> leave());
   }
 
@@ -103,15 +110,37 @@ final class PendingConnection implements PeerLink.Listener {
   private void onHello(BootstrapMessage.Hello hello) {
     Peer peer = link.describe(hello.terms());
     // Here and not in the TLS handshake, whose alerts cannot carry a reason.
-    Optional<X509Certificate> stranger =
-        peer.certificate().filter(not(acceptor.settings.credentials::acceptsNameOf));
-    if (stranger.isPresent()) {
-      link.end(
-          Kind.UNAUTHENTICATED,
-          "the dialler's certificate " + Credentials.lacksName(stranger.get()));
+    Credentials credentials = acceptor.settings.credentials;
+    Optional<String> unmet = credentials.unmetBy(peer, credentials);
+    if (unmet.isPresent()) {
+      link.end(Kind.UNAUTHENTICATED, unmet.get());
       return;
     }
     link.putBack(hello);
+    LocalUsers users = acceptor.users;
+    if (users == null) {
+      offer(peer);
+      return;
+    }
+    // Only now, so that a health probe costs no question and is never logged.
+    try {
+      acceptor.handshakes.execute(
+          () -> {
+            Optional<String> refusal = users.refusalOf(address, acceptedNs);
+            loop.execute(() -> onUserChecked(peer, refusal));
+          });
+    } catch (RejectedExecutionException | OutOfMemoryError noThread) {
+      refuse("the listener has no thread left to check the dialler's user");
+    }
+  }
+
+  private void onUserChecked(Peer peer, Optional<String> refusal) {
+    if (!link.isOver()) {
+      refusal.ifPresentOrElse(cause -> link.end(Kind.UNAUTHENTICATED, cause), () -> offer(peer));
+    }
+  }
+
+  private void offer(Peer peer) {
     offered = true;
     acceptor.offer(new ConnectionRequest(peer, this, acceptor.settings));
   }

@@ -5,7 +5,10 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.security.GeneralSecurityException;
+import java.security.MessageDigest;
+import java.util.List;
 import java.util.Optional;
+import java.util.stream.IntStream;
 import javax.crypto.Mac;
 import javax.crypto.spec.SecretKeySpec;
 
@@ -50,6 +53,12 @@ final class Secret {
     } catch (GeneralSecurityException e) {
       throw new IllegalStateException("this JVM cannot compute " + HMAC, e);
     }
+  }
+
+  static boolean same(List<Secret> these, List<Secret> those) {
+    return these.size() == those.size()
+        && IntStream.range(0, these.size())
+            .allMatch(i -> MessageDigest.isEqual(these.get(i).key, those.get(i).key));
   }
 
   /** Editors and shells add and convert line ends, which must not make two secrets differ. */

@@ -13,10 +13,12 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -30,32 +32,40 @@ final class Threads {
   private static final int BACKGROUND_THREADS = 8;
   private static final int MAX_QUEUED_HANDSHAKES = 8192;
 
+  /** Enough for idle threads to end. A look-up or a read holds nothing that must be freed. */
+  private static final Duration PATIENCE_WITH_HUNG = Duration.ofMillis(500);
+
   final ThreadPoolExecutor background;
 
-  /** Apart from the other background work, which a hung name server must not hold up. */
-  final ThreadPoolExecutor lookUps;
+  /** Name look-ups, and the first reading of credentials. */
+  final KeyedExecutor lookUps;
 
-  /** Apart too, since any stranger can cause this work. */
-  final ThreadPoolExecutor handshakes;
-
-  /** One thread for each GPU that has work. */
-  private final ExecutorService gpuWork = Executors.newCachedThreadPool(this::newBackgroundThread);
+  /** Work that any stranger can cause, and that reads credentials. */
+  final KeyedExecutor handshakes;
 
   private final ActorSystem<?> system;
-  private final Set<Thread> backgroundThreads =
-      Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
+  private final ThreadPoolExecutor mayHang;
+  private final Set<Thread> backgroundThreads = weakSet();
+  private final Set<Thread> threadsThatMayHang = weakSet();
   private final List<EventLoop> loops = new ArrayList<>();
   private final AtomicLong names = new AtomicLong();
   private final AtomicLong loopTurn = new AtomicLong();
 
+  /** One thread for each GPU that has work. */
+  private final ExecutorService gpuWork =
+      Executors.newCachedThreadPool(work -> newThread(work, backgroundThreads));
+
   /** Holds nothing until {@link #createLoops}, so that a bad setting leaves nothing behind. */
   Threads(ActorSystem<?> system) {
     this.system = system;
-    background = newExecutor(Integer.MAX_VALUE);
-    lookUps = newExecutor(Integer.MAX_VALUE);
-    handshakes = newExecutor(MAX_QUEUED_HANDSHAKES);
-    // As with a listener's connections. One that has not been dropped already passes its deadline.
-    handshakes.setRejectedExecutionHandler(new ThreadPoolExecutor.DiscardOldestPolicy());
+    background =
+        newExecutor(
+            BACKGROUND_THREADS, BACKGROUND_THREADS, new LinkedBlockingQueue<>(), backgroundThreads);
+    mayHang = newExecutor(0, Integer.MAX_VALUE, new SynchronousQueue<>(), threadsThatMayHang);
+    // The JDK looks a name up once at a time anyway, and a channel that ends cancels its task.
+    lookUps = new KeyedExecutor(mayHang, 1, Integer.MAX_VALUE);
+    // The oldest goes, as with a listener's connections. Its own then passes its deadline.
+    handshakes = new KeyedExecutor(mayHang, BACKGROUND_THREADS, MAX_QUEUED_HANDSHAKES);
   }
 
   void createLoops(int loopCount, Duration spin, BiPredicate<ActorRef, Object> answerLate) {
@@ -84,18 +94,27 @@ final class Threads {
     loops.forEach(EventLoop::warnIfBlocked);
   }
 
-  /** Ends every thread, and waits up to {@code patience} for each. */
+  /** Ends every thread, and waits up to {@code patience} for each loop and for the rest. */
   void stop(Duration patience) throws InterruptedException {
     for (EventLoop loop : loops) {
       loop.stop(patience);
     }
     background.shutdown();
-    lookUps.shutdown();
-    handshakes.shutdown();
+    mayHang.shutdown();
     gpuWork.shutdown();
-    for (Thread thread : backgroundThreads.toArray(new Thread[0])) {
-      thread.join(patience.toMillis());
+    join(backgroundThreads, patience);
+    join(threadsThatMayHang, PATIENCE_WITH_HUNG);
+  }
+
+  private static void join(Set<Thread> threads, Duration patience) throws InterruptedException {
+    long deadlineNs = System.nanoTime() + patience.toNanos();
+    for (Thread thread : threads.toArray(new Thread[0])) {
+      TimeUnit.NANOSECONDS.timedJoin(thread, deadlineNs - System.nanoTime());
     }
+  }
+
+  private static Set<Thread> weakSet() {
+    return Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
   }
 
   private EventLoop newLoop(int index, long spinNs, BiPredicate<ActorRef, Object> answerLate) {
@@ -111,20 +130,16 @@ final class Threads {
     }
   }
 
-  private ThreadPoolExecutor newExecutor(int maxQueued) {
+  private ThreadPoolExecutor newExecutor(
+      int core, int max, BlockingQueue<Runnable> queue, Set<Thread> group) {
     ThreadPoolExecutor executor =
         new ThreadPoolExecutor(
-            BACKGROUND_THREADS,
-            BACKGROUND_THREADS,
-            10,
-            TimeUnit.SECONDS,
-            new LinkedBlockingQueue<>(maxQueued),
-            this::newBackgroundThread);
+            core, max, 10, TimeUnit.SECONDS, queue, work -> newThread(work, group));
     executor.allowCoreThreadTimeOut(true);
     return executor;
   }
 
-  private Thread newBackgroundThread(Runnable work) {
+  private Thread newThread(Runnable work, Set<Thread> group) {
     Thread thread =
         new Thread(work, system.name() + "-tensorferry-background-" + names.incrementAndGet());
     thread.setDaemon(true);
@@ -135,7 +150,7 @@ final class Threads {
             LOG.error("{} failed", failed.getName(), e);
           }
         });
-    backgroundThreads.add(thread);
+    group.add(thread);
     return thread;
   }
 }

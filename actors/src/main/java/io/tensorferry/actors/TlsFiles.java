@@ -1,12 +1,16 @@
 package io.tensorferry.actors;
 
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.net.Socket;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
 import java.security.Principal;
 import java.security.PrivateKey;
+import java.security.cert.CertificateException;
+import java.security.cert.CertificateFactory;
 import java.security.cert.X509Certificate;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import javax.net.ssl.KeyManager;
@@ -34,14 +38,45 @@ final class TlsFiles {
   synchronized SSLContext read() throws IOException {
     byte[][] contents = {chain.read(), key.read(), authorities.read()};
     if (last == null || !Arrays.deepEquals(contents, lastContents)) {
-      List<X509Certificate> own = new Pem(chain, contents[0]).certificates();
+      List<X509Certificate> own = certificates(chain, contents[0]);
       last =
           build(
               new OnlyKey(own, new Pem(key, contents[1]).keyOf(own.get(0))),
-              new Pem(authorities, contents[2]).certificates());
+              certificates(authorities, contents[2]));
       lastContents = contents;
     }
     return last;
+  }
+
+  void checkDates() throws IOException {
+    X509Certificate own = certificates(chain, chain.read()).get(0);
+    try {
+      own.checkValidity();
+    } catch (CertificateException e) {
+      throw chain.problem(
+          "is valid only from %s to %s: renew it, or check this host's clock"
+              .formatted(own.getNotBefore().toInstant(), own.getNotAfter().toInstant()));
+    }
+  }
+
+  /** At least one. Block by block, since the factory stops at a key, an indent or UTF-16. */
+  private static List<X509Certificate> certificates(CredentialFile file, byte[] bytes)
+      throws IOException {
+    List<byte[]> blocks = new Pem(file, bytes).contents("CERTIFICATE");
+    List<X509Certificate> certificates = new ArrayList<>();
+    try {
+      CertificateFactory factory = CertificateFactory.getInstance("X.509");
+      for (byte[] der : blocks.isEmpty() ? List.of(bytes) : blocks) {
+        certificates.add(
+            (X509Certificate) factory.generateCertificate(new ByteArrayInputStream(der)));
+      }
+      return certificates;
+    } catch (CertificateException e) {
+      throw file.problem(
+          blocks.isEmpty()
+              ? "has no PEM certificate: check the path, or convert it with `openssl pkcs7` or `openssl pkcs12`"
+              : "has a damaged certificate: copy it again");
+    }
   }
 
   private static SSLContext build(KeyManager own, List<X509Certificate> trusted)

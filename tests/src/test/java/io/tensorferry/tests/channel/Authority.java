@@ -68,7 +68,7 @@ public final class Authority {
     return issue(subject, names, P256, 30);
   }
 
-  Identity issue(String subject, String names, String makeKey, int days) throws IOException {
+  public Identity issue(String subject, String names, String makeKey, int days) throws IOException {
     String extension = names.isEmpty() ? "basicConstraints=CA:false" : "subjectAltName=" + names;
     return sign(subject, makeKey, extension, days);
   }

@@ -21,6 +21,7 @@ import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tests.channel.Authority.Identity;
 import io.tensorferry.tests.docs.Page;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -75,6 +76,39 @@ class TlsTest extends AdmissionSuite {
     assertThat(listener.certificate().orElseThrow().getSubjectX500Principal())
         .hasToString("CN=server");
     gatekeeper.stop();
+  }
+
+  @Test
+  void settingsThatAcceptAPeerAreHeldToWhatItHasProved() {
+    expectNotAccepted(open, open, asServer, "another secret or TLS");
+    expectNotAccepted(open, open, open.withSecret("late"), "another secret or TLS");
+    expectNotAccepted(
+        open.withSecret("a"), open.withSecret("a"), open.withSecret("b"), "another secret");
+    expectNotAccepted(asClient, asServer, named(asServer, "other"), "tls-peer-names");
+  }
+
+  private void expectNotAccepted(
+      ChannelSettings dialler, ChannelSettings listener, ChannelSettings accepted, String cause) {
+    Inbox<ConnectionRequest> gatekeeper = new Inbox<>(rig);
+    End client =
+        rig.dial(
+            Rig.await(rig.ferry.listenForRequests(Rig.ANY_PORT, gatekeeper.ref(), listener))
+                .endpoint(),
+            dialler);
+    End server = rig.end();
+    gatekeeper.take(ConnectionRequest.class).accept(server.ref(), accepted);
+    for (End end : List.of(client, server)) {
+      assertThat(end.expectClosed(CloseReason.Kind.UNAUTHENTICATED).reason().message())
+          .contains(cause);
+    }
+    gatekeeper.stop();
+  }
+
+  @Test
+  void anIpv6AddressIsOneNameInEverySpelling() throws IOException {
+    expectChannel(
+        authority.issue("six", "IP:fd00::a").applyTo(named(open, "store.example.org")),
+        named(asServer, "FD00:0::A"));
   }
 
   @Test
@@ -267,10 +301,21 @@ class TlsTest extends AdmissionSuite {
   }
 
   @Test
+  void certificatesLoadAsOtherToolsSaveThem() throws IOException {
+    authority.openssl("x509 -in server.pem -outform der -out der");
+    authority.openssl("x509 -in server.pem -addtrust serverAuth -trustout -out trusted");
+    String indented = Files.readString(authority.certificate).indent(4);
+    Path utf16 = Files.writeString(directory.resolve("utf16"), indented, StandardCharsets.UTF_16);
+    expectChannel(
+        open.withTls(files.resolve("der"), server.key(), utf16),
+        open.withTls(files.resolve("trusted"), server.key(), utf16));
+  }
+
+  @Test
   void aBadFileIsNamedWithItsRemedy() throws IOException {
     authority.openssl("pkey -in server.key -aes256 -passout pass:locked -out pkcs8");
     authority.openssl("ec -in server.key -aes256 -passout pass:locked -out sec1");
-    authority.openssl("x509 -in server.pem -outform der -out der");
+    authority.openssl("pkcs12 -export -in server.pem -inkey server.key -passout pass: -out p12");
     expectBadKey(files.resolve("pkcs8"), "is encrypted");
     expectBadKey(files.resolve("sec1"), "is encrypted");
     expectBadKey(client.key(), "is not the key of the first certificate");
@@ -278,7 +323,7 @@ class TlsTest extends AdmissionSuite {
     String key = Files.readString(server.key());
     expectBadKey(Files.writeString(directory.resolve("cut"), key.substring(0, 99)), "cut short");
     expectUnusable(
-        open.withTls(files.resolve("der"), server.key(), authority.certificate),
+        open.withTls(files.resolve("p12"), server.key(), authority.certificate),
         "tls-cert",
         "has no PEM certificate");
     expectUnusable(server.trusting(server.key()).applyTo(open), "tls-ca", "no PEM certificate");
@@ -301,7 +346,10 @@ class TlsTest extends AdmissionSuite {
 
   private void expectBadKey(Path key, String cause) {
     expectUnusable(
-        open.withTls(server.certificate(), key, authority.certificate), "tls-key", cause);
+        open.withTls(server.certificate(), key, authority.certificate),
+        "tls-key",
+        key.getFileName().toString(),
+        cause);
   }
 
   private String seenOnTheWire(ChannelSettings dialler, ChannelSettings listener, String mark)

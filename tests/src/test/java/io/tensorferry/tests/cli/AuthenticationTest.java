@@ -7,14 +7,21 @@ import io.tensorferry.tests.channel.Authority.Identity;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.List;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The command's options for a secret and TLS. */
 class AuthenticationTest {
   private static final String VARIABLE = "TENSORFERRY_SECRET";
   private static final String SECRET = "open-sesame";
+
+  private static final int NOBODY = 65534;
 
   @TempDir Path in;
   @TempDir Path out;
@@ -68,6 +75,68 @@ class AuthenticationTest {
       refused.failsWith(1, VARIABLE, "--secret-file", "--tls-cert", "--insecure");
       assertThat(told.awaitListening()).startsWith("0.0.0.0:");
     }
+  }
+
+  /** Without JNA, the listener reads the kernel's table instead of asking for one socket. */
+  @ParameterizedTest
+  @ValueSource(strings = {"-Djna.noclasspath=false", "-Djna.noclasspath=true"})
+  void anotherUserIsRefusedByName(String option) throws Exception {
+    Path model = Fixtures.model(in.resolve("model.safetensors"));
+    ProcessBuilder receive =
+        Command.builder("receive", "--listen", ":0", "--out", out, "--once", "--verbose");
+    receive.command().addAll(1, List.of(option, "-Djna.nosys=true"));
+    try (Command receiver = Command.start(receive)) {
+      String address = receiver.awaitListening();
+      try (Command stranger = startAs(NOBODY, "send", model, "--to", address)) {
+        stranger.failsWith(1, "user \"nobody\" (uid 65534)", "--secret-file", "--insecure");
+      }
+      assertThat(out).isEmptyDirectory();
+      try (Command own = Command.start("send", model, "--to", address)) {
+        own.succeeds();
+      }
+      assertThat(receiver.succeeds() + receiver.errors()).contains("Refused 127.0.0.1", "nobody");
+    }
+  }
+
+  @Test
+  @EnabledOnOs(value = OS.LINUX, disabledReason = "only Linux tells a socket's user")
+  void aUsersListenerAdmitsThatUserAndRootAlone() throws Exception {
+    Files.setPosixFilePermissions(out, PosixFilePermissions.fromString("rwxrwxrwx"));
+    try (Command listener = startAs(NOBODY, "receive", "--listen", ":0", "--out", out)) {
+      Object[] visit = {"doctor", "--provider", "tcp", "--to", listener.awaitListening()};
+      try (Command own = startAs(NOBODY, visit);
+          Command root = Command.start(visit);
+          Command stranger = startAs(54321, visit)) {
+        own.succeeds();
+        root.succeeds();
+        assertThat(stranger.awaitExit()).isOne();
+        assertThat(stranger.output()).contains("runs as uid 54321");
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aSecretOrInsecureLetsAnotherUserIn(boolean secret) throws Exception {
+    Path model = Fixtures.model(in.resolve("model.safetensors"));
+    String option =
+        secret ? "--secret-file=" + Files.writeString(in.resolve("secret"), SECRET) : "--insecure";
+    try (Command receiver =
+            Command.start("receive", "--listen", ":0", "--out", out, "--once", option);
+        Command sender =
+            startAs(NOBODY, "send", model, "--to", receiver.awaitListening(), option)) {
+      sender.succeeds();
+      receiver.succeeds();
+    }
+  }
+
+  /** The user keeps root's access to files, since the class path may lie in root's home. */
+  private static Command startAs(int user, Object... arguments) throws Exception {
+    String become =
+        "exec setpriv --reuid=%d --regid=%d --clear-groups --inh-caps=+dac_override --ambient-caps=+dac_override \"$@\""
+            .formatted(user, user);
+    Command.assumeWorks("root and setpriv", become);
+    return Command.start(Command.through(become, Command.builder(arguments)));
   }
 
   @Test

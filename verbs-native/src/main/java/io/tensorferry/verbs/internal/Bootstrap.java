@@ -19,6 +19,9 @@ public interface Bootstrap {
   /** Queues a message, ahead of queue-pair traffic. Does nothing once the connection has ended. */
   void send(byte[] message);
 
+  /** For a dialler that has not been greeted: makes a server of another kind give itself away. */
+  default void promptIfSilent() {}
+
   /**
    * Writes what the socket takes at once of the queued messages and closes, so that the peer reads
    * them before it sees the end. The receiver hears no more. Idempotent.

@@ -1,6 +1,8 @@
 package io.tensorferry.verbs.internal.tcp;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
 
 /**
  * The constants of the stream. After a preamble, it is frames with this little-endian header:
@@ -40,6 +42,17 @@ final class Framing {
 
   static byte[] preamble(byte role) {
     return new byte[] {'T', 'F', 'E', 'R', 'R', 'Y', VERSION, role};
+  }
+
+  /**
+   * A send that a listener skips, since it has no pair yet. Its line ends make a server answer that
+   * reads lines, and its length one such as Redis, which sees no line end after a zero byte.
+   */
+  static ByteBuffer prompt() {
+    byte[] lines = "\r\n".repeat(32 << 10).getBytes(StandardCharsets.US_ASCII);
+    ByteBuffer frame =
+        ByteBuffer.allocate(HEADER_BYTES + lines.length).order(ByteOrder.LITTLE_ENDIAN);
+    return putHeader(frame, TYPE_SEND, 0, lines.length, 0).put(lines).flip();
   }
 
   static ByteBuffer putHeader(ByteBuffer to, int type, int pair, int length, int immediate) {

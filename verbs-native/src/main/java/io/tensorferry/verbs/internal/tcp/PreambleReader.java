@@ -29,9 +29,13 @@ final class PreambleReader {
       // So that the dialler can name the cause.
       socket.write(ByteBuffer.wrap(EXPECTED));
     }
+    if (!accepted && bytes.get(0) == TlsHandshake.ALERT_TYPE) {
+      throw new FramingException(
+          "it is no Tensorferry listener, but another TLS server: check the host and port");
+    }
     int magic = Math.min(bytes.position(), Framing.VERSION_OFFSET);
     if (!Arrays.equals(bytes.array(), 0, magic, EXPECTED, 0, magic)) {
-      throw new FramingException("the peer does not speak Tensorferry: check the host and port");
+      throw FramingException.foreign(!accepted);
     }
     if (bytes.position() < Framing.PREAMBLE_BYTES) {
       return false;

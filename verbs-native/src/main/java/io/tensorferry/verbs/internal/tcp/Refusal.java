@@ -31,7 +31,7 @@ final class Refusal extends IOException {
       // In TLS 1.3 the dialler finishes first, and hears of the listener's verdict only later.
       String how = failure instanceof EOFException ? "it hung up" : Sockets.describe(failure);
       String message =
-          "the listener ended the TLS handshake (%s): if that persists, check that this end's certificate is current and that the listener trusts its issuer"
+          "the listener ended the TLS handshake (%s): if that persists, check that it is a Tensorferry listener, that this end's certificate is current and that the listener trusts its issuer"
               .formatted(how);
       // A listener that dies, or a proxy with nothing behind it, hangs up too.
       return failure instanceof EOFException ? new IOException(message) : new Refusal(message);

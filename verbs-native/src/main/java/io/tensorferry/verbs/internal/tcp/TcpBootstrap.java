@@ -127,6 +127,14 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   }
 
   @Override
+  public synchronized void promptIfSilent() {
+    if (preamble != null && !hasEnded()) {
+      queue(Framing.prompt());
+      flush();
+    }
+  }
+
+  @Override
   public synchronized void close() {
     inbox.clear();
     undeliveredEnd = null;
@@ -198,7 +206,12 @@ final class TcpBootstrap extends Connection implements Bootstrap {
 
   @Override
   void onEnd(String cause, boolean brokeFraming) {
-    undeliveredEnd = cause;
+    boolean ungreeted = isDialler() && preamble != null && !brokeFraming && !refused;
+    undeliveredEnd =
+        ungreeted && tls == null
+            ? cause
+                + ", before any greeting, so it is no Tensorferry listener or one that is stopping: check the host and port"
+            : cause;
     malformed = brokeFraming;
   }
 

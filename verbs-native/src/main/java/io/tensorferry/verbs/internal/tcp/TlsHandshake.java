@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 final class TlsHandshake {
   static final byte RECORD_TYPE = 0x16;
 
-  private static final byte ALERT_TYPE = 0x15;
+  static final byte ALERT_TYPE = 0x15;
 
   /** A whole record: the fatal alert {@code internal_error} of RFC 8446, section 6. */
   private static final byte[] INTERNAL_ERROR = {ALERT_TYPE, 3, 3, 0, 2, 2, 80};
@@ -217,7 +217,7 @@ final class TlsHandshake {
     }
     byte[] needsTls = Framing.preamble(Framing.ROLE_NEEDS_TLS);
     if (first != needsTls[0]) {
-      throw new FramingException("the peer does not speak Tensorferry: check the host and port");
+      throw FramingException.foreign(dialler);
     }
     if (dialler) {
       throw new Refusal("the listener does not use TLS: set it up at both ends or at neither");
