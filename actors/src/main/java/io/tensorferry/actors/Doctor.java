@@ -27,22 +27,40 @@ public final class Doctor {
   private Doctor() {}
 
   /**
-   * Looks at this host, and moves a tensor to this process on each provider that the settings
-   * allow. It loads any GPU runtime that there is.
+   * Looks at this host and the settings' secret and TLS files, and moves a tensor to this process
+   * on each provider that the settings allow. It loads any GPU runtime that there is.
    */
   public static Report examineHost(ActorSystem<?> system, ChannelSettings settings)
       throws InterruptedException {
     requireNonNull(settings, "settings");
     Services services = Tensorferry.get(system).services();
     HostCheck host = new HostCheck(FILES, HostCheck::resolve, RESOLVER_PATIENCE);
-    Errand<RdmaCheck> rdma = startRdmaCheck(system);
-    GpuCheck gpus = new GpuCheck(Gpus.runtimes(), services.gpus.affinity, DRIVER_PATIENCE);
+    TimedCall<RdmaCheck> rdma = startRdmaCheck(system);
+    GpuCheck gpus = new GpuCheck(FILES, Gpus.runtimes(), services.gpus.affinity, DRIVER_PATIENCE);
+    TimedCall<Boolean> credentials =
+        TimedCall.start(
+            () -> {
+              settings.credentials.check();
+              settings.credentials.checkDates();
+              return true;
+            },
+            RESOLVER_PATIENCE);
     Findings findings = new Findings();
     host.report(findings);
     List<String> nics = RdmaCheck.report(rdma, findings);
     gpus.report(nics, findings);
     List<String> working =
         new LoopbackCheck(system).report(settings, !nics.isEmpty(), FILES, findings);
+    try {
+      credentials.await();
+    } catch (TimedCall.Failed e) {
+      findings.error(
+          "credentials-unusable",
+          "secret or TLS",
+          e.reason(),
+          "check the files that the settings name, and their file system");
+      return findings.finish(false, "No channel can be opened with these credentials.");
+    }
     return working.isEmpty()
         ? findings.finish(false, "No provider works on this host.")
         : findings.finish(true, "Working on this host: " + String.join(", ", working) + ".");
@@ -83,10 +101,10 @@ public final class Doctor {
     }
   }
 
-  private static Errand<RdmaCheck> startRdmaCheck(ActorSystem<?> system) {
+  private static TimedCall<RdmaCheck> startRdmaCheck(ActorSystem<?> system) {
     IbverbsProvider provider =
         (IbverbsProvider) Tensorferry.get(system).services().provider(ProviderKind.IBVERBS.label());
-    return Errand.start(() -> new RdmaCheck(FILES, provider::survey), DRIVER_PATIENCE);
+    return TimedCall.start(() -> new RdmaCheck(FILES, provider::survey), DRIVER_PATIENCE);
   }
 
   /** What an examination found. Immutable, and safe on any thread. */

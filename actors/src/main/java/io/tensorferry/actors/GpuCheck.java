@@ -17,42 +17,69 @@ import java.util.Map;
 final class GpuCheck {
   private static final String CHECK_DRIVER =
       "check the driver with `nvidia-smi` or `rocminfo`, and `dmesg`";
+  private static final String PCI = "sys/bus/pci/devices/";
 
+  /**
+   * Each runtime's PCI vendor, and the device file by which a sandbox with no PCI tree shows its
+   * GPUs.
+   */
+  private static final Map<String, List<String>> SIGNS =
+      Map.of("cuda", List.of("0x10de", "dev/nvidiactl"), "hsa", List.of("0x1002", "dev/kfd"));
+
+  private final HostFiles files;
   private final NicAffinity affinity;
-  private final Map<String, Errand<List<Found>>> runtimes = new LinkedHashMap<>();
+  private final Map<String, TimedCall<List<Found>>> runtimes = new LinkedHashMap<>();
 
   /** A GPU, with the answers for which a driver may block. */
   private record Found(Gpu gpu, String model, long memoryBytes) {}
 
   /** Starts to load each runtime, so that the other checks need not wait for them. */
-  GpuCheck(List<GpuRuntime> all, NicAffinity affinity, Duration patience) {
+  GpuCheck(HostFiles files, List<GpuRuntime> all, NicAffinity affinity, Duration patience) {
+    this.files = files;
     this.affinity = affinity;
     for (GpuRuntime runtime : all) {
-      runtimes.put(runtime.kind(), Errand.start(() -> list(runtime), patience));
+      runtimes.put(runtime.kind(), TimedCall.start(() -> list(runtime), patience));
     }
   }
 
   void report(List<String> nics, Findings findings) throws InterruptedException {
     List<Object> gpus = new ArrayList<>();
     List<Object> absent = new ArrayList<>();
-    findings.line(
-        runtimes.isEmpty() ? "GPUs: tensorferry-gpu-native is not on the class path" : "GPUs");
-    for (Map.Entry<String, Errand<List<Found>>> runtime : runtimes.entrySet()) {
+    List<Found> usable = new ArrayList<>();
+    List<String> unusable = new ArrayList<>();
+    for (Map.Entry<String, TimedCall<List<Found>>> runtime : runtimes.entrySet()) {
       try {
-        for (Found found : runtime.getValue().await()) {
-          gpus.add(report(found, nics, findings));
-        }
-      } catch (Errand.Failed e) {
+        usable.addAll(runtime.getValue().await());
+      } catch (TimedCall.Failed e) {
         absent.add(object("name", runtime.getKey(), "reason", e.reason()));
-        findings.line("  " + runtime.getKey() + ": none (" + e.reason() + ")");
+        // Why a runtime did not start is of interest only where it has hardware to drive.
+        if (hasHardware(runtime.getKey())) {
+          unusable.add("  " + runtime.getKey() + ": present, but not usable: " + e.reason());
+        }
         if (e.timedOut) {
           findings.problem(
               "gpu-failed", runtime.getKey(), "its runtime gave " + e.reason(), CHECK_DRIVER);
         }
       }
     }
+    if (runtimes.isEmpty() && SIGNS.keySet().stream().anyMatch(this::hasHardware)) {
+      unusable.add("  present, but tensorferry-gpu-native is not on the class path");
+    }
+    findings.line(usable.isEmpty() && unusable.isEmpty() ? "GPUs: none" : "GPUs");
+    usable.forEach(found -> gpus.add(report(found, nics, findings)));
+    unusable.forEach(findings::line);
     findings.fact("gpus", gpus);
     findings.fact("absent_gpu_runtimes", absent);
+  }
+
+  private boolean hasHardware(String kind) {
+    List<String> signs = SIGNS.get(kind);
+    return signs == null
+        || files.exists(signs.get(1))
+        || files.list(PCI).stream()
+            .filter(device -> files.text(PCI + device + "/vendor").equals(signs.get(0)))
+            // A display controller, or a processing accelerator.
+            .anyMatch(device -> files.text(PCI + device + "/class").matches("0x(03|12).*"));
   }
 
   private static List<Found> list(GpuRuntime runtime) {

@@ -16,7 +16,7 @@ final class HostCheck {
 
   private final HostFiles files;
   private final String kernelName;
-  private final Errand<InetAddress[]> lookUp;
+  private final TimedCall<InetAddress[]> lookUp;
 
   interface Resolver {
     /** {@code name} is empty where only the JDK knows it. */
@@ -28,7 +28,7 @@ final class HostCheck {
     this.files = files;
     String name = files.text("proc/sys/kernel/hostname");
     kernelName = name;
-    lookUp = Errand.start(() -> resolver.resolve(name), patience);
+    lookUp = TimedCall.start(() -> resolver.resolve(name), patience);
   }
 
   static InetAddress[] resolve(String name) throws UnknownHostException {
@@ -76,7 +76,7 @@ final class HostCheck {
   private List<InetAddress> addresses(Findings findings) throws InterruptedException {
     try {
       return List.of(lookUp.await());
-    } catch (Errand.Failed e) {
+    } catch (TimedCall.Failed e) {
       if (e.timedOut) {
         findings.problem(
             "resolver-slow",

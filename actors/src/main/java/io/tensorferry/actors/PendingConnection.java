@@ -1,6 +1,5 @@
 package io.tensorferry.actors;
 
-
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.CloseReason.Kind;

@@ -36,13 +36,13 @@ final class RdmaCheck {
   }
 
   /** Reports a check that is under way, and returns the NICs that a channel would use. */
-  static List<String> report(Errand<RdmaCheck> errand, Findings findings)
+  static List<String> report(TimedCall<RdmaCheck> timed, Findings findings)
       throws InterruptedException {
     try {
-      RdmaCheck check = errand.await();
+      RdmaCheck check = timed.await();
       check.report(findings);
       return List.copyOf(check.survey.usable.keySet());
-    } catch (Errand.Failed e) {
+    } catch (TimedCall.Failed e) {
       findings.fact("ports", List.of());
       findings.fact("locked_memory", object("limit_bytes", null, "exempt", false));
       findings.line("RDMA ports: unknown");

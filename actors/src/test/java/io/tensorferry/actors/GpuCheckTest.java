@@ -54,8 +54,27 @@ class GpuCheckTest {
     assertThat(first.getConfigList("nics"))
         .map(nic -> nic.getString("name") + " " + nic.getString("why"))
         .containsExactly("mlx5_1:1 same-switch", "mlx5_0:1 same-numa-node");
-    assertThat(host.text()).contains("cuda:0: a model, 80 GiB", "hsa: none (there is no driver)");
+    assertThat(host.text()).contains("cuda:0: a model, 80 GiB").doesNotContain("no driver");
     assertThat(host.problems()).containsExactly("gpu-nic-far cuda:1");
+  }
+
+  @Test
+  void aHostWithNoGpuSaysJustThat() throws Exception {
+    host.write("sys/bus/pci/devices/0000:05:00.1/vendor", "0x1002");
+    host.write("sys/bus/pci/devices/0000:05:00.1/class", "0x040300");
+    check(Map.of(), new Runtime("cuda", List.of()), new Runtime("hsa", List.of()));
+    assertThat(host.text()).startsWith("GPUs: none\nProblems: none");
+    assertThat(host.json().getConfigList("absent_gpu_runtimes")).hasSize(2);
+  }
+
+  @Test
+  void aGpuThatItsRuntimeCannotUseIsExplained() throws Exception {
+    host.write("sys/bus/pci/devices/0000:05:00.0/vendor", "0x10de");
+    host.write("sys/bus/pci/devices/0000:05:00.0/class", "0x030200");
+    check(Map.of(), new Runtime("cuda", List.of()), new Runtime("hsa", List.of()));
+    assertThat(host.text())
+        .contains("cuda: present, but not usable: there is no driver")
+        .doesNotContain("hsa");
   }
 
   @Test
@@ -68,7 +87,7 @@ class GpuCheckTest {
   private void check(Map<String, String> overrides, GpuRuntime... runtimes)
       throws InterruptedException {
     NicAffinity affinity = new NicAffinity(host.files.root(), overrides);
-    new GpuCheck(List.of(runtimes), affinity, Duration.ofMinutes(1))
+    new GpuCheck(host.files, List.of(runtimes), affinity, Duration.ofMinutes(1))
         .report(List.of("mlx5_0:1", "mlx5_1:1"), host.findings);
   }
 

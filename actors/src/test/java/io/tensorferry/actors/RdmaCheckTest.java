@@ -150,8 +150,8 @@ class RdmaCheckTest {
   @Test
   void aDriverThatHangsIsAProblemAndHoldsNothingUp() throws InterruptedException {
     CountDownLatch over = new CountDownLatch(1);
-    Errand<RdmaCheck> stuck =
-        Errand.start(
+    TimedCall<RdmaCheck> stuck =
+        TimedCall.start(
             () -> {
               over.await();
               return null;

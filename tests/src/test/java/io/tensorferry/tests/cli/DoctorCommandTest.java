@@ -80,6 +80,36 @@ class DoctorCommandTest {
   }
 
   @Test
+  void aBrokenTlsFileInTheSettingsIsAProblem() throws Exception {
+    Authority authority = Authority.create(in, "root");
+    Identity identity = authority.issue("own", Authority.LOOPBACK);
+    Identity expired = authority.issue("expired", Authority.LOOPBACK, "genrsa -out %s 2048", -1);
+    try (Command sound = withTls(identity, identity.key());
+        Command old = withTls(expired, expired.key());
+        Command broken = withTls(identity, Files.writeString(in.resolve("blank.key"), ""))) {
+      assertThat(sound.succeeds()).doesNotContain("secret or TLS");
+      assertThat(old.awaitExit()).isOne();
+      assertThat(old.output()).contains("expired.pem", "renew it");
+      assertThat(broken.awaitExit()).isOne();
+      assertThat(broken.output()).contains("blank.key", "has no PEM private key");
+    }
+  }
+
+  private static Command withTls(Identity identity, Path key) throws IOException {
+    ProcessBuilder builder = Command.builder("doctor", "--provider", "tcp");
+    String prefix = "-Dtensorferry.channel.tls-";
+    builder
+        .command()
+        .addAll(
+            1,
+            List.of(
+                prefix + "cert=" + identity.certificate(),
+                prefix + "key=" + key,
+                prefix + "ca=" + identity.trusted()));
+    return Command.start(builder);
+  }
+
+  @Test
   void credentialsNeedAPeer() throws Exception {
     try (Command doctor = Command.start("doctor", "--secret-file", "secret")) {
       doctor.failsWith(2, "--secret-file needs --to");

@@ -11,7 +11,7 @@ import java.util.concurrent.TimeoutException;
  * A call into a resolver or a driver, which may never return and cannot be interrupted. It has a
  * thread of its own, so that one that hangs holds up neither other work nor a shutdown.
  */
-final class Errand<T> {
+final class TimedCall<T> {
   private final FutureTask<T> task;
   private final Duration patience;
   private final long startNs = System.nanoTime();
@@ -30,17 +30,17 @@ final class Errand<T> {
     }
   }
 
-  private Errand(Callable<T> call, Duration patience) {
+  private TimedCall(Callable<T> call, Duration patience) {
     task = new FutureTask<>(call);
     this.patience = patience;
   }
 
-  static <T> Errand<T> start(Callable<T> call, Duration patience) {
-    Errand<T> errand = new Errand<>(call, patience);
-    Thread thread = new Thread(errand.task, "tensorferry-doctor");
+  static <T> TimedCall<T> start(Callable<T> call, Duration patience) {
+    TimedCall<T> timed = new TimedCall<>(call, patience);
+    Thread thread = new Thread(timed.task, "tensorferry-doctor");
     thread.setDaemon(true);
     thread.start();
-    return errand;
+    return timed;
   }
 
   /** Waits for what is left of the patience. */
