@@ -111,6 +111,12 @@ def declines(channel: Channel) -> None:
     assert channel.receive()["x"].size == 100
 
 
+def crash(channel: Channel) -> None:
+    for size in (MIB, 1):
+        channel.send({"x": bytes(size)}, confirm=False)
+    sys.exit(1)
+
+
 def main(scenario: str, address: str, *assignments: str) -> None:
     given: dict[str, Any] = dict(each.split("=", 1) for each in assignments)
     settings = replace(PATIENT, **{key: int(value) if value.isdigit() else value for key, value in given.items()})

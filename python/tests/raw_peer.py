@@ -40,6 +40,7 @@ class RawPeer:
         self.frames_sent = 0
         self.frames_received = 0
         self.settled = 0
+        self.last_flag = 0
         self.pairs = [0, 0]
 
     def close(self) -> None:
@@ -98,7 +99,7 @@ class RawPeer:
         frame = next(payload for pair, payload in self._reads() if pair == _CONTROL)
         records, offset = [], 16
         while offset < len(frame):
-            kind, length = struct.unpack_from("<BxxxI", frame, offset)
+            kind, self.last_flag, length = struct.unpack_from("<BBxxI", frame, offset)
             records.append((kind, frame[offset + 8 : offset + 8 + length]))
             offset += 8 + length + -length % 8
         return records

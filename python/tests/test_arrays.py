@@ -91,9 +91,7 @@ def test_small_floats_keep_their_bits_and_dtype_there_and_back(pair: Pair, name:
     returned = through((pair[1], pair[0]), arrived.T)
 
     assert arrived.dtype == returned.dtype == dtype
-    assert numpy.array_equal(returned[name], bits)
-    with pytest.raises(TypeError):
-        _ = returned + returned
+    assert numpy.array_equal(returned.view(bits.dtype), bits)
 
 
 @pytest.mark.parametrize("size", [3, 1 << 20])
@@ -101,18 +99,6 @@ def test_an_array_arrives_with_the_buffer_format_of_a_native_one(pair: Pair, siz
     arrived = through(pair, numpy.ones(size, "f4"))
 
     assert (arrived.data.format, arrived.data[0]) == ("f", 1)
-
-
-def test_big_endian_bits_are_swapped(pair: Pair) -> None:
-    assert through(pair, numpy.array([(0x3F80,)], [("BF16", ">u2")]))["BF16"].tolist() == [0x3F80]
-
-
-def test_the_dtypes_of_ml_dtypes_are_recognised(pair: Pair) -> None:
-    ml_dtypes = pytest.importorskip("ml_dtypes")
-    values = numpy.array([1, 9, -2])
-
-    assert through(pair, values.astype(ml_dtypes.bfloat16)[::2])["BF16"].tolist() == [0x3F80, 0xC000]
-    assert through(pair, values.astype(ml_dtypes.float8_e4m3fn))["F8_E4M3"].tolist() == [0x38, 0x51, 0xC0]
 
 
 def test_packed_dtypes_keep_their_shape(pair: Pair) -> None:

@@ -1,5 +1,7 @@
 import asyncio
+import gc
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -85,3 +87,27 @@ def test_a_cancelled_accept_loses_no_peer() -> None:
                 assert list(await (await listener.accept()).receive()) == ["x"]
 
     asyncio.run(main())
+
+
+def test_a_dropped_channel_fails_only_if_its_task_crashed() -> None:
+    async def handle(channel: AsyncChannel, crashes: bool) -> None:
+        await channel.send({"x": noise(1 << 20)}, confirm=False)
+        await asyncio.gather(channel.receive(timeout=0), return_exceptions=True)
+        if crashes:
+            raise KeyError
+
+    async def main(address: str, crashes: bool) -> None:
+        await asyncio.gather(handle(await tensorferry.connect_async(address, PATIENT), crashes), return_exceptions=True)
+
+    with tensorferry.listen(":0", PATIENT) as listener, ThreadPoolExecutor() as pool:
+        accepts = [pool.submit(listener.accept)]
+        asyncio.run(main(listener.address, False))
+        gc.collect()
+        assert len(list(accepts[0].result())) == 1
+
+        accepts.append(pool.submit(listener.accept))
+        asyncio.run(main(listener.address, True))
+        gc.collect()
+        assert list(accepts[1].result().receive()) == ["x"]
+        with pytest.raises(tensorferry.ChannelError, match="a task of the Python program failed"):
+            accepts[1].result().receive()

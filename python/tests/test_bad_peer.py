@@ -2,9 +2,10 @@
 
 import socket
 import struct
+import tracemalloc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from raw_peer import (
     ANNOUNCE,
     CANCEL,
     CHUNK_BYTES,
+    CONFIRM_ALL,
     DECLINED,
     DESCRIPTOR,
     INLINE,
@@ -28,7 +30,7 @@ from raw_peer import (
 from support import PATIENT, SOON_S, noise
 
 import tensorferry
-from tensorferry import Channel, ChannelError, SendError, _acceptor, _bootstrap
+from tensorferry import Channel, ChannelError, SendError, _acceptor, _bootstrap, _outbound
 
 Meet = Callable[..., tuple[RawPeer, Channel]]
 
@@ -251,6 +253,89 @@ def test_a_send_that_times_out_in_mid_chunk_sends_no_later_bytes(meet: Meet) -> 
     chunks = [peer.next_chunk() for _ in range(8)]
 
     assert set(chunks) == {b"\1" * chunk_bytes, b""}
+
+
+def test_reused_memory_shows_nothing_of_an_earlier_message(meet: Meet) -> None:
+    half = 1 << 20
+    peer, channel = meet(chunk_bytes=half)
+    offer = describe(2 * half) + record(ANNOUNCE, struct.pack("<I", half))
+    for number, chunks in enumerate([(b"\1" * half, b"\1" * half), (b"\2" * half, b""), (bytes(half), bytes(half))]):
+        peer.frame(offer)
+        peer.await_record(READY)
+        for index, chunk in enumerate(chunks):
+            peer.chunk(2 * number + index, chunk)
+        if number == 0:
+            address = channel.receive()["x"].ctypes.data
+
+    reused = channel.receive()["x"]
+
+    assert reused.ctypes.data == address and not reused.any()
+
+
+@contextmanager
+def memory_taken() -> Iterator[Callable[[], int]]:
+    tracemalloc.start()
+    try:
+        yield lambda: tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_reply_that_nobody_asked_for_takes_no_memory(meet: Meet) -> None:
+    peer, _ = meet(replace(PATIENT, budget=0))
+    with memory_taken() as taken:
+        peer.frame(describe(1 << 28, key=b"tensorferry.reply") + record(ANNOUNCE, struct.pack("<I", CHUNK_BYTES)))
+        peer.await_record(READY)
+
+        assert taken() < 1 << 20
+
+
+def test_descriptors_that_wait_take_no_more_than_their_bytes(meet: Meet) -> None:
+    peer, channel = meet(replace(PATIENT, budget=0), frames=64)
+    messages = 40
+    with memory_taken() as taken:
+        for number in range(messages):
+            tensors = b"".join(struct.pack("<H5sBBQ", 5, b"%05d" % (number + each), 2, 1, 0) for each in range(450))
+            descriptor = struct.pack("<I", 450) + tensors + bytes(4)
+            peer.frame(record(DESCRIPTOR, descriptor, 1) + record(INLINE))
+        peer.frame(record(CANCEL, struct.pack("<Q", messages - 1)))
+        peer.await_record(DECLINED)
+
+        assert taken() < 2 * messages * len(descriptor)
+    assert [next(iter(channel.receive())) for _ in range(3)] == ["00000", "00001", "00002"]
+
+
+def test_a_huge_window_does_not_make_a_sender_keep_more(meet: Meet, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(_outbound, "MAX_UNSETTLED_COST", 10_000)
+    peer, channel = meet(windowBytes=(1 << 31) - 1, frames=64)
+    for number in range(3):
+        channel.send({}, {str(number): "v" * 4000}, confirm=False)
+
+    with pytest.raises(TimeoutError):
+        channel.send({}, confirm=False, timeout=SOON_S)
+    for _ in range(3):
+        peer.await_record(INLINE)
+    assert peer.last_flag, "it must ask for the count that it waits for"
+    peer.frame(settled=3)
+    channel.send({}, confirm=False)
+
+
+def test_a_block_that_fails_aborts_only_after_its_sends(meet: Meet) -> None:
+    peer, channel = meet()
+
+    def crash() -> None:
+        with channel:
+            channel.send({}, confirm=False)
+            raise KeyError
+
+    with ThreadPoolExecutor() as pool:
+        crashed = pool.submit(crash)
+        peer.await_record(CONFIRM_ALL)
+        peer.frame(settled=1)
+        abort = peer.expect("abort")
+
+    assert (abort["code"], abort["reason"]) == ("failed", "the Python program failed with KeyError")
+    assert isinstance(crashed.exception(), KeyError)
 
 
 def test_a_silent_peer_is_given_up() -> None:

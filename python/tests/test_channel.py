@@ -5,6 +5,7 @@ import gc
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import Any
 
 import numpy
@@ -12,7 +13,7 @@ import pytest
 from support import PATIENT, SOON_S, Open, Pair, noise, through
 
 import tensorferry
-from tensorferry import ChannelError, RequestError, SendError
+from tensorferry import ChannelError, RequestError, SendError, _unclosed
 
 LARGE = 1 << 20
 
@@ -70,6 +71,20 @@ def test_the_window_stops_small_messages(open_pair: Open) -> None:
         sender.send({"x": bytes(60_000)}, confirm=False, timeout=SOON_S)
 
     assert all(receiver.receive()["x"].size == 60_000 for _ in range(fitting))
+
+
+def test_sends_from_many_threads_wait_for_room(open_pair: Open) -> None:
+    sender, receiver = open_pair(budget=0)
+    metadata = {"record": "v" * (32 << 10)}
+    with ThreadPoolExecutor(16) as pool:
+        for _ in range(64):  # Their metadata alone fills the window.
+            sender.send({}, metadata, confirm=False)
+        with pytest.raises(TimeoutError):
+            sender.send({}, metadata, confirm=False, timeout=SOON_S)
+        sends = [pool.submit(sender.send, {}, metadata, confirm=False) for _ in range(200)]
+
+        assert all(receiver.receive().metadata == metadata for _ in range(264))
+    assert {each.exception() for each in sends} == {None}
 
 
 def test_a_message_above_the_budget_passes_alone(open_pair: Open) -> None:
@@ -161,9 +176,22 @@ def test_a_request_or_reply_that_is_sent_on_is_a_plain_message(pair: Pair) -> No
     assert [each.metadata for each in server] == [{"is": "request"}, {"is": "reply"}]
 
 
-def test_a_late_reply_is_dropped(pair: Pair) -> None:
+def test_a_request_is_answered_only_on_its_own_channel(open_pair: Open) -> None:
+    (client, server), (_, other) = open_pair(), open_pair()
+    with ThreadPoolExecutor() as pool:
+        ask = pool.submit(client.ask, {}, timeout=None)
+        request = server.receive()
+        with pytest.raises(ValueError, match="another channel"):
+            other.reply(request, {})
+        server.reply(request, {"right": b""})
+
+    assert list(ask.result()) == ["right"]
+
+
+@pytest.mark.parametrize("size", [1, LARGE])
+def test_a_late_reply_is_dropped(pair: Pair, size: int) -> None:
     client, server = pair
-    server.reply(tensorferry.Message({}, {"tensorferry.request": "given up"}), {})
+    server.reply(tensorferry.Message({}, {"tensorferry.request": "given up"}), {"x": bytes(size)})
     server.send({}, {"plain": ""})
 
     message = client.receive()
@@ -221,6 +249,19 @@ def test_a_block_that_fails_does_not_look_finished(pair: Pair) -> None:
     assert failure.value.kind == "PEER_LOST"
 
 
+def test_a_block_that_fails_does_not_wait_for_a_stalled_peer(open_pair: Open, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(_unclosed, "GRACE_S", SOON_S)
+    sender, receiver = open_pair(budget=0)
+    with pytest.raises(KeyError), sender:
+        sender.send({}, confirm=False)
+        raise KeyError
+
+    with pytest.raises(SendError, match="failed with KeyError"):
+        sender.close()
+    with pytest.raises(ChannelError, match="failed with KeyError"):
+        list(receiver)
+
+
 def test_a_dropped_channel_closes() -> None:
     with tensorferry.listen(":0", PATIENT) as listener:
         tensorferry.connect(listener.address, PATIENT).send({"x": b"a"}, confirm=False)
@@ -275,7 +316,13 @@ def test_a_bad_address_is_refused(address: Any) -> None:
     "settings",
     [
         {"budget": -1},
+        {"budget": True},
         {"peer_timeout": 0},
+        {"peer_timeout": 0.01},
+        {"peer_timeout": True},
+        {"peer_timeout": "10"},
+        {"handshake_timeout": numpy.timedelta64(10, "ms")},
+        {"insecure": "false"},
         {"close_timeout": float("nan")},
         {"max_message_size": 1e9},
         {"tls_cert": "alone"},
@@ -287,3 +334,11 @@ def test_a_bad_address_is_refused(address: Any) -> None:
 def test_a_bad_setting_is_refused_by_name(settings: dict[str, Any]) -> None:
     with pytest.raises(ValueError, match=next(iter(settings))):
         tensorferry.Settings(**settings)
+
+
+@pytest.mark.parametrize("timeout", [-1, float("nan"), True, "1", timedelta(1), numpy.timedelta64(5, "ms")])
+def test_a_bad_timeout_is_refused_before_anything_is_sent(pair: Pair, timeout: Any) -> None:
+    with pytest.raises(ValueError, match="number of seconds"):
+        pair[0].send({"refused": b""}, timeout=timeout)
+
+    assert through(pair, b"a").tolist() == [97]

@@ -62,13 +62,11 @@ def test_asyncio() -> None:
 
 
 def test_bf16(pair: Pair) -> None:
+    pytest.importorskip("ml_dtypes")
     sender, receiver = pair
 
-    bits = numpy.array([0x3F80, 0xC000], numpy.uint16)
-    sender.send({"x": bits.view(tensorferry.dtype("BF16"))})
-
-    x = receiver.receive()["x"]
-    values = (x["BF16"].astype(numpy.uint32) << 16).view(numpy.float32)
+    sender.send({"x": numpy.array([1, -2], tensorferry.dtype("BF16"))})
+    values = receiver.receive()["x"].astype(numpy.float32)
 
     assert values.tolist() == [1, -2]
 

@@ -93,6 +93,40 @@ def test_an_uncaught_exception_is_a_failure_for_the_peer(dial: Dial) -> None:
         channel.receive()
 
 
+HANDLERS = """
+import types
+def before_its_first_call(channel):
+    raise KeyError
+def after_a_send(holder):
+    holder.channel.send({"x": bytes(1 << 20)}, confirm=False)
+    raise KeyError
+def run(handler, argument):
+    thread = threading.Thread(target=handler, args=(argument,))
+    thread.start()
+    thread.join()
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "del channel; sys.stdin.read()"])
+@pytest.mark.parametrize(
+    ("crash", "messages"),
+    [("run(before_its_first_call, channel)", 0), ("run(after_a_send, types.SimpleNamespace(channel=channel))", 1)],
+)
+def test_a_thread_that_crashes_is_a_failure_for_the_peer(dial: Dial, crash: str, messages: int, ending: str) -> None:
+    _, channel = dial(f"{HANDLERS}{crash}\n{ending}")
+
+    assert [channel.receive()["x"].size for _ in range(messages)] == [1 << 20] * messages
+    with pytest.raises(ChannelError, match="failed with KeyError"):
+        channel.receive()
+
+
+def test_a_channel_that_goes_on_after_a_threads_crash_closes_in_good_order(dial: Dial) -> None:
+    process, channel = dial(f"{HANDLERS}run(before_its_first_call, channel)\nchannel.send({{}})")
+
+    assert len(list(channel)) == 1
+    assert process.communicate()[1].endswith("KeyError\n")
+
+
 def test_ctrl_c_ends_a_wait_and_leaves_the_channel_working(dial: Dial) -> None:
     process, channel = dial("""
         try:

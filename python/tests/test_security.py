@@ -128,6 +128,31 @@ def test_a_bad_file_fails_at_once(tmp_path: Path, certificates: Path) -> None:
         meet(tls(certificates, "store") | {"tls_key": certificates / "worker.key"}, {})
 
 
+@pytest.mark.parametrize("setting", ["tls_cert", "tls_key", "tls_ca"])
+@pytest.mark.parametrize("damage", ["missing", "folder", "empty", "cut short", "UTF-16", "wrong kind"])
+def test_a_bad_pem_file_is_named_alone(tmp_path: Path, certificates: Path, setting: str, damage: str) -> None:
+    good, bad = tls(certificates, "store"), tmp_path / "bad.pem"
+    text = good[setting].read_text()
+    other = good["tls_cert" if setting == "tls_key" else "tls_key"].read_bytes()
+    contents = {"empty": b"", "cut short": text[:70].encode(), "UTF-16": text.encode("utf-16"), "wrong kind": other}
+    if damage in contents:
+        bad.write_bytes(contents[damage])
+    elif damage == "folder":
+        bad.mkdir()
+
+    with pytest.raises((OSError, ValueError), match="bad.pem.*UTF-16" if damage == "UTF-16" else "bad.pem") as failure:
+        tensorferry.listen(":0", replace(PATIENT, **good | {setting: bad}))
+
+    assert str(certificates) not in str(failure.value)
+
+
+def test_pem_files_from_windows_are_read(tmp_path: Path, certificates: Path) -> None:
+    for path in tls(certificates, "store").values():
+        (tmp_path / path.name).write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+
+    assert meet(tls(tmp_path, "store"), tls(certificates, "worker"))[0].identity == "store.example.org"
+
+
 def test_only_loopback_is_open_to_all(monkeypatch: pytest.MonkeyPatch, certificates: Path) -> None:
     create_server = socket.create_server
     monkeypatch.setattr(socket, "create_server", lambda address, **options: create_server(("127.0.0.1", 0)))

@@ -1,7 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pytest
-from support import Pair, through
+from support import Open, Pair, through
 from test_arrays import OnlyDLPack
 
 import tensorferry
@@ -65,7 +66,7 @@ def test_views_and_odd_shapes(pair: Pair) -> None:
 
 
 def test_bf16_through_dlpack(pair: Pair) -> None:
-    assert through(pair, OnlyDLPack(torch.tensor([1, -2]).bfloat16()))["BF16"].tolist() == [0x3F80, 0xC000]
+    assert through(pair, OnlyDLPack(torch.tensor([1, -2]).bfloat16())).view("<u2").tolist() == [0x3F80, 0xC000]
 
 
 def test_what_cannot_travel_is_refused(pair: Pair) -> None:
@@ -87,3 +88,80 @@ def test_fp8_converts_or_says_why_not(pair: Pair) -> None:
     else:
         with pytest.raises(TypeError, match="F8_E4M3, which PyTorch .* lacks"):
             message.to_torch()
+
+
+def test_a_tied_model_refuses_an_untied_ones_weights(pair: Pair) -> None:
+    model, replica = tied_model(1), tied_model(2)
+    model[2].weight = torch.nn.Parameter(model[0].weight + 1)
+    pair[0].send(model.state_dict())
+
+    with pytest.raises(ValueError, match="'0.weight' shares memory"):
+        pair[1].receive(into=replica.state_dict())
+
+    assert_same(replica.state_dict(), tied_model(2).state_dict())
+    assert_same(pair[1].receive().to_torch(), model.state_dict())
+
+
+def test_views_that_cannot_hold_their_values_are_refused(pair: Pair) -> None:
+    number = torch.zeros(4, dtype=torch.complex64)
+    for target, complaint in [
+        (torch.zeros(1).expand(4), "elements share memory"),
+        (torch.zeros(1).bfloat16().expand(4), "elements share memory"),
+        (torch.zeros(4).unfold(0, 2, 1), "elements share memory"),
+        (number.conj(), "conjugate"),
+        (number.conj().imag, "negative"),
+    ]:
+        with pytest.raises(ValueError, match=complaint):
+            pair[1].receive(into={"x": target})
+
+
+@pytest.mark.parametrize("budget", [0, 1 << 20])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("view", [lambda w: w, lambda w: w.detach(), lambda w: w.T, lambda w: w[0, 0]])
+def test_a_backward_pass_notices_a_weight_that_was_received(open_pair: Open, budget: int, mode: Any, view: Any) -> None:
+    sender, receiver = open_pair(budget=budget)
+    weight, x = torch.ones(2, 2, requires_grad=True), torch.ones(2, requires_grad=True)
+    loss, target = (weight @ x).sum(), view(weight)
+
+    with ThreadPoolExecutor() as pool, mode():
+        pool.submit(sender.send, {"w": torch.full(target.shape, 5.0)})
+        receiver.receive(into={"w": target})
+
+    assert weight[0, 0] == 5
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_receive_that_wrote_nothing_leaves_autograd_alone(pair: Pair) -> None:
+    weight, x = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+    loss = (weight * x).sum()
+
+    with pytest.raises(TimeoutError):
+        pair[1].receive(into={"w": weight}, timeout=0)
+    pair[0].send({"w": torch.ones(2)})
+    with pytest.raises(ValueError):
+        pair[1].receive(into={"w": weight})
+    loss.backward()
+
+    assert x.grad.tolist() == [1]
+
+
+def test_no_gradient_flows_through_received_values(pair: Pair) -> None:
+    weight = torch.ones(3, requires_grad=True)
+    activation = weight * 2
+
+    pair[0].send({"x": torch.tensor([7.0, 8.0])})
+    pair[1].receive(into={"x": activation[:2]})
+    activation.sum().backward()
+
+    assert (activation.tolist(), weight.grad.tolist()) == ([7, 8, 2], [0, 0, 2])
+
+
+def test_an_inference_tensor_is_filled(pair: Pair) -> None:
+    with torch.inference_mode():
+        target = torch.zeros(1)
+
+    pair[0].send({"x": torch.ones(1)})
+    pair[1].receive(into={"x": target})
+
+    assert target.tolist() == [1]

@@ -6,10 +6,11 @@ import socket
 import time
 from collections import deque
 
-from ._address import Endpoint, Route, resolve
+from ._address import Endpoint, Route
 from ._call import Call
 from ._credentials import Credentials
 from ._errors import ChannelError
+from ._local_user import LocalUsers
 from ._reactor import get, log, new_socket
 from ._session import Session
 from ._settings import Settings
@@ -22,19 +23,20 @@ _RETRY_S = 0.1
 
 
 class Acceptor:
-    """The constructor blocks, to read files and to look the name up. All else is for the background thread."""
+    """All but the constructor is for the background thread."""
 
-    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+    def __init__(self, endpoint: Endpoint, route: Route, settings: Settings, credentials: Credentials) -> None:
         self.reactor = get()
         self._settings = settings
-        self._credentials = Credentials(settings, listening=True)
-        route = resolve(endpoint)[0]
-        if not (route.is_loopback() or self._credentials.keys or self._credentials.tls or settings.insecure):
+        self._credentials = credentials
+        is_local = not (credentials.keys or credentials.tls or settings.insecure)
+        if is_local and not route.is_loopback():
             raise ValueError(
                 f"anyone who can reach {endpoint} could connect: "
                 "set a secret or TLS, listen on 127.0.0.1, or allow it with Settings(insecure=True)"
             )
         self._socket = new_socket(lambda: socket.create_server(route.address, family=route.family, backlog=1024))
+        self._local_users = LocalUsers(self._socket) if is_local else None
         self.address = str(Endpoint(*self._socket.getsockname()[:2]))
         self._pending: dict[Session, None] = {}
         self._unaccepted: deque[Session] = deque()
@@ -89,9 +91,11 @@ class Acceptor:
             next(iter(self._pending)).drop()
         session = Session(self.reactor, sock, route, self._settings, self._on_outcome)
         self._pending[session] = None
-        session.start(self._credentials, None, self._admit)
+        session.start(self._credentials, None, lambda: self._admit(sock))
 
-    def _admit(self) -> None:
+    def _admit(self, sock: socket.socket) -> None:
+        if self._local_users:
+            self._local_users.check(sock)
         if len(self._unaccepted) >= MAX_UNACCEPTED:
             raise ChannelError(f"{MAX_UNACCEPTED} channels are waiting to be accepted", "REJECTED")
 

@@ -2,10 +2,7 @@
 
 import ipaddress
 import re
-import socket
 from typing import Any, NamedTuple
-
-from ._errors import ChannelError
 
 Address = str | tuple[str, int]
 
@@ -37,12 +34,3 @@ def parse(address: Address) -> Endpoint:
     if not match or int(match["port"]) > _MAX_PORT:
         raise ValueError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:7421 or [::1]:7421")
     return Endpoint(match["v6"] or match["host"] or "127.0.0.1", int(match["port"]))
-
-
-def resolve(endpoint: Endpoint) -> list[Route]:
-    """May block. IPv4 comes first, as on the JVM, so that both mean the same by `localhost`."""
-    try:
-        found = socket.getaddrinfo(*endpoint, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError) as error:
-        raise ChannelError(f"cannot look up {endpoint.host}: {error}", "UNREACHABLE") from None
-    return sorted((Route(each[0], each[4]) for each in found), key=lambda route: route.family != socket.AF_INET)

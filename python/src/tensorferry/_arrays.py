@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from . import _dlpack, _torch
-from ._dtypes import Array, Spec, spec_of
+from ._dtypes import Array, Spec, as_plain, spec_of
 
 Tensors = Mapping[str, object]
 
@@ -17,12 +17,17 @@ class Viewed(NamedTuple):
     spec: Spec
     array: Array
 
+    @property
+    def plain(self) -> Array:
+        return as_plain(self.array, self.spec.dtype)
+
     def is_as_on_the_wire(self) -> bool:
-        return self.array.flags.c_contiguous and self.array.dtype == self.spec.in_numpy()[0]
+        return self.array.flags.c_contiguous and self.plain.dtype.str[0] != ">"
 
     def as_on_the_wire(self) -> Array:
         """Contiguous and little-endian: a copy only if it was not."""
-        return self.array.astype(self.spec.in_numpy()[0], order="C", copy=False)
+        plain = self.plain
+        return plain.astype(plain.dtype.newbyteorder("<"), order="C", copy=False)
 
 
 def view_all(tensors: Tensors) -> dict[str, Viewed]:
@@ -37,21 +42,9 @@ def view_all(tensors: Tensors) -> dict[str, Viewed]:
     return viewed
 
 
-def view_targets(tensors: Tensors) -> dict[str, Viewed]:
-    targets = view_all(tensors)
-    for name, target in targets.items():
-        if not target.array.flags.writeable:
-            raise ValueError(f"cannot receive into {name!r}: it is read-only")
-    return targets
-
-
 def _view(value: Any) -> Viewed:
     array = _as_array(value)
     spec = spec_of(array)
-    held = spec.in_numpy()[0]
-    if held.names and array.dtype.names != held.names:  # A dtype of ml_dtypes, for one.
-        native = held.newbyteorder("=")
-        array = array.view(native if array.dtype.isnative else native.newbyteorder())
     return Viewed(spec, array.reshape(-1) if spec.dtype.bits < 8 and array.flags.c_contiguous else array)
 
 

@@ -1,18 +1,23 @@
 """Channels and listeners for asyncio."""
 
 import asyncio
+from functools import partial
 
-from . import _dialler
 from ._acceptor import Acceptor
 from ._address import Address, parse
 from ._arrays import Tensors
+from ._credentials import Credentials
+from ._dialler import dial
 from ._handles import ChannelHandle, ListenerHandle, Metadata
+from ._lookup import in_thread, look_up
 from ._message import Message
 from ._settings import Settings
 
 
 class AsyncChannel(ChannelHandle):
     """A `Channel` whose methods are coroutines. Cancelling one acts like its timeout."""
+
+    _current_user = staticmethod(asyncio.current_task)
 
     async def send(
         self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None, confirm: bool = True
@@ -84,10 +89,15 @@ class AsyncListener(ListenerHandle):
 
 async def connect_async(address: Address, settings: Settings | None = None) -> AsyncChannel:
     """See `connect`."""
-    call = await asyncio.to_thread(_dialler.prepare, parse(address), settings or Settings())
-    return AsyncChannel(await call.wait_async(None))
+    endpoint, settings = parse(address), settings or Settings()
+    credentials = await in_thread(partial(Credentials, settings, listening=False)).wait_async(None)
+    routes = await look_up(endpoint, settings.handshake_timeout).wait_async(None)
+    return AsyncChannel(await dial(endpoint, routes, settings, credentials).wait_async(None))
 
 
 async def listen_async(address: Address, settings: Settings | None = None) -> AsyncListener:
     """See `listen`."""
-    return AsyncListener(await asyncio.to_thread(Acceptor, parse(address), settings or Settings()))
+    endpoint, settings = parse(address), settings or Settings()
+    credentials = await in_thread(partial(Credentials, settings, listening=True)).wait_async(None)
+    routes = await look_up(endpoint, settings.handshake_timeout).wait_async(None)
+    return AsyncListener(Acceptor(endpoint, routes[0], settings, credentials))

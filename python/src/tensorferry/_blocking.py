@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from . import _dialler
 from ._acceptor import Acceptor
 from ._address import Address, parse
 from ._arrays import Tensors
+from ._credentials import Credentials
+from ._dialler import dial
 from ._handles import ChannelHandle, ListenerHandle, Metadata
+from ._lookup import look_up
 from ._message import Message
 from ._settings import Settings
 
@@ -31,7 +33,7 @@ class Channel(ChannelHandle):
         """Waits for the next message. The tensors named in `into` go to those arrays, and the others to new ones.
 
         After the last message it raises EOFError, or ChannelError if the channel failed. A timeout or an interrupt
-        loses no message, and nor does the ValueError for one that does not fit `into`.
+        loses no message, and nor does the ValueError for one that `into` cannot hold.
         """
         return self._receive(into).wait(timeout)
 
@@ -96,9 +98,15 @@ class Listener(ListenerHandle):
 
 def connect(address: Address, settings: Settings | None = None) -> Channel:
     """Opens a channel to "HOST:PORT", or raises ChannelError."""
-    return Channel(_dialler.prepare(parse(address), settings or Settings()).wait(None))
+    endpoint, settings = parse(address), settings or Settings()
+    credentials = Credentials(settings, listening=False)
+    routes = look_up(endpoint, settings.handshake_timeout).wait(None)
+    return Channel(dial(endpoint, routes, settings, credentials).wait(None))
 
 
 def listen(address: Address, settings: Settings | None = None) -> Listener:
-    """Binds "HOST:PORT". Any address but loopback needs a secret, TLS or `insecure` in the settings."""
-    return Listener(Acceptor(parse(address), settings or Settings()))
+    """Binds "HOST:PORT". With no secret, TLS or `insecure`, it must be loopback, and admits this user and root."""
+    endpoint, settings = parse(address), settings or Settings()
+    credentials = Credentials(settings, listening=True)
+    routes = look_up(endpoint, settings.handshake_timeout).wait(None)
+    return Listener(Acceptor(endpoint, routes[0], settings, credentials))

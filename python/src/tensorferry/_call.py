@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar, cast
 
 from ._reactor import Reactor
+from ._settings import is_seconds
 
 _T = TypeVar("_T")
 
@@ -33,6 +34,8 @@ class Call(Generic[_T]):
         """Takes back a result that the caller will never see."""
         self.complete: Callable[[_T], object] | None = None
         """Work on the result that is too slow for the background thread."""
+        self.after: Callable[[], object] = _nothing
+        """Runs on the caller's thread, however the wait has ended."""
 
     def succeed(self, value: _T) -> None:
         if not self.is_done:
@@ -54,12 +57,14 @@ class Call(Generic[_T]):
         self._wake = answered.release
         try:
             self._reactor.post(self._begin)
-            if not _acquire(answered, math.inf if timeout is None else timeout):
+            if not _acquire(answered, math.inf if timeout is None else float(timeout)):
                 self._reactor.run(self._expire)
             return self._result()
         except BaseException:
             self._leave()
             raise
+        finally:
+            self.after()
 
     async def wait_async(self, timeout: float | None) -> _T:
         _check(timeout)
@@ -71,7 +76,7 @@ class Call(Generic[_T]):
                 loop.call_soon_threadsafe(answered.set)
 
         self._wake = wake
-        timer = None if timeout is None else loop.call_later(timeout, self._reactor.post, self._expire)
+        timer = None if timeout is None else loop.call_later(float(timeout), self._reactor.post, self._expire)
         try:
             self._reactor.post(self._begin)
             await answered.wait()
@@ -82,6 +87,7 @@ class Call(Generic[_T]):
         finally:
             if timer:
                 timer.cancel()
+            self.after()
 
     def _begin(self) -> None:
         start, self._start = self._start, None
@@ -131,5 +137,5 @@ def _nothing() -> None:
 
 
 def _check(timeout: float | None) -> None:
-    if timeout is not None and not timeout >= 0:
-        raise ValueError(f"timeout must be None or at least 0 seconds, not {timeout!r}")
+    if timeout is not None and not (is_seconds(timeout) and timeout >= 0):
+        raise ValueError(f"timeout must be None or a number of seconds from 0, not {timeout!r}")

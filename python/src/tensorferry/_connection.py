@@ -241,7 +241,10 @@ def _explain(error: Exception) -> ChannelError:
         return ChannelError(f"the peer's certificate is refused: {error.verify_message}", "UNAUTHENTICATED")
     if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLSyscallError):
         if error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return ChannelError("the peer does not speak TLS: use it at both ends or at neither", "UNAUTHENTICATED")
+            return ChannelError(
+                "the peer does not speak TLS, or is not a Tensorferry listener: use TLS at both ends or at neither",
+                "UNAUTHENTICATED",
+            )
         if "CERTIFICATE" in str(error.reason) or "UNKNOWN_CA" in str(error.reason) or "ALERT" in str(error.reason):
             return ChannelError(f"TLS failed with {error.reason}: check both ends' certificates", "UNAUTHENTICATED")
     if isinstance(error, OSError):

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from ._settings import Settings
 
 _MAX_SECRET_BYTES = 1 << 20
+_STREAM = "stream"
 _BLANKS = "".join(map(chr, range(0x21)))
 
 
@@ -52,7 +53,8 @@ def _version(path: str | os.PathLike[str]) -> object:
     except OSError:
         return None
     # A pipe cannot be read again.
-    return (status.st_ino, status.st_size, status.st_ctime_ns) if stat.S_ISREG(status.st_mode) else "stream"
+    is_stream = not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode))
+    return _STREAM if is_stream else (status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 def _keys(settings: Settings, listening: bool) -> list[bytes]:
@@ -93,8 +95,6 @@ def _context(settings: Settings, listening: bool) -> ssl.SSLContext | None:
     def refuse_password() -> NoReturn:  # OpenSSL would otherwise ask for one on the terminal.
         raise ValueError(f"{settings.tls_key} is encrypted: decrypt it with `openssl pkey`")
 
-    for path in (settings.tls_cert, settings.tls_key, settings.tls_ca):
-        os.stat(path)  # OpenSSL does not say which file is missing.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if listening else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname = not listening and not settings.tls_peer_names
@@ -104,12 +104,30 @@ def _context(settings: Settings, listening: bool) -> ssl.SSLContext | None:
         setattr(context, "num_tickets", 0)  # noqa: B010 - older type stubs lack it
     try:
         context.load_cert_chain(settings.tls_cert, settings.tls_key, refuse_password)
-    except ssl.SSLError as error:
-        raise ValueError(
-            f"{settings.tls_cert} and {settings.tls_key} are not a certificate and its key, in PEM: {error}"
-        ) from None
-    try:
-        context.load_verify_locations(settings.tls_ca)
-    except ssl.SSLError as error:
-        raise ValueError(f"{settings.tls_ca} holds no certificates in PEM: {error}") from None
+    except OSError as error:  # OpenSSL does not say which file is at fault.
+        if getattr(error, "reason", None) in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            raise ValueError(f"{settings.tls_cert} and {settings.tls_key} are not a certificate and its key") from None
+        if _version(settings.tls_cert) != _STREAM:
+            _load_certificates(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), settings.tls_cert)
+        if _version(settings.tls_cert) == _STREAM or str(getattr(error, "reason", "")).endswith(("SMALL", "WEAK")):
+            raise ValueError(f"cannot use {settings.tls_cert} with {settings.tls_key}: {error}") from None
+        _refuse(settings.tls_key, "private key", error)
+    _load_certificates(context, settings.tls_ca)
     return context
+
+
+def _load_certificates(context: ssl.SSLContext, path: str | os.PathLike[str]) -> None:
+    try:
+        context.load_verify_locations(path)
+    except OSError as error:
+        _refuse(path, "certificate", error)
+
+
+def _refuse(path: str | os.PathLike[str], wanted: str, error: OSError) -> NoReturn:
+    remedy = f"it holds no valid {wanted} in PEM ({error})"
+    if _version(path) != _STREAM:
+        with open(path, "rb") as file:  # If it cannot be read, this error names it.
+            start = file.read(2)
+        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            remedy = "it is in UTF-16, so save it as UTF-8"
+    raise ValueError(f"cannot use {path}: {remedy}") from None

@@ -5,30 +5,28 @@ import os
 import selectors
 import socket
 
-from ._address import Endpoint, Route, resolve
+from ._address import Endpoint, Route
 from ._call import Call
 from ._credentials import Credentials
 from ._errors import ChannelError
-from ._reactor import Reactor, Timer, get, new_socket
+from ._reactor import Timer, get, new_socket
 from ._session import Session
 from ._settings import Settings
 
 
-def prepare(endpoint: Endpoint, settings: Settings) -> Call[Session]:
-    """Blocks, to read files and to look the name up."""
-    reactor = get()
-    return Call(reactor, _Dialler(reactor, endpoint, settings).start)
+def dial(endpoint: Endpoint, routes: list[Route], settings: Settings, credentials: Credentials) -> Call[Session]:
+    return Call(get(), _Dialler(endpoint, routes, settings, credentials).start)
 
 
 class _Dialler:
     _call: Call[Session]
 
-    def __init__(self, reactor: Reactor, endpoint: Endpoint, settings: Settings) -> None:
-        self._reactor = reactor
+    def __init__(self, endpoint: Endpoint, routes: list[Route], settings: Settings, credentials: Credentials) -> None:
+        self._reactor = get()
         self._endpoint = endpoint
+        self._routes = routes
         self._settings = settings
-        self._credentials = Credentials(settings, listening=False)
-        self._routes = resolve(endpoint)
+        self._credentials = credentials
         self._attempt: tuple[socket.socket, Timer] | None = None
         self._session: Session | None = None
 

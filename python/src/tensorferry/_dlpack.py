@@ -1,5 +1,6 @@
 """Views the memory behind `__dlpack__`. NumPy's own importer refuses BF16 and FP8, and bool before 1.25."""
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -73,6 +74,8 @@ def view(source: Any) -> Array:
         capsule = source.__dlpack__()
     tensor, read_only = _open(capsule)
     _check_on_host(tensor.device_type)
+    with contextlib.suppress(TypeError, ValueError, BufferError), memoryview(source) as buffer:
+        read_only |= buffer.readonly  # DLPack 0 has no flag for it.
     name = _BYTE_TYPES.get(tensor.code) or f"{_FAMILIES.get(tensor.code)}{tensor.bits}"
     dtype = BY_COMMON_NAME.get(name)
     if dtype is None or dtype.bits != tensor.bits or tensor.lanes != 1:
@@ -88,7 +91,7 @@ def view(source: Any) -> Array:
         "shape": shape,
         "strides": strides,
     }
-    return numpy.asarray(_Owner(capsule, interface)).view(held.newbyteorder("="))
+    return numpy.asarray(_Owner(capsule, interface)).view(held if held.isnative else held.newbyteorder())
 
 
 def _open(capsule: object) -> tuple[Tensor, bool]:

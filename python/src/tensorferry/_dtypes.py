@@ -1,7 +1,10 @@
 """The wire's dtypes, and how NumPy holds each."""
 
+import contextlib
+import importlib
 import math
 import re
+import sys
 from typing import Any, NamedTuple
 
 import numpy
@@ -34,7 +37,7 @@ _IN_NUMPY = (
     DType("C64", 14, 64, "complex64"),
     DType("C128", 15, 128, "complex128"),
 )
-_AS_BITS = (
+AS_BITS = (
     DType("BF16", 11, 16, "bfloat16"),
     DType("F8_E5M2", 16, 8, "float8_e5m2"),
     DType("F8_E4M3", 17, 8, "float8_e4m3fn"),
@@ -44,17 +47,30 @@ _AS_BITS = (
 )
 _PACKED = (DType("F6_E2M3", 21, 6, ""), DType("F6_E3M2", 22, 6, ""), DType("F4", 23, 4, ""))
 
-BY_CODE = {each.code: each for each in _IN_NUMPY + _AS_BITS + _PACKED}
+BY_CODE = {each.code: each for each in _IN_NUMPY + AS_BITS + _PACKED}
 BY_NAME = {each.name: each for each in BY_CODE.values()}
-BY_COMMON_NAME = {each.common_name: each for each in _IN_NUMPY + _AS_BITS}
+BY_COMMON_NAME = {each.common_name: each for each in _IN_NUMPY + AS_BITS}
 
-# A record of one field keeps its name through slices, copies and files, and refuses arithmetic on the bits.
+
+def _record(name: str, size: int, remedy: str) -> numpy.dtype[Any]:
+    """NumPy casts a record of one field as that field. A second, empty one makes it refuse, and shows in its error."""
+    return numpy.dtype([(name, f"<u{size}"), (remedy, "V0")])
+
+
+def _small_float(known: DType) -> numpy.dtype[Any]:
+    with contextlib.suppress(ImportError, AttributeError):
+        if sys.byteorder == "little":
+            return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), known.common_name))
+    return _record(known.name, known.bits // 8, "install ml_dtypes to convert")
+
+
 _STORAGE: dict[DType, numpy.dtype[Any]] = {
     # From text, "<f4" is the native float32. With newbyteorder its buffers say "<f", which many readers refuse.
     **{each: numpy.dtype("<" + numpy.dtype(each.common_name).str[1:]) for each in _IN_NUMPY},
-    **{each: numpy.dtype([(each.name, f"<u{each.bits // 8}")]) for each in _AS_BITS},
+    **{each: _small_float(each) for each in AS_BITS},
 }
-_BY_STORAGE = {held.newbyteorder(order): each for each, held in _STORAGE.items() for order in ("<", ">")}  # type: ignore[arg-type]
+_BY_SCALAR_TYPE = {held.type: each for each, held in _STORAGE.items() if not held.names}
+_NUMPY_CODES = {each.code for each in _IN_NUMPY}
 _PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")
 
 
@@ -76,7 +92,7 @@ class Spec(NamedTuple):
         """Elements of under a byte stay packed: a flat array, whose field's name holds the shape."""
         if self.dtype in _STORAGE:
             return _STORAGE[self.dtype], self.shape
-        return numpy.dtype([(str(self), "u1")]), (self.nbytes,)
+        return _record(str(self), 1, "unpack to convert"), (self.nbytes,)
 
     def __str__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}"
@@ -85,8 +101,8 @@ class Spec(NamedTuple):
 def dtype(name: str) -> numpy.dtype[Any]:
     """The NumPy dtype that stands for a Tensorferry dtype, such as "F32" or "BF16".
 
-    For one that NumPy lacks, it is a record whose one field has that name and holds the bits. So
-    `bits.view(tensorferry.dtype("BF16"))` is sent as BF16. The packed F4 and F6 take their shape too: "F4[2, 8]".
+    BF16 and FP8 are those of ml_dtypes. The packed F4 and F6 take their shape too, as in "F4[2, 8]", and are
+    records that NumPy refuses to convert, whose field of that name holds the bytes.
     """
     if packed := _packed(name):
         return packed.in_numpy()[0]
@@ -99,16 +115,25 @@ def dtype(name: str) -> numpy.dtype[Any]:
 def spec_of(array: Array) -> Spec:
     """Raises TypeError for a dtype that cannot travel."""
     held = array.dtype
-    if held in _BY_STORAGE:
-        return Spec(_BY_STORAGE[held], array.shape)
-    if held.name in BY_COMMON_NAME:
-        return Spec(BY_COMMON_NAME[held.name], array.shape)
-    packed = _packed(held.names[0]) if held.names and held.itemsize == 1 else None
+    if known := _BY_SCALAR_TYPE.get(held.type) or BY_COMMON_NAME.get(held.name):
+        return Spec(known, array.shape)
+    field = held.names[0] if held.names and held[0].kind == "u" and held[0].itemsize == held.itemsize else ""
+    if (known := BY_NAME.get(field)) and known in AS_BITS and known.bits == 8 * held.itemsize:
+        return Spec(known, array.shape)
+    packed = _packed(field) if held.itemsize == 1 else None
     if packed is None:
         raise TypeError(f"its dtype is {held}, but only booleans and numbers travel: {_remedy(held)}")
     if packed.bits != 8 * array.size:
         raise TypeError(f"it has {array.size} bytes, which is not the size of {packed}")
     return packed
+
+
+def as_plain(array: Array, known: DType) -> Array:
+    """A view in one of NumPy's own dtypes, which any two ways to hold that dtype can be copied through."""
+    if known.code in _NUMPY_CODES:
+        return array
+    bits = numpy.dtype(f"u{array.itemsize}")
+    return array.view(bits if array.dtype.isnative else bits.newbyteorder())
 
 
 def _packed(field: str) -> Spec | None:

@@ -1,33 +1,37 @@
 """What the blocking and the asyncio API share: they differ only in how they wait for a call."""
 
-import atexit
-import sys
+import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any, TypeVar
 
-import numpy
-
-from . import _descriptor, _session
+from . import _descriptor, _unclosed
 from ._acceptor import Acceptor
-from ._arrays import Tensors, Viewed, view_all, view_targets
+from ._arrays import Tensors, view_all
 from ._call import Call
-from ._errors import SendError
 from ._message import ERROR, REPLY, REQUEST, Message
 from ._outbound import Outgoing
 from ._payload import Payload
 from ._peer import Peer
-from ._reactor import Reactor, Task, log
+from ._reactor import Reactor, Task
 from ._session import Session
+from ._targets import Targets
+
+_T = TypeVar("_T")
 
 Metadata = Mapping[str, str]
 
 
 class ChannelHandle:
+    _current_user: Callable[[], Any] = staticmethod(threading.current_thread)
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._traffic = session.traffic
-        _when_dropped(self, session.reactor, partial(session.close, None))
+        session.handle_id = id(self)
+        _unclosed.note_use(session, self._current_user())
+        _when_dropped(self, session.reactor, partial(_unclosed.on_dropped, session))
 
     @property
     def peer(self) -> Peer:
@@ -41,37 +45,49 @@ class ChannelHandle:
 
     def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool) -> Call[None]:
         outgoing = _outgoing(tensors, metadata, confirm)
-        return Call(self._session.reactor, lambda call: self._traffic.send(call, outgoing))
+        return self._call(lambda call: self._traffic.send(call, outgoing))
 
     def _receive(self, into: Tensors | None) -> Call[Message]:
-        targets = {} if into is None else view_targets(into)
-        receive: Call[Message] = Call(self._session.reactor, lambda call: self._traffic.receive(call, targets))
-        receive.complete = partial(_copy_into, targets)
+        targets = None if into is None else Targets(into)
+        receive: Call[Message] = self._call(lambda call: self._traffic.receive(call, targets))
+        if targets:
+            receive.complete, receive.after = targets.fill, targets.tell_autograd
         return receive
 
     def _ask(self, tensors: Tensors, metadata: Metadata | None) -> Call[Message]:
         request_id = str(next(self._traffic.request_ids))
         outgoing = _outgoing(tensors, {**_plain(metadata), REQUEST: request_id}, confirm=True)
-        return Call(self._session.reactor, lambda call: self._traffic.ask(call, outgoing, request_id))
+        return self._call(lambda call: self._traffic.ask(call, outgoing, request_id))
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None) -> Call[None]:
-        return self._submit(tensors, {**_plain(metadata), REPLY: _id_of(request)}, confirm=False)
+        return self._submit(tensors, {**_plain(metadata), REPLY: self._id_of(request)}, confirm=False)
 
     def _fail(self, request: Message, reason: str) -> Call[None]:
-        return self._submit({}, {REPLY: _id_of(request), ERROR: reason}, confirm=False)
+        return self._submit({}, {REPLY: self._id_of(request), ERROR: reason}, confirm=False)
 
     def _close(self, error: BaseException | None = None) -> Call[None] | None:
         """The call to wait for, if any. A block that failed aborts, or the peer would take it for finished."""
         reactor = self._session.reactor
         if not reactor.is_usable:
             return None
+        close: Callable[[Call[None] | None], None] = self._session.close
+        if failure := _unclosed.failure_of(error):
+            close = partial(self._session.fail, failure, _unclosed.GRACE_S)
         if reactor.is_calling:
-            reactor.soon(partial(self._session.close, None))
+            reactor.soon(partial(close, None))
             return None
-        if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
-            return Call(reactor, self._session.close)
-        reactor.run(partial(self._session.abort, f"the Python program failed with {type(error).__name__}"))
-        return None
+        return Call(reactor, close)
+
+    def _call(self, start: Callable[[Call[_T]], None]) -> Call[_T]:
+        _unclosed.note_use(self._session, self._current_user())
+        return Call(self._session.reactor, start)
+
+    def _id_of(self, request: Message) -> str:
+        if not request.is_request:
+            raise ValueError("that message is not a request: check is_request")
+        if request._channel_number not in (None, self._traffic.number):  # Its id may be that of another's request.
+            raise ValueError("that request came on another channel: answer it there")
+        return request.metadata[REQUEST]
 
 
 class ListenerHandle:
@@ -110,38 +126,9 @@ def _plain(metadata: Metadata | None) -> dict[str, str]:
     return {key: value for key, value in (metadata or {}).items() if key not in (REQUEST, REPLY, ERROR)}
 
 
-def _id_of(request: Message) -> str:
-    if not request.is_request:
-        raise ValueError("that message is not a request: check is_request")
-    return request.metadata[REQUEST]
-
-
-def _copy_into(targets: Mapping[str, Viewed], message: Message) -> None:
-    for name, target in targets.items():
-        if message[name] is not target.array:
-            numpy.copyto(target.array, message[name].reshape(target.array.shape))
-            message._tensors[name] = target.array
-
-
 def _when_dropped(handle: object, reactor: Reactor, close: Task) -> None:
     def post() -> None:
         if reactor.is_usable:
             reactor.post(close)
 
     weakref.finalize(handle, post).atexit = False
-
-
-@atexit.register
-def _close_open_channels() -> None:
-    sessions = [each for each in _session.established.copy() if each.reactor.is_usable]
-    crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    for session in sessions:  # All at once, so that the waits for stalled peers overlap.
-        if crashed:
-            session.reactor.post(partial(session.abort, "the Python program failed"))
-        else:
-            session.reactor.post(partial(session.close, None))
-    for session in sessions:
-        try:
-            Call(session.reactor, session.close).wait(None)
-        except SendError as error:
-            log.warning("a channel that was never closed lost %s", error)

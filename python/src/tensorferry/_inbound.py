@@ -8,21 +8,31 @@ from collections import deque
 from typing import NamedTuple
 
 from . import _descriptor, _frames
-from ._descriptor import MESSAGE_COST, REUSABLE_BYTES, Descriptor
+from ._descriptor import MESSAGE_COST, REUSABLE_BYTES, Descriptor, Limits
 from ._errors import ChannelError, violation
 from ._frames import FrameBuilder, Record
 from ._handshake import WINDOW_BYTES, Agreement
 from ._inbox import Arrival, Inbox
+from ._message import REPLY
+
+
+class _Described(NamedTuple):
+    """A checked descriptor, as it waits. Decoded, it would take up to 25 times what the window counts."""
+
+    data: bytes
+    needs: Limits
+    reply_to: str | None
 
 
 class _Incoming:
-    def __init__(self, number: int, descriptor: Descriptor, inline: bytes | None, chunk_bytes: int) -> None:
+    def __init__(self, number: int, described: _Described, inline: bytes | None, chunk_bytes: int) -> None:
         self.number = number
-        self.descriptor = descriptor
-        self.size = descriptor.needs.payloadBytes
+        self.described = described
+        self.size = described.needs.payloadBytes
         self.inline = inline
         self.chunk_bytes = chunk_bytes
         self.arrival: Arrival | None = None
+        """Without it, the bytes that come are dropped."""
         self.granted_bytes = 0
         self.received_bytes = 0
         self.is_declined = False
@@ -41,9 +51,11 @@ class Inbound:
         self._limits = agreement.limits
         self._inbox = inbox
         self._descriptor_parts = bytearray()
-        self._descriptor: Descriptor | None = None
+        self._described: _Described | None = None
+        self._last_decoded: tuple[bytes, Descriptor] | None = None
         self._unsettled: dict[int, _Incoming] = {}
-        # Invariant: _reported <= _settled <= _admitted <= _started. An admitted message has memory or is declined.
+        # Invariant: _reported <= _settled <= _admitted <= _started.
+        # An admitted message has memory, is declined, or is a reply that nobody waits for.
         self._reported = self._settled = self._admitted = self._started = 0
         self._unreported_costs: deque[int] = deque()
         self._unreported_cost = 0
@@ -62,13 +74,15 @@ class Inbound:
         return bool(self._declines)
 
     def on_descriptor(self, record: Record) -> None:
-        self._descriptor = None
+        self._described = None
         self._descriptor_parts += record.body
         if len(self._descriptor_parts) > self._limits.descriptorBytes:
             raise violation(f"a descriptor is longer than {self._limits.descriptorBytes} bytes")
         if record.flag:
-            self._descriptor = _descriptor.decode(bytes(self._descriptor_parts), self._limits)
+            data = bytes(self._descriptor_parts)
             self._descriptor_parts.clear()
+            descriptor = self._decode(data)
+            self._described = _Described(data, descriptor.needs, descriptor.metadata.get(REPLY))
 
     def on_inline(self, record: Record) -> None:
         self._start(record.body, 0)
@@ -105,6 +119,8 @@ class Inbound:
         """Settles what is whole, and finds memory for what comes next."""
         while self._settle_next() or self._admit_next():
             pass
+        if self._last_decoded and len(self._last_decoded[0]) > REUSABLE_BYTES:
+            self._last_decoded = None
 
     def fill(self, frame: FrameBuilder) -> None:
         while self._declines and frame.add(self._declines[0][1]):
@@ -127,12 +143,17 @@ class Inbound:
         for incoming in self._unsettled.values():
             self._decline(incoming, "the receiver is closing")
 
+    def _decode(self, data: bytes) -> Descriptor:
+        if self._last_decoded is None or self._last_decoded[0] != data:
+            self._last_decoded = data, _descriptor.decode(data, self._limits)
+        return self._last_decoded[1]
+
     def _start(self, inline: bytes | None, chunk_bytes: int) -> None:
-        descriptor = self._descriptor
+        descriptor = self._described
         if descriptor is None:
             raise violation("a message has no descriptor")
         if descriptor.needs.descriptorBytes > REUSABLE_BYTES:
-            self._descriptor = None
+            self._described = None
         size = descriptor.needs.payloadBytes
         if size == 0 if inline is None else len(inline) != size:
             raise violation("a payload does not fit its descriptor")
@@ -151,9 +172,15 @@ class Inbound:
             return False
         incoming = self._unsettled[self._admitted]
         if not incoming.is_declined:
-            if not self._inbox.has_room_for(incoming.descriptor):
+            _, needs, reply_to = incoming.described
+            if reply_to is None and not self._inbox.has_room_for(needs):
                 return False
-            self._find_memory(incoming)
+            if reply_to is None or reply_to in self._inbox.asks:
+                self._find_memory(incoming)
+        if incoming.inline is not None:
+            incoming.received_bytes = incoming.size
+        elif not incoming.is_declined:
+            self._granting = incoming
         self._admitted += 1
         return True
 
@@ -161,18 +188,16 @@ class Inbound:
         try:
             if incoming.size > _MACHINE_BYTES:  # The system may promise it, and then kill the process.
                 raise MemoryError
-            incoming.arrival = self._inbox.reserve(incoming.descriptor)
+            incoming.arrival = self._inbox.reserve(self._decode(incoming.described.data))
         except (MemoryError, ValueError) as error:
             reason = f"NumPy cannot hold a message of {incoming.size} bytes: {str(error) or 'out of memory'}"
             if incoming.inline is not None:
                 raise ChannelError(reason, "LOCAL_FAILURE") from None
             self._decline(incoming, reason[:500])
             return
-        if incoming.inline is None:
-            self._granting = incoming
-        else:
+        if incoming.inline is not None:
             incoming.arrival.payload.write(0, incoming.inline)
-            incoming.received_bytes = incoming.arrival.touched_bytes = incoming.size
+            incoming.arrival.touched_bytes = incoming.size
 
     def _grant_next(self, frame: FrameBuilder) -> bool:
         incoming = self._granting
@@ -185,8 +210,8 @@ class Inbound:
         self._grants.append(_Grant(incoming, offset, length, number))
         self._grants_written += 1
         incoming.granted_bytes += length
-        assert incoming.arrival is not None
-        incoming.arrival.touched_bytes = incoming.granted_bytes
+        if incoming.arrival:
+            incoming.arrival.touched_bytes = incoming.granted_bytes
         if incoming.granted_bytes == incoming.size:
             self._granting = None
             self.advance()
@@ -196,7 +221,7 @@ class Inbound:
         if self._settled == self._admitted:
             return False
         incoming = self._unsettled[self._settled]
-        if incoming.arrival and incoming.received_bytes < incoming.size:
+        if not incoming.is_declined and incoming.received_bytes < incoming.size:
             return False
         del self._unsettled[self._settled]
         self._settled += 1

@@ -1,21 +1,24 @@
 """Matches arriving messages with the receives and asks that wait for them, within the budget."""
 
+import itertools
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy
 
-from ._arrays import Viewed
 from ._call import Call
-from ._descriptor import MESSAGE_COST, Descriptor
+from ._descriptor import MESSAGE_COST, Descriptor, Limits
 from ._dtypes import Array
 from ._message import REPLY, Message
 from ._payload import Payload
 from ._recycler import Recycler
+from ._targets import Targets
 
 # About what Python's objects take, so that the budget also bounds a flood of tiny tensors.
 _OBJECT_BYTES = 512
+
+_numbers = itertools.count()
 
 
 class Arrival:
@@ -37,7 +40,8 @@ class Arrival:
         offset = 0
         for name, array in self.arrays.items():
             if name in self.borrowed:
-                self.arrays[name] = numpy.empty_like(array)
+                held, shape = self.descriptor.specs[name].in_numpy()
+                self.arrays[name] = numpy.empty(shape, held)
                 written = Payload([array]).views(0, min(array.nbytes, self.touched_bytes - offset))
                 Payload([self.arrays[name]]).write(0, written[0] if written else b"")
             offset += array.nbytes
@@ -47,11 +51,12 @@ class Arrival:
 
 class _Receive(NamedTuple):
     call: Call[Message]
-    targets: Mapping[str, Viewed]
+    targets: Targets | None
 
 
 class Inbox:
     def __init__(self, recycler: Recycler, on_room: Callable[[], None]) -> None:
+        self.number = next(_numbers)
         self.budget = 0
         """0 until a user has the channel."""
         self.asks: dict[str, Callable[[Message], None]] = {}
@@ -64,26 +69,24 @@ class Inbox:
         """The message that is on its way into the first receive's arrays."""
         self._end: Callable[[], Exception] | None = None
 
-    def receive(self, call: Call[Message], targets: Mapping[str, Viewed]) -> None:
+    def receive(self, call: Call[Message], targets: Targets | None) -> None:
         receive = _Receive(call, targets)
         call.withdraw = lambda: self._withdraw(receive)
         self._receives.append(receive)
         self._serve()
         self._on_room()
 
-    def has_room_for(self, descriptor: Descriptor) -> bool:
-        if REPLY in descriptor.metadata:  # It goes to its ask or is dropped, so it never waits here.
-            return True
+    def has_room_for(self, needs: Limits) -> bool:
+        """For a message that is no reply. A reply goes to its ask, so it never waits here."""
         if self._held_bytes == 0:
             return self.budget > 0 or bool(self._receives)
-        return self._held_bytes + _cost(descriptor) <= self.budget
+        return self._held_bytes + _cost_of(needs) <= self.budget
 
     def reserve(self, descriptor: Descriptor) -> Arrival:
         given: dict[str, Array] = {}
         if self._receives and self._held_bytes == 0 and REPLY not in descriptor.metadata:
             targets = self._receives[0].targets
-            if not _mismatch(descriptor, targets):
-                given = {name: target.array for name, target in targets.items() if target.is_as_on_the_wire()}
+            given = targets.lend(descriptor.specs) if targets else {}
         arrays = {
             name: given[name] if name in given else self._recycler.allocate(spec)
             for name, spec in descriptor.specs.items()
@@ -118,7 +121,7 @@ class Inbox:
     def _serve(self) -> None:
         while self._receives and self._delivered:
             call, targets = self._receives.popleft()
-            if mismatch := _mismatch(self._delivered[0].descriptor, targets):
+            if targets and (mismatch := targets.mismatch(self._delivered[0].descriptor.specs)):
                 call.fail(ValueError(f"{mismatch}; the message waits for the next receive"))
             else:
                 self._hand_over(self._delivered.popleft(), call)
@@ -128,7 +131,9 @@ class Inbox:
     def _hand_over(self, arrival: Arrival, call: Call[Message]) -> None:
         self.release(arrival)
         call.undo = lambda message: self._take_back(arrival)
-        call.succeed(Message(arrival.arrays, arrival.descriptor.metadata))
+        message = Message(arrival.arrays, arrival.descriptor.metadata)
+        message._channel_number = self.number
+        call.succeed(message)
 
     def _take_back(self, arrival: Arrival) -> None:
         arrival.move_out_of_borrowed()
@@ -150,17 +155,9 @@ class Inbox:
 
 
 def _cost(descriptor: Descriptor) -> int:
-    if REPLY in descriptor.metadata:
-        return 0
-    needs = descriptor.needs
+    return 0 if REPLY in descriptor.metadata else _cost_of(descriptor.needs)
+
+
+def _cost_of(needs: Limits) -> int:
     objects = 1 + needs.tensors + needs.metadataEntries
     return MESSAGE_COST + needs.descriptorBytes + needs.payloadBytes + objects * _OBJECT_BYTES
-
-
-def _mismatch(descriptor: Descriptor, targets: Mapping[str, Viewed]) -> str | None:
-    for name, target in targets.items():
-        if name not in descriptor.specs:
-            return f"the message has no tensor {name!r}"
-        if descriptor.specs[name] != target.spec:
-            return f"tensor {name!r} is {descriptor.specs[name]}, but the array for it is {target.spec}"
-    return None

@@ -17,6 +17,7 @@ class Message(Mapping[str, Array]):
     def __init__(self, tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
         self._tensors = dict(tensors)
         self._metadata = dict(metadata)
+        self._channel_number: int | None = None
 
     @property
     def metadata(self) -> Mapping[str, str]:

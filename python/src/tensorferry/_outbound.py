@@ -11,6 +11,9 @@ from ._frames import FrameBuilder, Record
 from ._handshake import Agreement
 from ._payload import Payload
 
+MAX_UNSETTLED_COST = 16 << 20
+"""Bounds what is kept of sent messages, since a peer may state a window of 2 GiB."""
+
 
 class Outgoing:
     def __init__(self, descriptor: bytes, needs: Limits, payload: Payload, *, confirm: bool) -> None:
@@ -64,7 +67,11 @@ class Outbound:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._queue or self._unsettled or self._records)
+        return not (self.has_open_sends or self._records)
+
+    @property
+    def has_open_sends(self) -> bool:
+        return bool(self._queue or self._unsettled)
 
     def submit(self, outgoing: Outgoing) -> None:
         if excess := self._peer.limits.first_excess(outgoing.needs):
@@ -154,7 +161,7 @@ class Outbound:
         self._queue.clear()
 
     def _start_next(self) -> bool:
-        if not self._queue or self._unsettled_cost >= self._peer.window_bytes:
+        if not self._queue or self._unsettled_cost >= min(self._peer.window_bytes, MAX_UNSETTLED_COST):
             return False
         outgoing = self._queue.popleft()
         assert outgoing.payload is not None
@@ -169,7 +176,9 @@ class Outbound:
             self._records.append(Record(_frames.ANNOUNCE, body=_frames.U32.pack(self._sizes.chunkBytes)))
             return True
         wants_verdict = outgoing.confirm or self._peer.declines
-        self._records.append(Record(_frames.INLINE, wants_verdict, b"".join(outgoing.payload.views(0, outgoing.size))))
+        # Unasked, the peer may report nothing until a quarter of its own window is used.
+        confirm = wants_verdict or 2 * self._unsettled_cost >= MAX_UNSETTLED_COST
+        self._records.append(Record(_frames.INLINE, confirm, b"".join(outgoing.payload.views(0, outgoing.size))))
         outgoing.sent_bytes = outgoing.size
         if not wants_verdict:
             self._report_sent(outgoing)

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -40,6 +41,10 @@ class Session:
 
     peer: Peer
     traffic: Traffic
+    # Written by users' threads, to tell how a channel that is never closed must end.
+    handle_id = 0
+    last_user: Callable[[], object] | None = None
+    crash: str | None = None
 
     def __init__(
         self,
@@ -69,6 +74,9 @@ class Session:
         self._watchdog = Watchdog(reactor, settings.handshake_timeout, self._on_silence)
         self._timers: dict[str, Timer] = {}
         self._closers: list[Call[None]] = []
+        self._failure: str | None = None
+        self._failing_calls: list[Call[None]] = []
+        self._has_heard_greeting = False
         self._was_aborted = False
         self._has_ended = False
 
@@ -100,6 +108,21 @@ class Session:
             self._timers["close"] = self.reactor.later(self.settings.close_timeout, self._on_close_timeout)
         self._connection.flush()
 
+    def fail(self, reason: str, seconds: float, call: Call[None] | None = None) -> None:
+        """Aborts once earlier sends have their verdicts, or after that time. The call is told of no loss."""
+        self.traffic.begin_close()
+        if self._has_ended:
+            if call:
+                call.succeed(None)
+            return
+        if call:
+            call.withdraw = self._interrupt_close
+            self._failing_calls.append(call)
+        if self._failure is None:
+            self._failure = reason
+            self._timers["failure"] = self.reactor.later(seconds, partial(self.abort, reason))
+        self._connection.flush()
+
     def abort(self, reason: str) -> None:
         self.end(ChannelError(reason, "LOCAL_FAILURE"))
         self.traffic.begin_close()
@@ -114,6 +137,8 @@ class Session:
             return
         self._has_ended = True
         established.discard(self)
+        if self._is_dialler and not self._has_heard_greeting and error.kind in ("PEER_LOST", "TIMED_OUT"):
+            error = ChannelError(f"{error}; no greeting came, so it may not be a Tensorferry listener", error.kind)
         self._watchdog.cancel()
         for timer in self._timers.values():
             timer.cancel()
@@ -123,6 +148,8 @@ class Session:
             self.traffic.end(ChannelError(f"{self.address}: {error}", error.kind))
         self._connection.finish(bytes(self._messages))
         self.on_outcome(self, error)
+        for call in self._failing_calls:
+            call.succeed(None)
         if "close" in self._timers:
             self._answer_closers()
 
@@ -153,6 +180,8 @@ class Session:
             return []
         link, outbound = self.traffic.link, self.traffic.outbound
         outbound.on_all_written()
+        if self._failure and not outbound.has_open_sends and not link.has_said_goodbye:
+            raise ChannelError(self._failure, "LOCAL_FAILURE")
         if frame := link.next_frame():
             if link.has_said_goodbye:
                 self._timers["goodbye"] = self.reactor.later(_GOODBYE_WAIT_S, self._on_close_timeout)
@@ -165,8 +194,11 @@ class Session:
     def on_foreign_start(self, first_byte: int) -> None:
         if first_byte == _framing.TLS_FIRST_BYTE and not self._is_dialler:
             self._messages += _framing.preamble(_framing.BOOTSTRAP)
+        if self._is_dialler:
+            raise ChannelError("it is not a Tensorferry listener: check the host and the port", "INCOMPATIBLE")
 
     def on_preamble(self, version: int, role: int) -> None:
+        self._has_heard_greeting = True
         if not self._is_dialler and (version != _framing.VERSION or role == _framing.BOOTSTRAP):
             self._greet()
         if version != _framing.VERSION:
@@ -280,7 +312,7 @@ class Session:
             self.end(ChannelError(f"the close took over {self.settings.close_timeout} s (close_timeout)", "TIMED_OUT"))
 
     def _interrupt_close(self) -> Exception:
-        self.abort("the close was interrupted")
+        self.abort(self._failure or "the close was interrupted")
         return TimeoutError("the close was interrupted")
 
     def _answer_closers(self) -> None:

@@ -1,5 +1,6 @@
 """What a user may set for a channel or a listener."""
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,13 @@ _MAX_METADATA_ENTRIES = 128
 _MAX_METADATA_BYTES = 16 << 10
 _MAX_NAME_BYTES = 256
 _MAX_TIMEOUT_S = 1_000_000
+# Four of the shortest heartbeats. With less, a healthy peer would seem silent.
+_MIN_PEER_TIMEOUT_S = 0.04
+
+
+def is_seconds(value: object) -> bool:
+    """NumPy's timedelta64 passes for an integer, but counts some other unit."""
+    return isinstance(value, numbers.Real) and type(value).__name__ not in ("bool", "timedelta64")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,7 +45,7 @@ class Settings:
     tls_peer_names: Sequence[str] = ()
     """The peer's certificate must have one of these. With none, a dialler demands the host that it dialled."""
     insecure: bool = False
-    """Lets a listener with neither a secret nor TLS bind an address other than loopback."""
+    """Lets a listener with neither a secret nor TLS admit other users, and bind an address other than loopback."""
     budget: int = 256 << 20
     """What may arrive ahead of `receive`. With 0, a message waits at its sender until a `receive` asks for it."""
     max_message_size: int = 1 << 40
@@ -52,14 +60,17 @@ class Settings:
     def __post_init__(self) -> None:
         self._check_introduction()
         self._check_credentials()
-        if not isinstance(self.budget, int) or self.budget < 0:
+        if type(self.budget) is not int or self.budget < 0:
             raise ValueError(f"budget must be a whole number of bytes, from 0, not {self.budget!r}")
-        if not isinstance(self.max_message_size, int) or not 1 <= self.max_message_size <= Limits().payloadBytes:
+        if type(self.max_message_size) is not int or not 1 <= self.max_message_size <= Limits().payloadBytes:
             raise ValueError(f"max_message_size must be a whole number from 1 to 2**50, not {self.max_message_size!r}")
         for name in ("handshake_timeout", "peer_timeout", "close_timeout"):
             seconds = getattr(self, name)
-            if not isinstance(seconds, int | float) or not 0 < seconds <= _MAX_TIMEOUT_S:
+            if not is_seconds(seconds) or not 0 < seconds <= _MAX_TIMEOUT_S:
                 raise ValueError(f"{name} must be above 0 and at most {_MAX_TIMEOUT_S} seconds, not {seconds!r}")
+            object.__setattr__(self, name, seconds if isinstance(seconds, int) else float(seconds))
+        if self.peer_timeout < _MIN_PEER_TIMEOUT_S:
+            raise ValueError(f"peer_timeout must be at least {_MIN_PEER_TIMEOUT_S} seconds, not {self.peer_timeout!r}")
 
     def _check_introduction(self) -> None:
         object.__setattr__(self, "metadata", dict(self.metadata))
@@ -70,6 +81,8 @@ class Settings:
             raise ValueError("the handshake's metadata is limited to 128 entries and 16 KiB: send more in a message")
 
     def _check_credentials(self) -> None:
+        if self.insecure not in (False, True):
+            raise ValueError(f"insecure must be True or False, not {self.insecure!r}")
         if self.secret is not None and not isinstance(self.secret, str):
             raise TypeError("secret must be a str: put a binary one in secret_file")
         if self.secret is not None and self.secret_file is not None:

@@ -1,9 +1,8 @@
 """An established channel's sends, receives and asks."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from ._arrays import Viewed
 from ._call import Call
 from ._connection import Connection
 from ._errors import ChannelError, RequestError, SendError, printable
@@ -15,6 +14,7 @@ from ._message import ERROR, Message
 from ._outbound import Outbound, Outgoing
 from ._reactor import Reactor
 from ._recycler import Recycler
+from ._targets import Targets
 
 
 class Traffic:
@@ -24,6 +24,7 @@ class Traffic:
         self.inbound = Inbound(agreement, self._inbox)
         self.outbound = Outbound(agreement, connection.detach)
         self.link = Link(agreement.sizes, self.inbound, self.outbound)
+        self.number = self._inbox.number
         self.request_ids = itertools.count()
         self._asks: dict[str, Call[Message]] = {}
         self._end: ChannelError | None = None
@@ -36,7 +37,7 @@ class Traffic:
         call.withdraw = lambda: self._cancel(outgoing)
         self._submit(outgoing, lambda error: call.fail(error) if error else call.succeed(None))
 
-    def receive(self, call: Call[Message], targets: Mapping[str, Viewed]) -> None:
+    def receive(self, call: Call[Message], targets: Targets | None) -> None:
         self._inbox.receive(call, targets)
 
     def ask(self, call: Call[Message], outgoing: Outgoing, request_id: str) -> None:

@@ -227,6 +227,22 @@ class PythonInteropTest {
         });
   }
 
+  @Test
+  void aCrashIsAFailureThatComesAfterItsMessages() throws Exception {
+    try (PythonPeer python = new PythonPeer("crash", "listen", List.of())) {
+      BlockingChannel channel = ferry.connect(Endpoint.parse(python.nextLine()), settings);
+      for (int size : new int[] {MIB, 1}) {
+        try (TensorMessage message = next(channel)) {
+          assertThat(message.tensor("x").shape()).containsExactly(size);
+        }
+      }
+      assertThatExceptionOfType(ChannelClosedException.class)
+          .isThrownBy(() -> channel.receive(PATIENCE))
+          .withMessageContaining("the Python program failed with SystemExit")
+          .returns(CloseReason.Kind.PEER_LOST, failure -> failure.reason().kind());
+    }
+  }
+
   @ParameterizedTest
   @CsvSource({
     "secret, secret=wrong, UNAUTHENTICATED",

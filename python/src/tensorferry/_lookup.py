@@ -1,0 +1,67 @@
+"""Work that may hang, such as looking a name up."""
+
+import contextlib
+import ipaddress
+import socket
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from ._address import Endpoint, Route
+from ._call import Call
+from ._errors import ChannelError
+from ._reactor import get
+
+_T = TypeVar("_T")
+
+
+def look_up(endpoint: Endpoint, seconds: float) -> Call[list[Route]]:
+    def start(call: Call[list[Route]]) -> None:
+        if route := _without_name(endpoint):
+            call.succeed([route])
+        else:
+            late = _unreachable(endpoint, f"no answer came in {seconds} s (handshake_timeout)")
+            get().later(seconds, partial(call.fail, late))
+            _start_thread(partial(_resolve, endpoint), call)
+
+    return Call(get(), start)
+
+
+def in_thread(work: Callable[[], _T]) -> Call[_T]:
+    return Call(get(), partial(_start_thread, work))
+
+
+def _start_thread(work: Callable[[], _T], call: Call[_T]) -> None:
+    """A daemon thread of its own: hung work would use a pool up, and delay the exit."""
+
+    def run() -> None:
+        try:
+            answer = partial(call.succeed, work())
+        except Exception as error:
+            answer = partial(call.fail, error)
+        with contextlib.suppress(ChannelError):  # The interpreter is exiting.
+            get().post(answer)
+
+    threading.Thread(target=run, name="tensorferry-lookup", daemon=True).start()
+
+
+def _without_name(endpoint: Endpoint) -> Route | None:
+    try:
+        family = socket.AF_INET if ipaddress.ip_address(endpoint.host).version == 4 else socket.AF_INET6
+    except ValueError:
+        return None
+    return None if "%" in endpoint.host else Route(family, tuple(endpoint))
+
+
+def _resolve(endpoint: Endpoint) -> list[Route]:
+    """IPv4 comes first, as on the JVM, so that both mean the same by `localhost`."""
+    try:
+        found = socket.getaddrinfo(*endpoint, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise _unreachable(endpoint, error) from None
+    return sorted((Route(each[0], each[4]) for each in found), key=lambda route: route.family != socket.AF_INET)
+
+
+def _unreachable(endpoint: Endpoint, problem: object) -> ChannelError:
+    return ChannelError(f"cannot look up {endpoint.host}: {problem}", "UNREACHABLE")
