@@ -384,6 +384,15 @@ def test_a_stranger_cannot_keep_the_background_thread_busy() -> None:
         assert "without authenticating" in peer.expect("abort")["reason"]
 
 
+def test_a_diallers_prompt_is_skipped_before_it_has_authenticated() -> None:
+    with tensorferry.listen(":0", replace(PATIENT, secret="s")) as listener, closing(RawPeer(listener.address)) as peer:
+        peer.greet()
+        peer.write(2, 0, b"\r\n" * (32 << 10))
+        peer.say("challenge", nonce=bytes(32))
+
+        assert len(peer.expect("challenge")["nonce"]) == 32
+
+
 def test_channels_that_nobody_accepts_are_bounded(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(_acceptor, "MAX_UNACCEPTED", 1)
     with tensorferry.listen(":0", PATIENT) as listener, tensorferry.connect(listener.address, PATIENT):

@@ -35,6 +35,11 @@ def send_header(pair: int, length: int, immediate: int = 0) -> bytes:
     return _HEADER.pack(_SEND, pair, length, immediate)
 
 
+def prompt(length: int) -> bytes:
+    """A send that a listener skips. Its line ends make a server of another kind answer or hang up."""
+    return send_header(0, length) + b"\r\n" * (length // 2)
+
+
 class Handler(Protocol):
     def on_preamble(self, version: int, role: int) -> None: ...
 
@@ -69,6 +74,11 @@ class Parser:
         self._done = 0
         self._left = 0
         """Bytes still to come of a send that is not buffered: a chunk, or one to skip."""
+
+    @property
+    def is_within_send(self) -> bool:
+        """Whether the next bytes need no parsing."""
+        return self._left > 0
 
     def space(self) -> list[memoryview]:
         if not self._left:

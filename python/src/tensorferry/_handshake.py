@@ -30,8 +30,6 @@ _MAX_NICS = 32
 _MAX_DEPTH = 1024
 _MAX_INT = (1 << 31) - 1
 _MIN_HEARTBEAT_MS = 10
-# In the dialler's first message, so that an HTTP server answers at once. Listeners skip unknown fields.
-_END_OF_REQUEST = "\r\n\r\n"
 _MAX_RANK = 32 if numpy.__version__.startswith("1.") else 64
 
 
@@ -101,7 +99,7 @@ class Handshake:
             yield from self._prove_as_dialler()
         admit()
         self.is_authenticated = True
-        self._say("hello", probe=_END_OF_REQUEST, minVersion=_VERSION, maxVersion=_VERSION, terms=self._terms())
+        self._say("hello", minVersion=_VERSION, maxVersion=_VERSION, terms=self._terms())
         welcome = yield from _expect("welcome")
         welcome.number("version", _VERSION, _VERSION)
         return (yield from self._set_up(_agreeable(read_terms(welcome.child("terms")))))
@@ -129,7 +127,7 @@ class Handshake:
 
     def _prove_as_dialler(self) -> Steps[None]:
         ours = secrets.token_bytes(_NONCE_BYTES)
-        self._say("challenge", probe=_END_OF_REQUEST, nonce=ours)
+        self._say("challenge", nonce=ours)
         theirs = _nonce((yield from _expect("challenge")))
         self._say("proof", mac=mac(self._keys[0], b"dialler", ours, theirs))
         proof = yield from _expect("proof")

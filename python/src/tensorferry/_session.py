@@ -23,6 +23,7 @@ from ._watchdog import Watchdog
 _MAX_HELLO_BYTES = 20 << 10
 # Parsing is slow here, so strangers with no such limit could hold up every channel's heartbeats.
 _MAX_STRANGER_BYTES = 48 << 10
+_PROMPT_AFTER_S = 0.3
 _GOODBYE_WAIT_S = 2
 # Long writes cost the kernel less for each byte. Frames wait behind them, which only loopback can afford.
 _LOOPBACK_WRITE_BYTES = 16 << 20
@@ -157,6 +158,7 @@ class Session:
         self._names = certificate_names(certificate or {})
         if self._is_dialler:
             self._greet()
+            self._timers["prompt"] = self.reactor.later(_PROMPT_AFTER_S, self._prompt)
         next(self._steps)
 
     def read_space(self) -> list[memoryview]:
@@ -165,8 +167,9 @@ class Session:
     def on_read(self, count: int) -> None:
         if self._is_established:
             self._watchdog.feed()
+        is_parsed = not self._parser.is_within_send
         self._parser.advance(count)
-        if not self._handshake.is_authenticated:
+        if is_parsed and not self._handshake.is_authenticated:
             self._stranger_bytes += count
             if self._stranger_bytes > _MAX_STRANGER_BYTES:
                 raise violation(f"it sent over {_MAX_STRANGER_BYTES} bytes without authenticating")
@@ -249,6 +252,12 @@ class Session:
     def _greet(self) -> None:
         self._has_greeted = True
         self._messages += _framing.preamble(_framing.BOOTSTRAP)
+
+    def _prompt(self) -> None:
+        if not self._has_heard_greeting:
+            # Redis answers only past 64 KiB, which some listeners do not take before a secret is proved.
+            self._messages += _framing.prompt(64 << 10 if self._handshake.is_authenticated else 4)
+            self._connection.flush()
 
     def _take_probe(self, pair: int, length: int) -> bool:
         """The first send on each queue pair is its probe."""
