@@ -26,6 +26,7 @@
     <module>examples</module>
     <module>benchmarks</module>
     <module>tests</module>
+    <module>pekko</module>
   </modules>
 
   <properties>
@@ -36,6 +37,11 @@
     <jackson.version>2.23.0</jackson.version>
     <slf4j.version>1.7.36</slf4j.version>
     <jackson.omitted>**</jackson.omitted>
+    <!-- Where UnknownSettings finds its copy of the actors' reference.conf. -->
+    <known.settings>io/tensorferry/actors/internal/config</known.settings>
+    <forkCount>2</forkCount>
+    <!-- For modules whose tests run much code briefly. The others, and the contract on Pekko, meet the optimizing compiler. -->
+    <quick.jvm>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</quick.jvm>
     <relocation.phase>package</relocation.phase>
     <unpublished>false</unpublished>
     <maven.deploy.skip>${unpublished}</maven.deploy.skip>
@@ -120,6 +126,11 @@
         <groupId>io.micrometer</groupId>
         <artifactId>micrometer-core</artifactId>
         <version>1.18.0</version>
+      </dependency>
+      <dependency>
+        <groupId>com.microsoft.onnxruntime</groupId>
+        <artifactId>onnxruntime</artifactId>
+        <version>1.22.0</version>
       </dependency>
       <dependency>
         <groupId>org.jctools</groupId>

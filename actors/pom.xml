@@ -11,6 +11,7 @@
 
   <properties>
     <module.name>io.tensorferry.actors</module.name>
+    <argLine>${quick.jvm}</argLine>
   </properties>
 
   <dependencies>
@@ -54,7 +55,7 @@
         <includes>
           <include>reference.conf</include>
         </includes>
-        <targetPath>io/tensorferry/actors/internal/config</targetPath>
+        <targetPath>${known.settings}</targetPath>
       </resource>
     </resources>
   </build>

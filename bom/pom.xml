@@ -57,6 +57,21 @@
         <artifactId>tensorferry-cli</artifactId>
         <version>${project.version}</version>
       </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-actors-pekko</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-streams-pekko</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-cluster-pekko</artifactId>
+        <version>${project.version}</version>
+      </dependency>
     </dependencies>
   </dependencyManagement>
 

@@ -11,6 +11,7 @@
 
   <properties>
     <module.name>io.tensorferry.examples</module.name>
+    <argLine>${quick.jvm}</argLine>
     <unpublished>true</unpublished>
     <djl.version>0.36.0</djl.version>
     <pytorch.version>2.7.1</pytorch.version>
@@ -32,7 +33,6 @@
     <dependency>
       <groupId>com.microsoft.onnxruntime</groupId>
       <artifactId>onnxruntime</artifactId>
-      <version>1.22.0</version>
     </dependency>
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>
@@ -96,6 +96,8 @@
             <configuration>
               <includeScope>runtime</includeScope>
               <outputDirectory>${project.build.directory}/lib</outputDirectory>
+              <stripVersion>true</stripVersion>
+              <overWriteReleases>true</overWriteReleases>
             </configuration>
           </execution>
         </executions>

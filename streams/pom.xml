@@ -11,6 +11,7 @@
 
   <properties>
     <module.name>io.tensorferry.streams</module.name>
+    <argLine>${quick.jvm}</argLine>
   </properties>
 
   <dependencies>

@@ -12,6 +12,7 @@
     <module>service</module>
     <module>highest</module>
     <module>modular</module>
+    <module>on-pekko</module>
   </modules>
 
   <properties>

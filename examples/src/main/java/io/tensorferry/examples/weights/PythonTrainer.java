@@ -3,7 +3,9 @@ package io.tensorferry.examples.weights;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.net.URISyntaxException;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.stream.Stream;
 
@@ -18,7 +20,12 @@ public final class PythonTrainer {
       throws IOException, InterruptedException, URISyntaxException {
     Path classes =
         Path.of(PythonTrainer.class.getProtectionDomain().getCodeSource().getLocation().toURI());
-    Path python = classes.resolve("../../../python").normalize();
+    Path python =
+        Stream.iterate(classes, Objects::nonNull, Path::getParent)
+            .map(folder -> folder.resolve("python"))
+            .filter(Files::isDirectory)
+            .findFirst()
+            .orElseThrow(() -> new IOException("there is no python folder above " + classes));
     ProcessBuilder trainer =
         new ProcessBuilder(
             interpreter().orElseThrow(() -> new IOException("the trainer " + NEEDS)),
