@@ -11,6 +11,7 @@
 
   <properties>
     <module.name>io.tensorferry.tests</module.name>
+    <argLine>${quick.jvm}</argLine>
     <unpublished>true</unpublished>
   </properties>
 
@@ -54,7 +55,43 @@
   </dependencies>
 
   <build>
+    <pluginManagement>
+      <!-- The programs in release/ are built by its scripts, but checked here. -->
+      <plugins>
+        <plugin>
+          <groupId>com.diffplug.spotless</groupId>
+          <artifactId>spotless-maven-plugin</artifactId>
+          <configuration>
+            <java>
+              <includes>
+                <include>src/**/*.java</include>
+                <include>release/**/*.java</include>
+              </includes>
+            </java>
+          </configuration>
+        </plugin>
+        <plugin>
+          <artifactId>maven-checkstyle-plugin</artifactId>
+          <version>3.6.0</version>
+          <configuration>
+            <sourceDirectories>
+              <directory>${project.basedir}/release/peers</directory>
+              <directory>${project.basedir}/release/consumer/service</directory>
+            </sourceDirectories>
+          </configuration>
+        </plugin>
+      </plugins>
+    </pluginManagement>
     <plugins>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <systemPropertyVariables>
+            <!-- See ChildJvm. -->
+            <tensorferry.test.class-archive>${project.build.directory}/classes.jsa</tensorferry.test.class-archive>
+          </systemPropertyVariables>
+        </configuration>
+      </plugin>
       <!-- For rdma-suite, which runs the tests without Maven. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
@@ -65,6 +102,7 @@
               <goal>build-classpath</goal>
             </goals>
             <configuration>
+              <includeScope>test</includeScope>
               <outputFile>${project.build.directory}/classpath</outputFile>
             </configuration>
           </execution>

@@ -3,6 +3,7 @@ package io.tensorferry.tests.cluster;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
+import io.tensorferry.tests.ChildJvm;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.PrintStream;
@@ -35,11 +36,10 @@ final class MemberProcess implements AutoCloseable {
             "-XX:TieredStopAtLevel=1",
             "--enable-native-access=ALL-UNNAMED",
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-            "-Dtensorferry.channel.secret-file=" + (NAMESPACES ? "/run/secret" : ""),
-            "-cp",
-            System.getProperty("java.class.path"),
-            MemberMain.class.getName(),
-            NAMESPACES ? "10.0.0." + number : "127.0.0.1"));
+            "-Dtensorferry.channel.secret-file=" + (NAMESPACES ? "/run/secret" : "")));
+    command.addAll(ChildJvm.classPathOptions());
+    command.addAll(
+        List.of(MemberMain.class.getName(), NAMESPACES ? "10.0.0." + number : "127.0.0.1"));
     process = new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
     output = process.inputReader(UTF_8);
     input = new PrintStream(process.getOutputStream(), true, UTF_8);
