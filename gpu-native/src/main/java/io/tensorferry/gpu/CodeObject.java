@@ -1,9 +1,5 @@
 package io.tensorferry.gpu;
 
-import io.tensorferry.gpu.internal.elf.Containers;
-import io.tensorferry.gpu.internal.elf.Contents;
-import io.tensorferry.gpu.internal.elf.Input;
-import io.tensorferry.gpu.internal.elf.ObjectReader;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.nio.channels.FileChannel;

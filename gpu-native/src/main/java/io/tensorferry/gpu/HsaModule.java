@@ -2,8 +2,6 @@ package io.tensorferry.gpu;
 
 import io.tensorferry.gpu.internal.hsa.Executable;
 import io.tensorferry.gpu.internal.hsa.HsaGpu;
-import io.tensorferry.gpu.internal.hsa.SymbolTables;
-import io.tensorferry.gpu.internal.hsa.TargetIds;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Text;
@@ -32,10 +30,10 @@ public final class HsaModule implements AutoCloseable {
   private final TensorDevice device;
   private final String target;
   private final Executable executable;
-  private final SymbolTables tables;
+  private final LoadedSymbols tables;
 
   private HsaModule(
-      TensorDevice device, String target, Executable executable, SymbolTables tables) {
+      TensorDevice device, String target, Executable executable, LoadedSymbols tables) {
     this.device = device;
     this.target = target;
     this.executable = executable;
@@ -101,7 +99,7 @@ public final class HsaModule implements AutoCloseable {
     Executable executable = Executable.load(gpu, TargetIds.bestFor(gpu, List.of(object)).bytes());
     try {
       return new HsaModule(
-          device, object.target(), executable, SymbolTables.of(executable, object));
+          device, object.target(), executable, LoadedSymbols.of(executable, object));
     } catch (IOException | RuntimeException e) {
       executable.close();
       throw e;

@@ -2,12 +2,15 @@ package io.tensorferry.protocol;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.protocol.internal.Limits;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /** A tensor's element type and shape. Immutable, and safe on any thread. */
 public final class TensorSpec {
+  // The most that the wire carries.
+  private static final int MAX_RANK = 64;
+  private static final long MAX_BYTES = 1L << 50;
+
   private final DType dtype;
   private final long[] shape;
   private final long elementCount;
@@ -16,9 +19,9 @@ public final class TensorSpec {
   private TensorSpec(DType dtype, long[] shape) {
     this.dtype = requireNonNull(dtype, "dtype");
     this.shape = shape;
-    if (shape.length > Limits.MAX_RANK) {
+    if (shape.length > MAX_RANK) {
       throw new IllegalArgumentException(
-          "a shape of " + shape.length + " dimensions is above the limit of " + Limits.MAX_RANK);
+          "a shape of " + shape.length + " dimensions is above the limit of " + MAX_RANK);
     }
     elementCount = countElements();
     long bits = elementCount * dtype.bits();
@@ -92,14 +95,14 @@ public final class TensorSpec {
     if (empty) {
       return 0;
     }
-    long maxCount = Limits.MAX_MESSAGE_BYTES * Byte.SIZE / dtype.bits();
+    long maxCount = MAX_BYTES * Byte.SIZE / dtype.bits();
     long count = 1;
     for (long dimension : shape) {
       if (dimension > maxCount / count) {
         throw new IllegalArgumentException(
             this
                 + " overflows the limit of "
-                + Limits.MAX_MESSAGE_BYTES
+                + MAX_BYTES
                 + " bytes: check the shape");
       }
       count *= dimension;

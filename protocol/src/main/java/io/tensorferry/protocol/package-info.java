@@ -1,4 +1,8 @@
-/** What describes a tensor: its element type and its shape. */
+/**
+ * What describes a tensor: its element type and its shape.
+ *
+ * <p>May use: nothing else of this module.
+ */
 @NullMarked
 package io.tensorferry.protocol;
 

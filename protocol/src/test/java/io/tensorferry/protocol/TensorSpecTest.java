@@ -3,6 +3,8 @@ package io.tensorferry.protocol;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import io.tensorferry.protocol.internal.Limits;
 import java.util.Arrays;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
@@ -47,5 +49,13 @@ class TensorSpecTest {
                 .collect(Collectors.joining(" ")))
         .isEqualTo(
             "1=BOOL 2=U8 3=I8 4=U16 5=I16 6=U32 7=I32 8=U64 9=I64 10=F16 11=BF16 12=F32 13=F64 14=C64 15=C128 16=F8_E5M2 17=F8_E4M3 18=F8_E8M0 19=F8_E4M3FNUZ 20=F8_E5M2FNUZ 21=F6_E2M3 22=F6_E3M2 23=F4");
+  }
+
+  @Test
+  void theLimitsAreThoseOfTheWire() {
+    assertThat(TensorSpec.of(DType.U8, new long[Limits.MAX_RANK]).rank()).isEqualTo(Limits.MAX_RANK);
+    assertThat(TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES).byteSize()).isEqualTo(Limits.MAX_MESSAGE_BYTES);
+    assertThatIllegalArgumentException().isThrownBy(() -> TensorSpec.of(DType.U8, new long[Limits.MAX_RANK + 1]));
+    assertThatIllegalArgumentException().isThrownBy(() -> TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES + 1));
   }
 }

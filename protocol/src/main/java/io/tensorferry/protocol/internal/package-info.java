@@ -1,4 +1,8 @@
-/** The wire format, as {@code docs/protocol.md} states it. Not for users. */
+/**
+ * The wire format, as {@code docs/protocol.md} states it. Not for users.
+ *
+ * <p>May use: {@code io.tensorferry.protocol}.
+ */
 @NullMarked
 package io.tensorferry.protocol.internal;
 

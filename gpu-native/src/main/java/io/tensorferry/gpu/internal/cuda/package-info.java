@@ -1,4 +1,8 @@
-/** NVIDIA GPUs, through the driver API. */
+/**
+ * NVIDIA GPUs, through the driver API.
+ *
+ * <p>May use: nothing else of this module.
+ */
 @NullMarked
 package io.tensorferry.gpu.internal.cuda;
 

@@ -76,11 +76,11 @@ public final class Executable implements AutoCloseable {
     }
   }
 
-  List<Long> symbols() {
-    List<Long> symbols = new ArrayList<>();
+  public List<Symbol> symbols() {
+    List<Symbol> symbols = new ArrayList<>();
     Libhsa.SymbolVisitor collect =
         (executable, agent, symbol, data) -> {
-          symbols.add(symbol);
+          symbols.add(new Symbol(symbol));
           return Abi.HSA_STATUS_SUCCESS;
         };
     Calls.check(

@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.ibverbs;
 
+import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.Poller;
 import io.tensorferry.verbs.internal.VerbsException;
@@ -101,7 +102,7 @@ final class AsyncEvents {
       try {
         watch = poller.watch(copy, this::onReadable);
       } catch (VerbsException e) {
-        Libc.close(copy);
+        Descriptors.close(copy);
         throw e;
       }
       poller.execute(watch::arm);
@@ -116,7 +117,7 @@ final class AsyncEvents {
     /** Call once. */
     void close() {
       watch.close();
-      Libc.close(copy);
+      Descriptors.close(copy);
     }
   }
 }

@@ -26,7 +26,5 @@ final class Libc {
 
   static native int getpagesize();
 
-  static native int close(int fd);
-
   private static native int fcntl(int fd, int command, long argument);
 }

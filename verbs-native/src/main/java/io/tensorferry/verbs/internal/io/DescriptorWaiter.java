@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.io;
 
+import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Platform;
@@ -46,7 +47,7 @@ final class DescriptorWaiter {
     try {
       stop = checked("eventfd", eventfd(0, CLOEXEC));
     } catch (VerbsException e) {
-      close(epoll);
+      Descriptors.close(epoll);
       throw e;
     }
     control(CTL_ADD, stop, EPOLLIN, STOP_ID);
@@ -69,8 +70,8 @@ final class DescriptorWaiter {
     eventfd_write(stop, 1);
     try {
       thread.join();
-      close(stop);
-      close(epoll);
+      Descriptors.close(stop);
+      Descriptors.close(epoll);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     }
@@ -121,8 +122,6 @@ final class DescriptorWaiter {
   private static native int eventfd(int initial, int flags);
 
   private static native int eventfd_write(int fd, long value);
-
-  private static native int close(int fd);
 
   private final class Entry implements Poller.Watch, Runnable {
     final long id;

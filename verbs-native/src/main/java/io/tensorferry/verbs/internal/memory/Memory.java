@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.memory;
 
+import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.io.IOException;
@@ -133,7 +134,7 @@ public final class Memory {
     }
     long address = Mman.mmap(0, bytes, Mman.PROT_READ, Mman.MAP_SHARED, fd, 0);
     int errno = Native.getLastError();
-    Mman.close(fd);
+    Descriptors.close(fd);
     if (address == Mman.MAP_FAILED) {
       throw new IOException("mmap failed with errno " + errno + ": read the file instead");
     }

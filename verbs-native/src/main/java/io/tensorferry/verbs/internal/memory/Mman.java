@@ -33,8 +33,6 @@ public final class Mman {
 
   static native int open(byte[] path, int flags);
 
-  static native int close(int fd);
-
   private static boolean bind() {
     if (Jna.problem() != null) {
       return false;

@@ -1,4 +1,8 @@
-/** Native memory: mappings, their lifetime, and unchecked access by address. */
+/**
+ * Native memory: mappings, their lifetime, and unchecked access by address.
+ *
+ * <p>May use: {@code io.tensorferry.verbs.internal.gpu}, {@code io.tensorferry.verbs.internal.os}.
+ */
 @NullMarked
 package io.tensorferry.verbs.internal.memory;
 

@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.shm;
 
+import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import io.tensorferry.verbs.internal.VerbsException;
@@ -44,7 +45,7 @@ final class Libc {
   /** Closes a descriptor unless it is {@link #NONE}, and returns that for the caller to store. */
   static int discard(int fd) {
     if (fd != NONE) {
-      close(fd);
+      Descriptors.close(fd);
     }
     return NONE;
   }
@@ -82,6 +83,4 @@ final class Libc {
   static native int geteuid();
 
   static native int open(byte[] path, int flags);
-
-  private static native int close(int fd);
 }

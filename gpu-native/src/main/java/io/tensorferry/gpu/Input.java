@@ -1,4 +1,4 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
@@ -11,7 +11,7 @@ import java.nio.channels.FileChannel;
  * A range of an array or a file, outside which nothing can be read. A file is not mapped, because
  * one that is truncated meanwhile would raise SIGBUS.
  */
-public final class Input {
+final class Input {
   /** The JDK keeps a direct buffer as large as a thread's largest read into the heap. */
   private static final int READ_BYTES = 1 << 20;
 
@@ -25,12 +25,12 @@ public final class Input {
     this.size = size;
   }
 
-  public static Input of(byte[] bytes) {
+  static Input of(byte[] bytes) {
     return new Input(
         (at, into) -> System.arraycopy(bytes, (int) at, into, 0, into.length), 0, bytes.length);
   }
 
-  public static Input of(FileChannel file) throws IOException {
+  static Input of(FileChannel file) throws IOException {
     return new Input((at, into) -> fill(file, at, into), 0, file.size());
   }
 

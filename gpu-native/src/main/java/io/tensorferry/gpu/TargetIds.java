@@ -1,22 +1,22 @@
-package io.tensorferry.gpu.internal.hsa;
+package io.tensorferry.gpu;
 
-import io.tensorferry.gpu.CodeObject;
+import io.tensorferry.gpu.internal.hsa.HsaGpu;
 import java.io.IOException;
 import java.util.List;
 
 /** Matches target IDs: a processor, and then the features that must be on or off. */
-public final class TargetIds {
+final class TargetIds {
   private TargetIds() {}
 
   /** As {@code Isa::IsCompatible} in ROCr: a feature that the code does not name may be either. */
-  public static boolean fits(String codeTarget, String gpuTarget) {
+  static boolean fits(String codeTarget, String gpuTarget) {
     List<String> wanted = parts(codeTarget);
     List<String> offered = parts(gpuTarget);
     return wanted.get(0).equals(offered.get(0)) && offered.containsAll(wanted);
   }
 
   /** Of the objects that fit, the one that names the most features, which is the fastest. */
-  public static CodeObject bestFor(HsaGpu gpu, List<CodeObject> objects) throws IOException {
+  static CodeObject bestFor(HsaGpu gpu, List<CodeObject> objects) throws IOException {
     List<CodeObject> fitting =
         objects.stream().filter(object -> fits(object.target(), gpu.target())).toList();
     if (fitting.isEmpty()) {

@@ -1,9 +1,9 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 
-import io.tensorferry.gpu.internal.elf.ElfFile.Section;
-import io.tensorferry.gpu.internal.elf.ElfFile.Segment;
+import io.tensorferry.gpu.ElfFile.Section;
+import io.tensorferry.gpu.ElfFile.Segment;
 import java.io.IOException;
 import java.util.TreeMap;
 

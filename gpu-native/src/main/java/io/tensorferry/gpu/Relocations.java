@@ -1,8 +1,8 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 
-import io.tensorferry.gpu.internal.elf.ElfFile.Section;
+import io.tensorferry.gpu.ElfFile.Section;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 

@@ -1,6 +1,6 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.tensorferry.protocol.internal.Text;

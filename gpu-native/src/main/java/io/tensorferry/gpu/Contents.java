@@ -1,10 +1,9 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import io.tensorferry.gpu.CodeObject;
 import java.util.List;
 
 /** What one code object holds. */
-public record Contents(
+record Contents(
     String target,
     int version,
     boolean stripped,

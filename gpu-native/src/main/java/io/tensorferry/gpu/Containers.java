@@ -1,6 +1,6 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.tensorferry.protocol.internal.Text;
@@ -17,7 +17,7 @@ import java.util.List;
  * magic | count | count × (offset from the magic | size | id's length | id) | the entries' bytes
  * </pre>
  */
-public final class Containers {
+final class Containers {
   private static final String BUNDLE = "__CLANG_OFFLOAD_BUNDLE__";
   private static final String COMPRESSED_BUNDLE = "CCOB";
   private static final String BITCODE = "BC\u00c0\u00de";
@@ -33,14 +33,14 @@ public final class Containers {
   private Containers() {}
 
   /** A code object and its place in the file. */
-  public record Found(long offset, long size, Contents contents) {
-    public byte[] copyFrom(Input file) throws IOException {
+  record Found(long offset, long size, Contents contents) {
+    byte[] copyFrom(Input file) throws IOException {
       return file.copy(offset, size, "the code object");
     }
   }
 
   /** At least one. */
-  public static List<Found> read(Input file) throws IOException {
+  static List<Found> read(Input file) throws IOException {
     Containers reader = new Containers();
     if (!file.startsWith(ElfFile.MAGIC)) {
       if (!file.startsWith(BUNDLE) && !file.startsWith(COMPRESSED_BUNDLE)) {

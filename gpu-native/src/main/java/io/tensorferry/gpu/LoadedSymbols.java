@@ -1,60 +1,57 @@
-package io.tensorferry.gpu.internal.hsa;
+package io.tensorferry.gpu;
 
-import io.tensorferry.gpu.CodeObject;
-import io.tensorferry.gpu.HsaModule;
-import io.tensorferry.gpu.internal.hsa.Calls.Query;
+import io.tensorferry.gpu.internal.hsa.Executable;
+import io.tensorferry.gpu.internal.hsa.Symbol;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
 
 /** An executable's symbols, joined with what only the file knows. Both maps are by name. */
-public record SymbolTables(
+record LoadedSymbols(
     Map<String, HsaModule.Kernel> kernels, Map<String, HsaModule.Variable> variables) {
 
-  public static SymbolTables of(Executable executable, CodeObject object) throws IOException {
-    Map<String, Long> symbols = new HashMap<>();
-    for (long symbol : executable.symbols()) {
-      String name =
-          Query.SYMBOL.text(
-              symbol,
-              Abi.HSA_EXECUTABLE_SYMBOL_INFO_NAME,
-              Abi.HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH);
+  static LoadedSymbols of(Executable executable, CodeObject object) throws IOException {
+    Map<String, Symbol> symbols = new HashMap<>();
+    for (Symbol symbol : executable.symbols()) {
+      String name = symbol.name();
       if (symbols.put(name, symbol) != null) {
         throw misread(name);
       }
     }
-    SymbolTables tables = new SymbolTables(new LinkedHashMap<>(), new LinkedHashMap<>());
+    LoadedSymbols tables = new LoadedSymbols(new LinkedHashMap<>(), new LinkedHashMap<>());
     for (CodeObject.Kernel kernel : object.kernels()) {
-      long symbol = find(symbols, kernel.symbol(), Abi.HSA_SYMBOL_KIND_KERNEL);
+      Symbol symbol = find(symbols, kernel.symbol(), Symbol::isKernel);
       tables.kernels.put(kernel.name(), loaded(kernel, symbol));
     }
     for (CodeObject.Variable variable : object.variables()) {
-      long symbol = find(symbols, variable.name(), Abi.HSA_SYMBOL_KIND_VARIABLE);
+      Symbol symbol = find(symbols, variable.name(), Symbol::isVariable);
       tables.variables.put(variable.name(), loaded(variable, symbol));
     }
     return tables;
   }
 
-  private static long find(Map<String, Long> symbols, String name, int kind) throws IOException {
-    Long symbol = symbols.get(name);
-    if (symbol == null || get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_TYPE) != kind) {
+  private static Symbol find(Map<String, Symbol> symbols, String name, Predicate<Symbol> kind)
+      throws IOException {
+    Symbol symbol = symbols.get(name);
+    if (symbol == null || !kind.test(symbol)) {
       throw misread(name);
     }
     return symbol;
   }
 
-  private static HsaModule.Kernel loaded(CodeObject.Kernel kernel, long symbol) {
-    long kernargBytes = get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE);
+  private static HsaModule.Kernel loaded(CodeObject.Kernel kernel, Symbol symbol) {
+    long kernargBytes = symbol.kernargSegmentBytes();
     return new Kernel(
         kernel.name(),
         kernel.symbol(),
-        get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT),
+        symbol.kernelObject(),
         kernel.arguments(),
-        get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE),
-        get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE),
+        symbol.groupSegmentBytes(),
+        symbol.privateSegmentBytes(),
         // Older compilers leave this out of the descriptor, which is all that ROCr reads.
         kernargBytes == 0 ? kernel.kernargSegmentBytes() : kernargBytes,
         kernel.sgprCount(),
@@ -65,18 +62,14 @@ public record SymbolTables(
         kernel.maxWorkgroupSize());
   }
 
-  private static HsaModule.Variable loaded(CodeObject.Variable variable, long symbol)
+  private static HsaModule.Variable loaded(CodeObject.Variable variable, Symbol symbol)
       throws IOException {
-    long address = get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS);
-    long bytes = get(symbol, Abi.HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE);
+    long address = symbol.variableAddress();
+    long bytes = symbol.variableBytes();
     if (address == 0 || bytes != variable.byteSize()) {
       throw misread(variable.name());
     }
     return new Variable(variable.name(), address, bytes, variable.fileOffset());
-  }
-
-  private static long get(long symbol, int attribute) {
-    return Query.SYMBOL.number(symbol, attribute);
   }
 
   // ROCr drops whatever comes before a colon, which HSAIL used for the module's name.

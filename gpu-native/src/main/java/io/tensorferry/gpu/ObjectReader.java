@@ -1,10 +1,9 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
-import io.tensorferry.gpu.CodeObject;
-import io.tensorferry.gpu.internal.elf.ElfFile.Section;
+import io.tensorferry.gpu.ElfFile.Section;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -18,7 +17,7 @@ import java.util.Set;
  * Reads one code object, and refuses any that would crash ROCr's loader, which trusts the file. The
  * rules follow amd_elf_image.cpp, amd_hsa_code.cpp and executable.cpp of ROCr 5.2.3.
  */
-public final class ObjectReader {
+final class ObjectReader {
   static final int EM_AMDGPU = 224;
   static final long MAX_OBJECT_BYTES = 1 << 30;
 
@@ -40,7 +39,7 @@ public final class ObjectReader {
 
   private ObjectReader() {}
 
-  public static Contents read(Input input) throws IOException {
+  static Contents read(Input input) throws IOException {
     if (input.size() > MAX_OBJECT_BYTES) {
       throw new IOException("the code object has " + input.size() + " bytes; the limit is 1 GiB");
     }

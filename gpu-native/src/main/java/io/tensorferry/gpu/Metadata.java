@@ -1,13 +1,12 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
-import static io.tensorferry.gpu.internal.elf.Input.require;
+import static io.tensorferry.gpu.Input.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
-import io.tensorferry.gpu.CodeObject;
 import io.tensorferry.protocol.internal.Text;
 import java.io.IOException;
 import java.util.ArrayList;

@@ -1,4 +1,4 @@
-package io.tensorferry.gpu.internal.elf;
+package io.tensorferry.gpu;
 
 import java.io.IOException;
 import java.util.List;
