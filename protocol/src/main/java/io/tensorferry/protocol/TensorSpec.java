@@ -100,10 +100,7 @@ public final class TensorSpec {
     for (long dimension : shape) {
       if (dimension > maxCount / count) {
         throw new IllegalArgumentException(
-            this
-                + " overflows the limit of "
-                + MAX_BYTES
-                + " bytes: check the shape");
+            this + " overflows the limit of " + MAX_BYTES + " bytes: check the shape");
       }
       count *= dimension;
     }

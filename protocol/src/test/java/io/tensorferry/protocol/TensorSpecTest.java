@@ -1,9 +1,9 @@
 package io.tensorferry.protocol;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import io.tensorferry.protocol.internal.Limits;
 import java.util.Arrays;
 import java.util.stream.Collectors;
@@ -53,9 +53,13 @@ class TensorSpecTest {
 
   @Test
   void theLimitsAreThoseOfTheWire() {
-    assertThat(TensorSpec.of(DType.U8, new long[Limits.MAX_RANK]).rank()).isEqualTo(Limits.MAX_RANK);
-    assertThat(TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES).byteSize()).isEqualTo(Limits.MAX_MESSAGE_BYTES);
-    assertThatIllegalArgumentException().isThrownBy(() -> TensorSpec.of(DType.U8, new long[Limits.MAX_RANK + 1]));
-    assertThatIllegalArgumentException().isThrownBy(() -> TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES + 1));
+    assertThat(TensorSpec.of(DType.U8, new long[Limits.MAX_RANK]).rank())
+        .isEqualTo(Limits.MAX_RANK);
+    assertThat(TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES).byteSize())
+        .isEqualTo(Limits.MAX_MESSAGE_BYTES);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> TensorSpec.of(DType.U8, new long[Limits.MAX_RANK + 1]));
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> TensorSpec.of(DType.U8, Limits.MAX_MESSAGE_BYTES + 1));
   }
 }
