@@ -4,6 +4,7 @@ import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.QueuePairSpec;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.RawMemory;
+import io.tensorferry.verbs.internal.os.Descriptors;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
@@ -41,7 +42,8 @@ final class Adapter {
     domain = new ProtectionDomain(context);
     regions = new RegionCache(domain, budget, background, System::nanoTime);
     gpuRegions =
-        new GpuRegionCache(new GpuRegistrar(domain, Libc::close), background, System::nanoTime);
+        new GpuRegionCache(
+            new GpuRegistrar(domain, Descriptors::close), background, System::nanoTime);
   }
 
   /** Opens an entry of the device list, and proves that it has reliable-connected queue pairs. */

@@ -1,11 +1,11 @@
 package io.tensorferry.verbs.internal.ibverbs;
 
-import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.Poller;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.RawMemory;
+import io.tensorferry.verbs.internal.os.Descriptors;
 import java.nio.ByteBuffer;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;

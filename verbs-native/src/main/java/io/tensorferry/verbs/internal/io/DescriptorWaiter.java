@@ -1,11 +1,11 @@
 package io.tensorferry.verbs.internal.io;
 
-import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Platform;
 import io.tensorferry.verbs.internal.Poller;
 import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.os.Descriptors;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Map;

@@ -1,8 +1,8 @@
 package io.tensorferry.verbs.internal.memory;
 
-import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.os.Descriptors;
 import java.io.IOException;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;

@@ -1,9 +1,9 @@
 package io.tensorferry.verbs.internal.shm;
 
-import io.tensorferry.verbs.internal.os.Descriptors;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import io.tensorferry.verbs.internal.VerbsException;
+import io.tensorferry.verbs.internal.os.Descriptors;
 
 /** The calls of 64-bit Linux that the hand-over needs. {@link #bind} comes first. */
 final class Libc {

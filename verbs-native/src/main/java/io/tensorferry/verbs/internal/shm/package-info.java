@@ -1,7 +1,8 @@
 /**
  * Queue pairs between two processes of one host. The format is in {@code docs/shm-layout.md}.
  *
- * <p>May use: {@code io.tensorferry.verbs.internal}, {@code io.tensorferry.verbs.internal.memory}, {@code io.tensorferry.verbs.internal.os}, {@code io.tensorferry.verbs.internal.soft}.
+ * <p>May use: {@code io.tensorferry.verbs.internal}, {@code io.tensorferry.verbs.internal.memory},
+ * {@code io.tensorferry.verbs.internal.os}, {@code io.tensorferry.verbs.internal.soft}.
  */
 @NullMarked
 package io.tensorferry.verbs.internal.shm;
