@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy
 
 import tensorferry
-from tensorferry._dtypes import Array
+from tensorferry._arrays.dtypes import Array
 
 PATIENCE_S = 120
 PATIENT = tensorferry.Settings(handshake_timeout=PATIENCE_S, peer_timeout=PATIENCE_S, close_timeout=PATIENCE_S)

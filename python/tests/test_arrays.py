@@ -13,8 +13,8 @@ import pytest
 from support import Open, Pair, noise, through
 
 import tensorferry
-from tensorferry import _dlpack
-from tensorferry._dtypes import Array
+from tensorferry._arrays import dlpack
+from tensorferry._arrays.dtypes import Array
 
 GRID = numpy.arange(24, dtype=numpy.float32).reshape(4, 6)
 
@@ -29,7 +29,7 @@ class OnlyDLPack:
     def __dlpack__(self) -> object:
         capsule = self.source.__dlpack__()
         if self.code is not None:  # What an exporter of that dtype would write.
-            _dlpack._open(capsule)[0].code = self.code
+            dlpack._open(capsule)[0].code = self.code
         return capsule
 
 

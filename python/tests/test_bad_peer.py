@@ -30,7 +30,9 @@ from raw_peer import (
 from support import PATIENT, SOON_S, noise
 
 import tensorferry
-from tensorferry import Channel, ChannelError, SendError, _acceptor, _bootstrap, _outbound
+from tensorferry import Channel, ChannelError, SendError
+from tensorferry._session import acceptor, outbound
+from tensorferry._wire import bootstrap
 
 Meet = Callable[..., tuple[RawPeer, Channel]]
 
@@ -150,7 +152,7 @@ def test_a_bad_answer_fails_the_send(meet: Meet, records: bytes, settled: int, c
 )
 def test_bad_cbor_is_a_protocol_error(data: bytes) -> None:
     with pytest.raises(ChannelError, match="bootstrap message"):
-        _bootstrap.decode(data)
+        bootstrap.decode(data)
 
 
 def test_what_later_releases_may_add_is_skipped(meet: Meet) -> None:
@@ -306,7 +308,7 @@ def test_descriptors_that_wait_take_no_more_than_their_bytes(meet: Meet) -> None
 
 
 def test_a_huge_window_does_not_make_a_sender_keep_more(meet: Meet, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(_outbound, "MAX_UNSETTLED_COST", 10_000)
+    monkeypatch.setattr(outbound, "MAX_UNSETTLED_COST", 10_000)
     peer, channel = meet(windowBytes=(1 << 31) - 1, frames=64)
     for number in range(3):
         channel.send({}, {str(number): "v" * 4000}, confirm=False)
@@ -359,7 +361,7 @@ def test_heartbeats_go_on_while_the_main_thread_computes(meet: Meet) -> None:
 
 
 def test_strangers_cannot_keep_a_client_out(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(_acceptor, "MAX_PENDING", 4)
+    monkeypatch.setattr(acceptor, "MAX_PENDING", 4)
     with tensorferry.listen(":0", PATIENT) as listener, ExitStack() as stack:
         silent, http, future = (stack.enter_context(closing(RawPeer(listener.address))) for _ in range(3))
         http.socket.sendall(b"GET / HTTP/1.1\r\n\r\n")
@@ -394,7 +396,7 @@ def test_a_diallers_prompt_is_skipped_before_it_has_authenticated() -> None:
 
 
 def test_channels_that_nobody_accepts_are_bounded(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(_acceptor, "MAX_UNACCEPTED", 1)
+    monkeypatch.setattr(acceptor, "MAX_UNACCEPTED", 1)
     with tensorferry.listen(":0", PATIENT) as listener, tensorferry.connect(listener.address, PATIENT):
         with pytest.raises(ChannelError) as failure:
             tensorferry.connect(listener.address, PATIENT)

@@ -14,6 +14,7 @@ from support import PATIENT, SOON_S, Open, Pair, noise, through
 
 import tensorferry
 from tensorferry import ChannelError, RequestError, SendError, _unclosed
+from tensorferry._transport.address import parse
 
 LARGE = 1 << 20
 
@@ -309,7 +310,7 @@ def test_a_port_that_refuses_or_stays_silent() -> None:
 @pytest.mark.parametrize("address", ["", "host", "host:", "::1:80", "a b:1", "host:65536", "tcp://host:1", ("a", -1)])
 def test_a_bad_address_is_refused(address: Any) -> None:
     with pytest.raises(ValueError, match="HOST:PORT"):
-        tensorferry._address.parse(address)
+        parse(address)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ import pytest
 from support import PATIENT, Start, read_line
 
 import tensorferry
-from tensorferry import ChannelError, _local_user
-from tensorferry._local_user import LocalUsers
+from tensorferry import ChannelError
+from tensorferry._transport import local_user
+from tensorferry._transport.local_user import LocalUsers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root on Linux")
 
@@ -34,7 +35,7 @@ def acting_as(uid: int) -> Iterator[None]:
 @pytest.fixture(params=["sock_diag", "tables"])
 def either_source(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
     other = "_search_tables" if request.param == "sock_diag" else "_ask_kernel"
-    monkeypatch.setattr(_local_user, other, lambda local, remote: None)
+    monkeypatch.setattr(local_user, other, lambda local, remote: None)
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def test_a_socket_that_was_closed_does_not_pass_for_roots(resets: bool) -> None:
 
 def test_where_the_system_cannot_tell_all_are_admitted(monkeypatch: pytest.MonkeyPatch) -> None:
     for source in ("_ask_kernel", "_search_tables"):
-        monkeypatch.setattr(_local_user, source, lambda local, remote: None)
+        monkeypatch.setattr(local_user, source, lambda local, remote: None)
 
     with tensorferry.listen(":0", PATIENT) as listener, tensorferry.connect(listener.address, PATIENT):
         assert listener.accept().peer.name == "python"

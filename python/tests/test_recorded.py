@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import tensorferry
-from tensorferry import _bootstrap, _descriptor, _frames, _framing, _handshake
-from tensorferry._descriptor import Limits
+from tensorferry._wire import bootstrap, control_frames, descriptors, handshake, tcp_framing
+from tensorferry._wire.descriptors import Limits
 
 RECORDINGS = Path(__file__).parents[2] / "protocol/src/test/resources/recorded"
 SIDES = ("jvm-dialler", "python-listener")
@@ -20,6 +20,8 @@ def read(side: str) -> list[tuple[str, bytes]]:
 
 class Narrator:
     """Says what the package's parsers find, and checks that its writers give the same bytes."""
+
+    frame_limit = 2048
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -35,16 +37,17 @@ class Narrator:
         return 1 << 20
 
     def on_message(self, data: bytes) -> None:
-        self.lines.append(_bootstrap.decode(data).text("type"))
-
-    def frame_limit(self) -> int:
-        return 2048
+        self.lines.append(bootstrap.decode(data).text("type"))
 
     def on_frame(self, data: bytes) -> None:
         if not data:
             self.lines.append("send 0 of 0 bytes")
             return
-        header, records, again = _frames.header(data), list(_frames.records(data)), _frames.FrameBuilder(2048)
+        header, records, again = (
+            control_frames.header(data),
+            list(control_frames.records(data)),
+            control_frames.FrameBuilder(2048),
+        )
         assert all(again.add(each) for each in records) and again.finish(*header) == data
         told = [line for each in records if (line := self._tell(each))]
         self.lines.append("; ".join(["frame {} received {} settled {}".format(*header), *told]))
@@ -58,30 +61,31 @@ class Narrator:
     def on_chunk_end(self) -> None:
         pass
 
-    def _tell(self, record: _frames.Record) -> str:
+    def _tell(self, record: control_frames.Record) -> str:
         flag = str(record.flag).lower()
         match record.type:
-            case _frames.DESCRIPTOR:
-                specs, metadata, _ = _descriptor.decode(record.body, Limits())
-                assert _descriptor.encode(specs, metadata)[0] == record.body
+            case control_frames.DESCRIPTOR:
+                specs, metadata, _ = descriptors.decode(record.body, Limits())
+                assert descriptors.encode(specs, metadata)[0] == record.body
                 self._described = " ".join(f"{key}={value}" for key, value in (*specs.items(), *metadata.items()))
                 return ""
-            case _frames.INLINE:
+            case control_frames.INLINE:
                 return f"inline {flag} {self._described}"
-            case _frames.ANNOUNCE:
-                return f"announce {record.fields(_frames.U32)[0]} {self._described}"
-            case _frames.READY:
-                return "ready " + " ".join(map(str, record.fields(_frames.GRANT)))
-            case _frames.DECLINED:
-                return f"declined {record.fields(_frames.U64)[0]} {flag} {record.body[8:].decode()}"
-            case _frames.CANCEL:
-                return f"cancel {record.fields(_frames.U64)[0]}"
-        return {_frames.CONFIRM_ALL: "confirmAll", _frames.GOODBYE: "goodbye"}[record.type]
+            case control_frames.ANNOUNCE:
+                return f"announce {record.fields(control_frames.U32)[0]} {self._described}"
+            case control_frames.READY:
+                return "ready " + " ".join(map(str, record.fields(control_frames.GRANT)))
+            case control_frames.DECLINED:
+                return f"declined {record.fields(control_frames.U64)[0]} {flag} {record.body[8:].decode()}"
+            case control_frames.CANCEL:
+                return f"cancel {record.fields(control_frames.U64)[0]}"
+        return {control_frames.CONFIRM_ALL: "confirmAll", control_frames.GOODBYE: "goodbye"}[record.type]
 
 
 def narrate(stream: bytes, step: int) -> list[str]:
     narrator = Narrator()
-    parser = _framing.Parser(narrator)
+    parser = tcp_framing.Parser(narrator)
+    parser.sends = narrator
     while stream:
         space = parser.space()[0]
         count = min(step, len(space), len(stream))
@@ -100,17 +104,16 @@ def test_the_stream_means_what_was_recorded_however_it_is_cut(side: str, step: i
 
 def test_the_listener_still_answers_the_handshake_with_the_same_bytes(monkeypatch: pytest.MonkeyPatch) -> None:
     heard, said = (read(side)[1:] for side in SIDES)
-    monkeypatch.setattr("secrets.token_bytes", lambda count: _bootstrap.decode(said[0][1][16:]).octets("nonce"))
-    monkeypatch.setattr(_handshake, "_MAX_RANK", 32)
+    monkeypatch.setattr("secrets.token_bytes", lambda count: bootstrap.decode(said[0][1][16:]).octets("nonce"))
     written = bytearray()
     settings = tensorferry.Settings(peer_timeout=240, metadata={"role": "trainér"})
-    steps = _handshake.Handshake(settings, [b"recorded"], written.extend).accept(lambda: None)
+    steps = handshake.Handshake(settings, [b"recorded"], 32, written.extend).accept(lambda: None)
 
     next(steps)
     with pytest.raises(StopIteration) as finished:
         for meaning, frame in heard:
-            if meaning in _handshake.STEP_TYPES:
-                steps.send(_bootstrap.decode(frame[16:]))
+            if meaning in handshake.STEP_TYPES:
+                steps.send(bootstrap.decode(frame[16:]))
 
     last = [meaning for meaning, _ in said].index("controlPair")
     assert written == b"".join(frame for _, frame in said[: last + 1])

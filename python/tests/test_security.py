@@ -15,7 +15,8 @@ from raw_peer import RawPeer
 from support import PATIENT, noise, through
 
 import tensorferry
-from tensorferry import ChannelError, _framing
+from tensorferry import ChannelError
+from tensorferry._wire import tcp_framing
 
 Options = dict[str, Any]
 
@@ -84,7 +85,7 @@ def test_a_dialler_says_nothing_to_a_listener_without_the_secret() -> None:
     def pose(server: socket.socket) -> None:
         with server.accept()[0] as connection:
             messages = [{"type": "challenge", "nonce": bytes(32)}, {"type": "proof", "mac": bytes(32)}]
-            connection.sendall(b"TFERRY\1\0" + b"".join(_framing.message(cbor2.dumps(each)) for each in messages))
+            connection.sendall(b"TFERRY\1\0" + b"".join(tcp_framing.message(cbor2.dumps(each)) for each in messages))
             while data := connection.recv(4096):
                 heard.extend(data)
 

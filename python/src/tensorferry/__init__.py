@@ -1,12 +1,15 @@
-"""Tensor channels between NumPy or PyTorch programs and JVM services."""
+"""Tensor channels between NumPy or PyTorch programs and JVM services.
 
+The modules here hold the channels and listeners. May use: _arrays, _session, _transport, _values, _wire.
+"""
+
+from ._arrays.dtypes import dtype
+from ._arrays.message import Message
 from ._asyncio import AsyncChannel, AsyncListener, connect_async, listen_async
 from ._blocking import Channel, Listener, connect, listen
-from ._dtypes import dtype
-from ._errors import ChannelError, Error, RequestError, SendError
-from ._message import Message
-from ._peer import Peer
-from ._settings import Settings
+from ._values.errors import ChannelError, Error, RequestError, SendError
+from ._values.peer import Peer
+from ._values.settings import Settings
 
 __all__ = [
     "AsyncChannel",

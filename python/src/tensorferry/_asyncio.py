@@ -3,15 +3,14 @@
 import asyncio
 from functools import partial
 
-from ._acceptor import Acceptor
-from ._address import Address, parse
-from ._arrays import Tensors
-from ._credentials import Credentials
-from ._dialler import dial
+from ._arrays.message import Message
+from ._arrays.views import Tensors
 from ._handles import ChannelHandle, ListenerHandle, Metadata
-from ._lookup import in_thread, look_up
-from ._message import Message
-from ._settings import Settings
+from ._session.acceptor import Acceptor
+from ._session.dialler import Dialler
+from ._transport.address import Address, in_thread, look_up, parse
+from ._transport.credentials import Credentials
+from ._values.settings import Settings
 
 
 class AsyncChannel(ChannelHandle):
@@ -92,7 +91,7 @@ async def connect_async(address: Address, settings: Settings | None = None) -> A
     endpoint, settings = parse(address), settings or Settings()
     credentials = await in_thread(partial(Credentials, settings, listening=False)).wait_async(None)
     routes = await look_up(endpoint, settings.handshake_timeout).wait_async(None)
-    return AsyncChannel(await dial(endpoint, routes, settings, credentials).wait_async(None))
+    return AsyncChannel(await Dialler(endpoint, routes, settings, credentials).dial().wait_async(None))
 
 
 async def listen_async(address: Address, settings: Settings | None = None) -> AsyncListener:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from ._acceptor import Acceptor
-from ._address import Address, parse
-from ._arrays import Tensors
-from ._credentials import Credentials
-from ._dialler import dial
+from ._arrays.message import Message
+from ._arrays.views import Tensors
 from ._handles import ChannelHandle, ListenerHandle, Metadata
-from ._lookup import look_up
-from ._message import Message
-from ._settings import Settings
+from ._session.acceptor import Acceptor
+from ._session.dialler import Dialler
+from ._transport.address import Address, look_up, parse
+from ._transport.credentials import Credentials
+from ._values.settings import Settings
 
 
 class Channel(ChannelHandle):
@@ -101,7 +100,7 @@ def connect(address: Address, settings: Settings | None = None) -> Channel:
     endpoint, settings = parse(address), settings or Settings()
     credentials = Credentials(settings, listening=False)
     routes = look_up(endpoint, settings.handshake_timeout).wait(None)
-    return Channel(dial(endpoint, routes, settings, credentials).wait(None))
+    return Channel(Dialler(endpoint, routes, settings, credentials).dial().wait(None))
 
 
 def listen(address: Address, settings: Settings | None = None) -> Listener:

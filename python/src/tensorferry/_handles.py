@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from . import _descriptor, _unclosed
-from ._acceptor import Acceptor
-from ._arrays import Tensors, view_all
-from ._call import Call
-from ._message import ERROR, REPLY, REQUEST, Message
-from ._outbound import Outgoing
-from ._payload import Payload
-from ._peer import Peer
-from ._reactor import Reactor, Task
-from ._session import Session
-from ._targets import Targets
+from . import _unclosed
+from ._arrays.message import ERROR, REPLY, REQUEST, Message
+from ._arrays.targets import Targets
+from ._arrays.views import Payload, Tensors, view_all
+from ._session.acceptor import Acceptor
+from ._session.outbound import Outgoing
+from ._session.session import Session
+from ._transport.call import Call
+from ._transport.reactor import Reactor, Task
+from ._values.peer import Peer
+from ._wire import descriptors
 
 _T = TypeVar("_T")
 
@@ -28,7 +28,7 @@ class ChannelHandle:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._traffic = session.traffic
+        self._exchanges = session.exchanges
         session.handle_id = id(self)
         _unclosed.note_use(session, self._current_user())
         _when_dropped(self, session.reactor, partial(_unclosed.on_dropped, session))
@@ -45,19 +45,19 @@ class ChannelHandle:
 
     def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool) -> Call[None]:
         outgoing = _outgoing(tensors, metadata, confirm)
-        return self._call(lambda call: self._traffic.send(call, outgoing))
+        return self._call(lambda call: self._exchanges.send(call, outgoing))
 
     def _receive(self, into: Tensors | None) -> Call[Message]:
         targets = None if into is None else Targets(into)
-        receive: Call[Message] = self._call(lambda call: self._traffic.receive(call, targets))
+        receive: Call[Message] = self._call(lambda call: self._exchanges.inbox.receive(call, targets))
         if targets:
             receive.complete, receive.after = targets.fill, targets.tell_autograd
         return receive
 
     def _ask(self, tensors: Tensors, metadata: Metadata | None) -> Call[Message]:
-        request_id = str(next(self._traffic.request_ids))
+        request_id = str(next(self._exchanges.request_ids))
         outgoing = _outgoing(tensors, {**_plain(metadata), REQUEST: request_id}, confirm=True)
-        return self._call(lambda call: self._traffic.ask(call, outgoing, request_id))
+        return self._call(lambda call: self._exchanges.ask(call, outgoing, request_id))
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None) -> Call[None]:
         return self._submit(tensors, {**_plain(metadata), REPLY: self._id_of(request)}, confirm=False)
@@ -85,7 +85,7 @@ class ChannelHandle:
     def _id_of(self, request: Message) -> str:
         if not request.is_request:
             raise ValueError("that message is not a request: check is_request")
-        if request._channel_number not in (None, self._traffic.number):  # Its id may be that of another's request.
+        if request._channel_number not in (None, self._exchanges.inbox.number):  # Ids repeat across channels.
             raise ValueError("that request came on another channel: answer it there")
         return request.metadata[REQUEST]
 
@@ -114,9 +114,9 @@ class ListenerHandle:
 
 
 def _outgoing(tensors: Tensors, metadata: Metadata, confirm: bool) -> Outgoing:
-    viewed = view_all(tensors)
-    descriptor, needs = _descriptor.encode({name: each.spec for name, each in viewed.items()}, metadata)
-    return Outgoing(descriptor, needs, Payload(each.as_on_the_wire() for each in viewed.values()), confirm=confirm)
+    views = view_all(tensors)
+    descriptor, needs = descriptors.encode({name: each.spec for name, each in views.items()}, metadata)
+    return Outgoing(descriptor, needs, Payload(each.as_on_the_wire() for each in views.values()), confirm=confirm)
 
 
 def _plain(metadata: Metadata | None) -> dict[str, str]:

@@ -11,10 +11,10 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from ._call import Call
-from ._errors import SendError
-from ._reactor import log
-from ._session import Session, established
+from ._session.session import Session, established
+from ._transport.call import Call
+from ._transport.reactor import log
+from ._values.errors import SendError
 
 GRACE_S = 2
 """How long a program that has failed waits for its earlier sends."""

@@ -1,0 +1,1 @@
+"""Users' tensors as NumPy arrays, with no I/O. May use: _wire."""

@@ -1,0 +1,1 @@
+"""Plain public values: errors, settings and peers. May use: nothing else of this package."""
