@@ -108,13 +108,14 @@ final class Conversation implements AutoCloseable {
     return Devices.move(receive(), node.ferry().pool(), TensorDevice.host());
   }
 
-  /** Tells the peer why this end gives up, if it is still there. */
+  /** Tells the peer why this end gives up, if it is still there, and ends the channel as failed. */
   void reportError(String reason) {
     TensorMessage error =
         FileProtocol.message(FileProtocol.ERROR)
             .metadata("reason", Terminal.printable(reason))
             .build();
     channel.tell(Channel.send(error));
+    channel.tell(Channel.abort(reason));
   }
 
   /** Starts to close the channel, which ends any wait. On any thread. */
@@ -153,13 +154,13 @@ final class Conversation implements AutoCloseable {
         openSends--;
       } else if (refusal.isEmpty()) {
         // Not thrown yet: the peer's error or the channel's end may follow, and says more.
-        refusal = answer.reason();
-        hangUp();
+        refusal = "a message was not sent: " + answer.reason();
+        channel.tell(Channel.abort(refusal));
       }
     } else if (event instanceof Channel.Closed end) {
       closed = true;
       boolean refused = end.reason().kind() == CloseReason.Kind.CLOSED && !refusal.isEmpty();
-      throw new Failure(refused ? "a message was not sent: " + refusal : end.reason().message());
+      throw new Failure(refused ? refusal : end.reason().message());
     }
     return null;
   }

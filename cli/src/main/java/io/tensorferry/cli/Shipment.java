@@ -89,7 +89,7 @@ final class Shipment {
           excluded.add(part);
           break;
         }
-        addOne(batch, part, partName);
+        addOne(part, partName);
       }
     }
     batch.add(file);
@@ -99,14 +99,22 @@ final class Shipment {
   private void addFolder(Path path) throws IOException {
     Path last = (path.endsWith("..") ? path.toRealPath() : path).getFileName();
     String name = last == null || last.endsWith(".") ? "" : last.toString();
-    Batch batch = batches.computeIfAbsent(name, Batch::new);
+    // A FOLDER/. may have brought a folder of that name, and the two are then merged.
+    Batch batch =
+        taken.containsKey(name) ? batchOf(name) : batches.computeIfAbsent(name, Batch::new);
     batch.addSource(path, true);
-    if (name.isEmpty() || addOne(batch, path, name)) {
-      walk(batch, path, path, name);
+    if (!name.isEmpty()) {
+      addOne(path, name);
     }
+    walk(path, path, name);
   }
 
-  private void walk(Batch batch, Path top, Path folder, String folderName) throws IOException {
+  private Batch batchOf(String name) {
+    Batch named = batches.get(name.split("/", 2)[0]);
+    return named != null ? named : batches.computeIfAbsent("", Batch::new);
+  }
+
+  private void walk(Path top, Path folder, String folderName) throws IOException {
     Path real = folder.toRealPath();
     if (ancestors.stream().anyMatch(ancestor -> ancestor.startsWith(real))) {
       throw new Failure(
@@ -117,32 +125,32 @@ final class Shipment {
       String name = Names.join(folderName, String.valueOf(path.getFileName()));
       if (exclusions.match(path, top.relativize(path), name)) {
         excluded.add(path);
-        batch.add(Manifest.Entry.excluded(name));
+        batchOf(name).add(Manifest.Entry.excluded(name));
       } else if (Names.isToolState(name) || holdsOnlyToolState(path, name)) {
         toolState.add(path);
       } else {
-        addOne(batch, path, name);
+        addOne(path, name);
         if (Files.isDirectory(path)) {
-          walk(batch, top, path, name);
+          walk(top, path, name);
         }
       }
     }
     ancestors.remove(ancestors.size() - 1);
   }
 
-  /** Adds a file, or a folder without what is in it. False if it was added before. */
-  private boolean addOne(Batch batch, Path path, String name) throws IOException {
+  /** Adds a file, or a folder without what is in it. */
+  private void addOne(Path path, String name) throws IOException {
     if (!take(path, name)) {
-      return false;
+      return;
     }
     if (Files.isDirectory(path)) {
-      batch.add(new Manifest.Entry(name, Manifest.Type.FOLDER, 0, Permissions.of(path)));
+      batchOf(name).add(new Manifest.Entry(name, Manifest.Type.FOLDER, 0, Permissions.of(path)));
     } else {
-      batch.add(CheckedFile.of(path, name));
+      batchOf(name).add(CheckedFile.of(path, name));
     }
-    return true;
   }
 
+  /** Claims a name. False if that file, or any folder for a folder, has it already. */
   private boolean take(Path path, String name) throws IOException {
     checkLink(path);
     // Bytes that are no text in this locale were replaced, and would rename the file.
@@ -159,7 +167,9 @@ final class Shipment {
           path + ": that makes over " + Manifest.MAX_ENTRIES + " entries: send them in parts");
     }
     Path other = taken.putIfAbsent(name, path);
-    if (other != null && !Files.isSameFile(other, path)) {
+    if (other != null
+        && !Files.isSameFile(other, path)
+        && !(Files.isDirectory(other) && Files.isDirectory(path))) {
       throw new Failure(
           other + " and " + path + " would be stored under the same name: rename one");
     }

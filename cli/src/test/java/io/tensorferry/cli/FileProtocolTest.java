@@ -249,6 +249,7 @@ class FileProtocolTest {
   private void assertRefused(Conversation receiver, String problem) {
     try (receiver) {
       assertThatThrownBy(receiver::receive).hasMessageContainingAll("the receiver failed", problem);
+      assertThatThrownBy(receiver::receive).as("the channel's end").hasMessageContaining(problem);
     }
     assertThat(reception.awaitEnd()).isFalse();
     assertThat(out).isEmptyDirectory();

@@ -79,6 +79,14 @@ class FolderTransferTest {
     assertThat(tree(out.resolve(named.equals("m") ? "m" : ""))).isEqualTo(expected);
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"a/. b/.", "a/m b/m", "a/. b/m", "b/m a/.", "a/. a/m b/m"})
+  void foldersOfOneNameAreMerged(String named) throws Exception {
+    put(in, "a/m/x", "b/m/y");
+    send("delete", named);
+    assertThat(tree(out)).containsOnlyKeys("m", "m/x", "m/y");
+  }
+
   @Test
   void aLargeFileOfAnyKindTravelsAlone() throws Exception {
     Path file = source.resolve("model.onnx_data");
@@ -324,7 +332,8 @@ class FolderTransferTest {
   /** Of the flags, overwrite and delete are the receiver's, and ask and dry the sender's. */
   private void send(String flags, String named) throws Exception {
     lines.clear();
-    Shipment shipment = Shipment.of(List.of(in.resolve(named)), exclusions);
+    Shipment shipment =
+        Shipment.of(Stream.of(named.split(" ")).map(in::resolve).toList(), exclusions);
     Reception reception =
         new Reception(
             node, Inbox.open(out, flags.contains("overwrite"), flags.contains("delete")), true);
