@@ -24,6 +24,11 @@
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-gpu-native</artifactId>
     </dependency>
+    <!-- Not relocated: the command shares its JVM with no other Jackson. -->
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+    </dependency>
     <dependency>
       <groupId>net.java.dev.jna</groupId>
       <artifactId>jna</artifactId>

@@ -1,0 +1,60 @@
+package io.tensorferry.cli.files;
+
+import io.tensorferry.cli.support.Failure;
+import io.tensorferry.cli.support.Terminal;
+import java.util.HashSet;
+import java.util.Locale;
+import java.util.Set;
+
+/** What a sender can ask of a receiver that speaks only version 1 of the file protocol. */
+final class FirstVersion {
+  private FirstVersion() {}
+
+  /** Fails, before anything is sent, unless such a receiver can store all of it. */
+  static void check(Sources sources, Sender.Options options) {
+    if (options.delete() || options.dryRun()) {
+      throw tooOld("for " + (options.delete() ? "--delete" : "--dry-run") + ": upgrade it");
+    }
+    Set<String> filled = new HashSet<>();
+    for (CheckedFile file : sources.files()) {
+      if (isHidden(file) && !isHiddenTensorFile(file)) {
+        throw tooOld("to store the hidden " + file.name() + ": upgrade it, or use --exclude");
+      }
+      for (String name = file.name(); !name.isEmpty(); name = Names.parent(name)) {
+        filled.add(name);
+      }
+    }
+    for (Batch batch : sources.batches()) {
+      for (Manifest.Entry folder : batch.manifest().all(Manifest.Type.FOLDER)) {
+        if (!filled.contains(folder.name())) {
+          throw tooOld("to store the empty " + folder.name() + ": upgrade it, or use --exclude");
+        }
+      }
+    }
+    if (sources.batches().stream().anyMatch(Batch::isOneUnit)
+        || sources.files().stream().anyMatch(file -> (file.mode() & 04) == 0)) {
+      Terminal.error(
+          "the receiver is an old release: it stores files one by one, with its own permissions,"
+              + " and looks for no left-over weights");
+    }
+  }
+
+  /** Such a receiver refuses arrays of strings, which this end has checked already. */
+  static FileKind kindOf(CheckedFile file) {
+    return file.kind() == FileKind.SAFETENSORS || isHidden(file) ? file.kind() : FileKind.COMPANION;
+  }
+
+  private static boolean isHidden(CheckedFile file) {
+    return ("/" + file.name()).contains("/.");
+  }
+
+  private static boolean isHiddenTensorFile(CheckedFile file) {
+    return file.kind() != FileKind.COMPANION
+        && !("/" + Names.parent(file.name())).contains("/.")
+        && file.name().toLowerCase(Locale.ROOT).endsWith("." + file.kind().wireName());
+  }
+
+  private static Failure tooOld(String what) {
+    return new Failure("the receiver is too old " + what);
+  }
+}

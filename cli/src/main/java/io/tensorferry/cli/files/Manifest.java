@@ -1,0 +1,62 @@
+package io.tensorferry.cli.files;
+
+import io.tensorferry.tensors.TensorMessage;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/**
+ * What a sender announces of files that are to be stored in one step.
+ *
+ * @param folder the name of the one folder that holds them, or empty for the receiver's directory
+ * @param whole whether they are all of a folder, so that the source lacks whatever is not listed
+ * @param source the same in a rerun, and different for senders of other paths
+ * @param entries with each folder before what is in it
+ */
+record Manifest(String folder, boolean whole, String source, List<Entry> entries) {
+  static final int MAX_ENTRIES = 1_000_000;
+
+  enum Type {
+    FILE,
+    FOLDER,
+    /** The source has it, but it does not travel. */
+    EXCLUDED
+  }
+
+  /** {@code mode} is the nine permission bits. */
+  record Entry(String name, Type type, long size, int mode) {
+    static Entry excluded(String name) {
+      return new Entry(name, Type.EXCLUDED, 0, 0);
+    }
+
+    static Entry of(Map<String, String> fields) {
+      String kind = FileProtocol.text(fields, "kind");
+      if (!kind.matches("file|folder|excluded")) {
+        throw FileProtocol.violation("an entry of the kind `" + kind + "`");
+      }
+      return new Entry(
+          FileProtocol.text(fields, "name"),
+          Type.valueOf(kind.toUpperCase(Locale.ROOT)),
+          FileProtocol.number(fields, "size"),
+          FileProtocol.mode(fields));
+    }
+
+    TensorMessage toMessage() {
+      return FileProtocol.message(FileProtocol.ENTRY)
+          .metadata("name", name)
+          .metadata("kind", type.name().toLowerCase(Locale.ROOT))
+          .metadata("size", Long.toString(size))
+          .metadata("mode", Integer.toString(mode))
+          .build();
+    }
+  }
+
+  List<Entry> all(Type type) {
+    return entries.stream().filter(entry -> entry.type() == type).toList();
+  }
+
+  /** For people. */
+  String title() {
+    return folder.isEmpty() ? "the files" : folder;
+  }
+}

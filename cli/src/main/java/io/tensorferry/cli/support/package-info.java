@@ -1,0 +1,9 @@
+/**
+ * What the commands share: options, output, errors, the actor system and a second process.
+ *
+ * <p>May use: nothing else of this module.
+ */
+@NullMarked
+package io.tensorferry.cli.support;
+
+import org.jspecify.annotations.NullMarked;

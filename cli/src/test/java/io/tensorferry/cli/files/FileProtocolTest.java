@@ -1,0 +1,341 @@
+package io.tensorferry.cli.files;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import akka.actor.typed.ActorRef;
+import akka.actor.typed.javadsl.Behaviors;
+import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.ConnectionRequest;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
+import io.tensorferry.cli.support.CommandRuntime;
+import io.tensorferry.tensors.TensorDevice;
+import io.tensorferry.tensors.TensorMessage;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.FutureTask;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** A sender written from docs/file-protocol.md, in literals: a change to the wire fails here. */
+class FileProtocolTest {
+  private static final byte[] MODEL = Models.of("one");
+  private static final String FILE = "type=file name=m format=safetensors size=" + MODEL.length;
+  private static final String SHA256_OF_ABC =
+      "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+  private static CommandRuntime runtime;
+
+  @TempDir Path out;
+  private FileServer server;
+  private Endpoint endpoint;
+
+  @BeforeAll
+  static void start() {
+    runtime = CommandRuntime.start("test");
+  }
+
+  @AfterAll
+  static void stop() {
+    runtime.close();
+    assertThat(runtime.ferry().pool().bytesInUse()).isZero();
+  }
+
+  @BeforeEach
+  void listen() {
+    server = new FileServer(runtime, OutputDirectory.open(out, false, false), true);
+    endpoint = server.listen(Endpoint.parse(":0"), runtime.ferry().settings());
+  }
+
+  @Test
+  void aLaterReleasesSenderIsServedInVersionOne() throws InterruptedException {
+    try (ProtocolChannel receiver = connect("3,1")) {
+      assertThat(receiver.expect("welcome")).containsEntry("version", "1");
+      receiver.send(message(FILE + " later=key").build());
+      receiver.expect("ready");
+      sendModel(receiver, 0);
+      receiver.send(message("type=end").build());
+      assertThat(receiver.expect("stored")).containsEntry("existed", "false");
+      assertThat(out.resolve("m")).hasBinaryContent(MODEL);
+      receiver.send(message("type=done").build());
+    }
+    assertThat(server.awaitEnd()).isTrue();
+  }
+
+  @Test
+  void sendersOverlapAndOnceWaitsForThoseThatHaveBegun() throws InterruptedException {
+    try (ProtocolChannel slow = announce(FILE.replace("name=m", "name=slow"))) {
+      slow.expect("ready");
+      try (ProtocolChannel quick = announce(FILE)) {
+        quick.expect("ready");
+        finish(quick);
+      }
+      finish(slow);
+    }
+    assertThat(server.awaitEnd()).isTrue();
+    assertThat(out.toFile().list()).containsExactlyInAnyOrder("m", "slow");
+  }
+
+  @Test
+  void aFileThatIsThereIsSkippedByItsDigestWithNoData() throws Exception {
+    Files.writeString(Files.createDirectory(out.resolve("d")).resolve("c"), "abc");
+    try (ProtocolChannel receiver =
+        announce("type=file name=d/c format=companion size=3 digests=later,sha256")) {
+      assertThat(receiver.expect("compare")).containsEntry("algorithm", "sha256");
+      receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
+      assertThat(receiver.expect("stored")).containsEntry("existed", "true");
+      receiver.send(message("type=done").build());
+    }
+    assertThat(server.awaitEnd()).isTrue();
+  }
+
+  @Test
+  void theSameNameAndSizeAreNotEnough() throws Exception {
+    Files.writeString(out.resolve("c"), "abd");
+    try (ProtocolChannel receiver =
+        announce("type=file name=c format=companion size=3 digests=sha256")) {
+      receiver.expect("compare");
+      receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
+      assertThatThrownBy(receiver::receive).hasMessageContaining("--overwrite");
+    }
+    assertThat(server.awaitEnd()).isFalse();
+    assertThat(out.resolve("c")).hasContent("abd");
+  }
+
+  @Test
+  void aSenderWithNoKnownDigestIsAskedForTheBytes() throws Exception {
+    Files.write(out.resolve("m"), MODEL);
+    try (ProtocolChannel receiver = announce(FILE + " digests=later")) {
+      receiver.expect("ready");
+      finish(receiver);
+    }
+    assertThat(server.awaitEnd()).isTrue();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"npy, NPY", "npz, NPZ"})
+  void aFileMustHaveTheFormatThatWasAnnounced(String format, String needed)
+      throws InterruptedException {
+    ProtocolChannel receiver = announce(FILE.replace("safetensors", format));
+    receiver.expect("ready");
+    sendModel(receiver, 0);
+    receiver.send(message("type=end").build());
+    assertRefused(receiver, "cannot store m: a safetensors file, where the format " + needed);
+  }
+
+  @Test
+  void aFolderShowsOnlyOnceItIsCommitted() throws InterruptedException {
+    try (ProtocolChannel receiver =
+        list("d", "kind=folder name=d", "kind=file name=d/m size=" + MODEL.length)) {
+      receiver.expect("accepted");
+      receiver.send(message(FILE.replace("name=m", "name=d/m")).build());
+      assertThat(receiver.expect("ready")).containsEntry("offset", "0");
+      sendModel(receiver, 0);
+      receiver.send(message("type=end").build());
+      receiver.expect("stored");
+      assertThat(out.resolve("d")).doesNotExist();
+      receiver.send(message("type=commit").build());
+      receiver.expect("committed");
+      assertThat(out.resolve("d/m")).hasBinaryContent(MODEL);
+      receiver.send(message("type=done").build());
+    }
+    assertThat(server.awaitEnd()).isTrue();
+    assertThat(out.toFile().list()).containsExactly("d");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "d, kind=file name=d/../../x, not a plain relative path",
+    "d, kind=file name=other, outside its folder",
+    "d, kind=file name=d/unlisted/x, outside its folder",
+    "d, kind=folder name=d, listed twice",
+    "d, kind=folder name=d/.GIT, .git is never stored",
+    "d, kind=link name=d/x, of the kind `link`",
+    "..,  kind=file name=x, not a plain relative path",
+    ".ssh, kind=file name=.ssh/authorized_keys, a hidden .ssh"
+  })
+  void aFolderStaysInItsPlace(String folder, String entry, String problem)
+      throws InterruptedException {
+    assertRefused(list(folder, "kind=folder name=" + folder, entry), problem);
+  }
+
+  @Test
+  void aReceiverThatDeletesRejectsASenderOfSingleFiles() {
+    endpoint =
+        new FileServer(runtime, OutputDirectory.open(out, true, true), true)
+            .listen(Endpoint.parse(":0"), runtime.ferry().settings());
+    try (ProtocolChannel receiver = connect("1")) {
+      assertThatThrownBy(receiver::receive).hasMessageContaining("too old");
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"d/.gitattributes, the hidden d/.gitattributes", "d/empty/, the empty d/empty"})
+  void aReceiverOfVersionOneGetsNothingUnlessItCanStoreAll(
+      String name, String problem, @TempDir Path in) throws Exception {
+    Path folder = Files.createDirectory(in.resolve("d"));
+    Files.write(folder.resolve("m"), MODEL);
+    Path odd =
+        name.endsWith("/")
+            ? Files.createDirectory(in.resolve(name))
+            : Files.createFile(in.resolve(name));
+    assertThatThrownBy(() -> sendInVersionOne(folder)).hasMessageContainingAll("too old", problem);
+    assertThat(out).isEmptyDirectory();
+    Files.delete(odd);
+    sendInVersionOne(folder);
+    assertThat(out.resolve("d/m")).hasBinaryContent(MODEL);
+  }
+
+  @Test
+  void anUnknownVersionIsRejected() {
+    try (ProtocolChannel receiver = connect("3")) {
+      assertThatThrownBy(receiver::receive).hasMessageContaining("version 1");
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "type=file name=m format=gguf size=1, format `gguf` is unknown",
+    "type=file name=m format=safetensors size=-1, `size` is not a number",
+    "type=file format=safetensors size=1, no `name`",
+    "type=file name=../\033[2Jb format=npz size=1, ../\\u001b[2Jb: that is not a plain relative"
+  })
+  void aBadAnnouncementIsRefused(String announcement, String problem) throws InterruptedException {
+    assertRefused(announce(announcement), problem);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "0, 1, out of order",
+    "-1, 0, larger than the rest",
+    "1, 0, `end` came in place of `data`"
+  })
+  void dataThatDoesNotAddUpIsRefused(int sizeError, int offset, String problem)
+      throws InterruptedException {
+    ProtocolChannel receiver =
+        announce("type=file name=m format=safetensors size=" + (MODEL.length + sizeError));
+    receiver.expect("ready");
+    sendModel(receiver, offset);
+    receiver.send(message("type=end").build());
+    assertRefused(receiver, problem);
+  }
+
+  @Test
+  void aServiceThatIsNoReceiverDoesNotHangTheSender() {
+    ActorRef<Channel.Event> silent =
+        runtime.spawn(Behaviors.receiveMessage(event -> Behaviors.same()));
+    try (Listener other =
+            runtime.ferry().listen(Endpoint.parse(":0"), silent).toCompletableFuture().join();
+        CommandRuntime impatient =
+            CommandRuntime.start(
+                "impatient",
+                ConfigFactory.parseString("tensorferry.channel.handshake-timeout = 5s"))) {
+      assertThatThrownBy(
+              () ->
+                  Sender.connect(
+                      impatient, other.endpoint(), runtime.ferry().settings(), state -> {}))
+          .hasMessageContaining("does not take files");
+    }
+  }
+
+  private void assertRefused(ProtocolChannel receiver, String problem) {
+    try (receiver) {
+      assertThatThrownBy(receiver::receive).hasMessageContainingAll("the receiver failed", problem);
+      assertThatThrownBy(receiver::receive).as("the channel's end").hasMessageContaining(problem);
+    }
+    assertThat(server.awaitEnd()).isFalse();
+    assertThat(out).isEmptyDirectory();
+  }
+
+  private ProtocolChannel connect(String versions) {
+    ChannelSettings settings =
+        runtime.ferry().settings().withMetadata(Map.of("tensorferry.files", versions));
+    return new ProtocolChannel(
+        runtime, "receiver", handler -> runtime.ferry().connect(endpoint, handler, settings));
+  }
+
+  private ProtocolChannel announce(String fields) throws InterruptedException {
+    ProtocolChannel receiver = connect("1");
+    receiver.expect("welcome");
+    receiver.send(message(fields).build());
+    return receiver;
+  }
+
+  private void sendInVersionOne(Path folder) throws Exception {
+    ActorRef<ConnectionRequest> gatekeeper =
+        runtime.spawn(
+            Behaviors.receiveMessage(
+                request -> {
+                  ProtocolChannel peer = new ProtocolChannel(runtime, "sender", request::accept);
+                  Callable<Void> serve =
+                      () -> {
+                        try (peer) {
+                          Receiver old =
+                              new Receiver(peer, OutputDirectory.open(out, false, false), "1");
+                          old.receiveAll(old.awaitFirstOffer());
+                          return null;
+                        }
+                      };
+                  new Thread(new FutureTask<>(serve)).start();
+                  return Behaviors.same();
+                }));
+    ChannelSettings settings = runtime.ferry().settings();
+    try (Listener listener =
+            runtime
+                .ferry()
+                .listenForRequests(Endpoint.parse(":0"), gatekeeper, settings)
+                .toCompletableFuture()
+                .join();
+        Sender sender = Sender.connect(runtime, listener.endpoint(), settings, state -> {})) {
+      sender.send(
+          Sources.of(List.of(folder), new Exclusions()),
+          new Sender.Options(TensorDevice.host(), false, false, line -> {}));
+    }
+  }
+
+  private ProtocolChannel list(String folder, String... entries) throws InterruptedException {
+    ProtocolChannel receiver = connect("2,1");
+    assertThat(receiver.expect("welcome")).containsEntry("version", "2");
+    receiver.send(
+        message("type=folder whole=true source=s name=" + folder + " entries=" + entries.length)
+            .build());
+    for (String entry : entries) {
+      receiver.send(
+          message("type=entry mode=448 " + entry + (entry.contains("size") ? "" : " size=0"))
+              .build());
+    }
+    return receiver;
+  }
+
+  private static void finish(ProtocolChannel receiver) throws InterruptedException {
+    sendModel(receiver, 0);
+    receiver.send(message("type=end").build());
+    receiver.expect("stored");
+    receiver.send(message("type=done").build());
+  }
+
+  private static void sendModel(ProtocolChannel receiver, int offset) throws InterruptedException {
+    receiver.send(
+        message("type=data offset=" + offset)
+            .add("any", runtime.ferry().pool().copyOf(MODEL))
+            .build());
+  }
+
+  private static TensorMessage.Builder message(String fields) {
+    TensorMessage.Builder message = TensorMessage.builder();
+    for (String field : fields.split(" ")) {
+      message.metadata(field.split("=")[0], field.split("=")[1]);
+    }
+    return message;
+  }
+}
