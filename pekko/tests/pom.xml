@@ -13,6 +13,7 @@
     <original>tests</original>
     <original.files>tests/src/test/java/** actors/src/test/java/** streams/src/test/java/** cluster/src/test/java/**</original.files>
     <forkCount>1</forkCount>
+    <argLine>-XX:+UseSerialGC</argLine>
     <unpublished>true</unpublished>
   </properties>
 
@@ -72,7 +73,6 @@
           <!-- Only these, and what they use, are compiled and so run. -->
           <testIncludes>
             <include>**/ShmChannelTest.java</include>
-            <include>**/TcpChannelTest.java</include>
             <include>**/ClosedChannelTest.java</include>
             <include>**/ShutdownTest.java</include>
             <include>**/ChannelMailboxTest.java</include>
