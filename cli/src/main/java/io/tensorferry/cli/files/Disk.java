@@ -38,6 +38,7 @@ public final class Disk {
     }
   }
 
+  /** By lstat, which unlike access(2) counts capabilities and follows no link. */
   static boolean exists(Path path) {
     return Files.exists(path, LinkOption.NOFOLLOW_LINKS);
   }

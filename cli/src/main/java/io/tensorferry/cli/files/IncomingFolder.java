@@ -159,7 +159,7 @@ final class IncomingFolder implements AutoCloseable {
       this.entry = entry;
       this.kind = kind;
       path = staging.file(entry);
-      if (Permissions.exist(path) && Files.exists(path)) {
+      if (Permissions.exist(path) && Disk.exists(path)) {
         if ((int) Files.getAttribute(path, "unix:nlink") > 1) {
           // A receiver was killed just after its commit, so this is also a file that is in use.
           Files.delete(path);

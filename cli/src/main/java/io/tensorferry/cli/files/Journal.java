@@ -73,7 +73,7 @@ final class Journal {
   }
 
   private boolean isOpen() {
-    return Files.exists(file);
+    return Disk.exists(file);
   }
 
   private void end(List<Rename> renames) throws IOException {

@@ -46,7 +46,7 @@ final class PartialFile implements AutoCloseable {
         // A sweep cannot lock it on this file system either, and so leaves it alone.
       }
       // Another receiver's sweep may have come before the lock.
-      if (Files.exists(file.path)) {
+      if (Disk.exists(file.path)) {
         return file;
       }
       file.close();

@@ -101,7 +101,7 @@ public final class SecurityOptions {
 
   @Option(
       names = "--insecure",
-      description = "Listen beyond loopback with neither a secret nor TLS.")
+      description = "With neither a secret nor TLS, admit other users and other hosts.")
   void insecure(boolean insecure) {
     overrides.put("insecure", insecure);
   }
