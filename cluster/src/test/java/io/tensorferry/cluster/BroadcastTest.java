@@ -3,6 +3,7 @@ package io.tensorferry.cluster;
 import static io.tensorferry.cluster.Member.PATIENCE;
 import static io.tensorferry.cluster.Member.await;
 import static io.tensorferry.cluster.Member.pattern;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -13,11 +14,16 @@ import akka.actor.typed.Props;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.testkit.ChannelPair;
 import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Safetensors;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Payload;
 import java.lang.ref.WeakReference;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -25,6 +31,7 @@ import java.util.concurrent.CompletionStage;
 import java.util.stream.Stream;
 import org.assertj.core.api.Condition;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 class BroadcastTest extends OnCluster {
   private static final int BYTES = 5 << 20;
@@ -114,6 +121,28 @@ class BroadcastTest extends OnCluster {
       for (int i = 0; i < delivered; i++) {
         take(hoarder, 1).close();
       }
+    }
+  }
+
+  @Test
+  void aFileWithMoreThanAChannelCarriesIsNeitherBroadcastNorSent(@TempDir Path folder)
+      throws Exception {
+    String header =
+        "{\"" + "n".repeat(70_000) + "\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0]}}";
+    ByteBuffer file = ByteBuffer.allocate(8 + header.length()).order(ByteOrder.LITTLE_ENDIAN);
+    Path path =
+        Files.write(
+            folder.resolve("long"),
+            file.putLong(header.length()).put(header.getBytes(UTF_8)).array());
+    try (TensorMessage message = Safetensors.read(path, a.pool());
+        var pair = ChannelPair.openAsync(a.system)) {
+      assertThatThrownBy(() -> a.cluster().broadcast("long", message, of(b), PATIENCE))
+          .isInstanceOf(IllegalArgumentException.class)
+          .hasMessageContaining("above the limit");
+      assertThatThrownBy(() -> await(pair.client().send(message).result()))
+          .hasMessageContaining("above the limit");
+      pair.client().send(a.message(1, 8));
+      await(pair.server().receive()).orElseThrow().close();
     }
   }
 
