@@ -10,7 +10,6 @@ import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Account;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Storage;
-import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -41,7 +40,7 @@ final class MessageBytes {
     return new MessageBytes(TensorAccess.get().pin(message));
   }
 
-  /** Room for a message, charged to an account. Throws {@link MemoryException} if there is none. */
+  /** Room for a message, charged to an account. Throws if the pool has none. */
   static MessageBytes allocate(Allocator pool, Descriptor layout, Account account, long charge) {
     Storage storage = pool.allocate(Payload.storageBytes(layout));
     pool.label(storage, layout);

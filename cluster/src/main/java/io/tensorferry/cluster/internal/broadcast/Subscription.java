@@ -4,7 +4,6 @@ import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.MessageLimits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.internal.pool.Budget;
-import io.tensorferry.verbs.internal.memory.MemoryException;
 import org.jspecify.annotations.Nullable;
 
 /** A topic's subscriber on this member, and the memory that its messages hold. */
@@ -50,7 +49,7 @@ final class Subscription {
     }
     try {
       return MessageBytes.allocate(broadcasts.pool, layout, budget, charge);
-    } catch (MemoryException e) {
+    } catch (RuntimeException e) {
       budget.refund(charge);
       throw new IllegalStateException(e.getMessage(), e);
     }

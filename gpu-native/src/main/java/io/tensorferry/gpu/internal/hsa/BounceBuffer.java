@@ -44,6 +44,16 @@ final class BounceBuffer {
     }
   }
 
+  /** Zeroes the start of a range on the GPU, and returns how many bytes that was. */
+  synchronized long zeroStart(long deviceAddress, long bytes) {
+    long length = Math.min(HALF_BYTES, bytes);
+    long half = awaitHalf(0);
+    RawMemory.fill(half, length, (byte) 0);
+    users[0] = copies.toDevice(deviceAddress, half, length);
+    awaitHalf(0);
+    return length;
+  }
+
   private void fetch(long deviceAddress, long at, long bytes) {
     if (at < bytes) {
       long half = awaitHalf(at);

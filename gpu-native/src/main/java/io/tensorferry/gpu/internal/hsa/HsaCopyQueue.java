@@ -3,15 +3,11 @@ package io.tensorferry.gpu.internal.hsa;
 import io.tensorferry.gpu.internal.hsa.Copies.Copy;
 import io.tensorferry.verbs.internal.gpu.CopyQueue;
 import io.tensorferry.verbs.internal.gpu.GpuEvent;
-import io.tensorferry.verbs.internal.memory.RawMemory;
-import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Deque;
 
 /** HSA has no streams, so a queue is just the copies that its next event must cover. */
 final class HsaCopyQueue implements CopyQueue {
-  private static final ByteBuffer ZEROS = ByteBuffer.allocateDirect(256 << 10);
-
   private final HsaGpu gpu;
   private final Copies copies;
   private final BounceBuffer bounce;
@@ -51,9 +47,7 @@ final class HsaCopyQueue implements CopyQueue {
   /** By copies that double, since {@code hsa_amd_memory_fill} would wait for good after a fault. */
   @Override
   public void zero(long deviceAddress, long bytes) {
-    long first = Math.min(bytes, ZEROS.capacity());
-    bounce.toDevice(deviceAddress, RawMemory.addressOf(ZEROS), first);
-    for (long done = first; done < bytes; done *= 2) {
+    for (long done = bounce.zeroStart(deviceAddress, bytes); done < bytes; done *= 2) {
       copies
           .withinDevice(deviceAddress + done, deviceAddress, Math.min(done, bytes - done))
           .await();
