@@ -29,10 +29,10 @@ needs() {
 
 run_stage() {
   local name=$1 status=passed TIMEFORMAT='%0R %0U %0S' wall user system
-  echo "=== $name starts at $SECONDS s"
+  flock "$work/summary" echo "=== $name starts at $SECONDS s"
   # Not with `||`, which would turn off `set -e` for the whole stage.
   set +e
-  { time (set -e; "stage_${name//-/_}") >"$work/$name.log" 2>&1 </dev/null; } 2>"$work/$name.time"
+  { time { (set -e; "stage_${name//-/_}") >"$work/$name.log" 2>&1 </dev/null; }; } 2>"$work/$name.time"
   # shellcheck disable=SC2181
   (($? == 0)) || status=FAILED
   set -e

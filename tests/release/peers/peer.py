@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import tensorferry
 
-MESSAGES = [[], [0], [1], [25], [1024, 0, 3], [16_385], [75_000, 25, 1 << 18], [(6 << 20) + 1], [2]]
+MESSAGES: list[list[int]] = [[], [0], [1], [25], [1024, 0, 3], [16_385], [75_000, 25, 1 << 18], [(6 << 20) + 1], [2]]
 REQUEST = [300]
 VERDICT = [7]
 DIALLER = 1000
