@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.verbs.internal.tcp.TcpProvider;
 import io.tensorferry.verbs.internal.tcp.Tls;
 import java.io.IOException;
 import java.net.Inet4Address;
@@ -20,17 +21,18 @@ import java.util.Set;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** One listening socket, and the connections that it has taken but that are not yet channels. */
 final class Acceptor {
-  private static final Logger LOG = LoggerFactory.getLogger(Listener.class);
   private static final int ACCEPTS_PER_TURN = 16;
   private static final Duration RETRY_DELAY = Duration.ofMillis(100);
 
-  final Engine engine;
-  final ChannelSettings settings;
+  /** What all of an actor system's listeners share. */
+  record Shared(Threads threads, TcpProvider tcp, int maxPendingConnections) {}
+
+  private final Shared shared;
+  final ChannelConfig settings;
+  final Credentials credentials;
   final RefusalLog refusals = new RefusalLog();
   final Executor handshakes;
 
@@ -40,7 +42,7 @@ final class Acceptor {
   private final @Nullable Tls tls;
   private final Loop loop;
   private final ServerSocketChannel server;
-  private final Consumer<ConnectionRequest> onRequest;
+  private final Consumer<PendingConnection> onRequest;
 
   /** Oldest first. Guarded by itself, since the connections are spread over all loops. */
   private final Set<PendingConnection> pending = new LinkedHashSet<>();
@@ -51,27 +53,29 @@ final class Acceptor {
 
   /** Off the loop. */
   Acceptor(
-      Engine engine,
-      Loop loop,
+      Shared shared,
       ServerSocketChannel server,
-      ChannelSettings settings,
-      Consumer<ConnectionRequest> onRequest)
+      ChannelConfig settings,
+      Credentials credentials,
+      Consumer<PendingConnection> onRequest)
       throws IOException {
-    this.engine = engine;
-    this.loop = loop;
+    this.shared = shared;
+    this.credentials = credentials;
+    loop = shared.threads.firstLoop();
     this.server = server;
     this.settings = settings;
     this.onRequest = onRequest;
-    handshakes = engine.handshakes.forKey(this);
-    tls = settings.credentials.tlsForListening(handshakes);
+    handshakes = shared.threads.handshakes.forKey(this);
+    tls = credentials.tlsForListening(handshakes);
     users =
-        settings.credentials.admitsByUser()
+        credentials.admitsByUser()
             ? LocalUsers.of((InetSocketAddress) server.getLocalAddress())
             : null;
   }
 
   /** Binds a socket, or fails with a message that names the cause and the remedy. Off the loop. */
-  static ServerSocketChannel bind(Endpoint endpoint, ChannelSettings settings, int backlog)
+  static ServerSocketChannel bind(
+      Endpoint endpoint, ChannelConfig settings, Credentials credentials, int backlog)
       throws IOException {
     InetSocketAddress address = new InetSocketAddress(endpoint.host(), endpoint.port());
     if (address.isUnresolved()) {
@@ -79,7 +83,7 @@ final class Acceptor {
           "cannot listen on " + endpoint + ": the host is unknown: check its name");
     }
     try {
-      settings.credentials.checkListener(address.getAddress(), settings.providers);
+      credentials.checkListener(address.getAddress(), settings.providers);
     } catch (IOException e) {
       throw new IOException("cannot listen on " + endpoint + ": " + e.getMessage(), e);
     }
@@ -126,7 +130,7 @@ final class Acceptor {
   }
 
   /** On the connection's loop. */
-  void offer(ConnectionRequest request) {
+  void offer(PendingConnection request) {
     onRequest.accept(request);
   }
 
@@ -153,15 +157,15 @@ final class Acceptor {
   }
 
   private void admit(SocketChannel socket) {
-    Loop home = engine.nextLoop();
+    Loop home = shared.threads.nextLoop();
     PendingConnection connection =
         new PendingConnection(
             this, home, (InetSocketAddress) socket.socket().getRemoteSocketAddress());
     synchronized (pending) {
       pending.add(connection);
-      home.execute(() -> connection.start(engine.tcp.accepted(home, socket, tls)));
+      home.execute(() -> connection.start(shared.tcp.accepted(home, socket, tls)));
       // The oldest goes, so that silent connections cannot keep a real client out.
-      if (pending.size() > engine.maxPendingConnections) {
+      if (pending.size() > shared.maxPendingConnections) {
         dropOldest(1, "too many connections are waiting (tensorferry.max-pending-connections)");
       }
     }
@@ -177,7 +181,7 @@ final class Acceptor {
   // Out of descriptors, most likely. The socket stays ready, so retrying at once would spin.
   private void pause(IOException cause) {
     if (!failing) {
-      LOG.warn("Cannot accept connections ({}): check `ulimit -n`", cause.getMessage());
+      Logs.LISTENER.warn("Cannot accept connections ({}): check `ulimit -n`", cause.getMessage());
     }
     failing = true;
     // Silent connections may hold them all, if `ulimit -n` is below the limit of pending ones.

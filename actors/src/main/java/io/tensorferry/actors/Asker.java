@@ -9,7 +9,6 @@ import akka.actor.typed.PostStop;
 import akka.actor.typed.Props;
 import akka.actor.typed.Terminated;
 import akka.actor.typed.javadsl.Behaviors;
-import io.tensorferry.actors.internal.OpenRequests;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;

@@ -18,6 +18,7 @@ final class BounceBuffers {
 
   private final ChannelContext context;
   private final Matrix matrix;
+  private final GpuServices gpus;
   private final ChunkPlanner planner;
   private long heldBytes;
   private boolean preparing;
@@ -25,7 +26,8 @@ final class BounceBuffers {
   private long failedAtNs;
   private String whyUnpinned = "";
 
-  BounceBuffers(ChannelContext context, Matrix matrix, ChunkPlanner planner) {
+  BounceBuffers(ChannelContext context, Matrix matrix, GpuServices gpus, ChunkPlanner planner) {
+    this.gpus = gpus;
     this.context = context;
     this.matrix = matrix;
     this.planner = planner;
@@ -74,7 +76,7 @@ final class BounceBuffers {
       whyUnpinned = "the peer asked for a chunk of over 1 MiB";
       return false;
     }
-    PinnedPool pool = context.services.gpus.pinned(gpu);
+    PinnedPool pool = gpus.pinned(gpu);
     Memory buffer = pool.poll();
     if (buffer == null) {
       if (allocationFailure != null && context.loop.nowNs() - failedAtNs < RETRY_PINNING_NS) {

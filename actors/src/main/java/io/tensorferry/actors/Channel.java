@@ -11,6 +11,7 @@ import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.TensorAccess;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.LinkedHashMap;
@@ -32,6 +33,7 @@ import org.jspecify.annotations.Nullable;
  * cannot be serialized.
  */
 public final class Channel {
+
   private Channel() {}
 
   /**
@@ -56,7 +58,7 @@ public final class Channel {
    * @throws IllegalStateException if the message or one of its tensors is closed
    */
   public static Send send(TensorMessage message) {
-    Send send = new Send(Payloads.pin(message));
+    Send send = new Send(TensorAccess.get().pin(message));
     message.close();
     return send;
   }
@@ -70,7 +72,7 @@ public final class Channel {
   public static Send lend(TensorMessage message, ActorRef<? super Answer> replyTo, Object token) {
     requireNonNull(replyTo, "replyTo");
     requireNonNull(token, "token");
-    return new Send(Payloads.pin(message)).answerTo(replyTo, token);
+    return new Send(TensorAccess.get().pin(message)).answerTo(replyTo, token);
   }
 
   /**

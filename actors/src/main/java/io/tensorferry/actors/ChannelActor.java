@@ -1,5 +1,7 @@
 package io.tensorferry.actors;
 
+import static java.util.Objects.requireNonNullElse;
+
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.ExtensibleBehavior;
@@ -7,10 +9,10 @@ import akka.actor.typed.PostStop;
 import akka.actor.typed.Signal;
 import akka.actor.typed.TypedActorContext;
 import akka.actor.typed.javadsl.Behaviors;
-import io.tensorferry.actors.ChannelContext.Ending;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.ChannelMailbox;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.LoopDispatcher;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeConnected;
@@ -21,11 +23,11 @@ import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairNews;
 import io.tensorferry.protocol.internal.BootstrapMessage.Welcome;
 import io.tensorferry.protocol.internal.ProtocolException;
-import java.util.Objects;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Function;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A channel's states: one behavior each, ended by one message from the peer. Both ends run the
@@ -34,40 +36,56 @@ import org.slf4j.LoggerFactory;
  * <p>The actor runs on its loop's thread alone. So the loop's polls and timers call the session
  * directly, and only what changes the state goes through the mailbox.
  */
-final class ChannelActor implements PeerLink.Listener {
-  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
+final class ChannelActor implements PeerLink.Listener, Session.Listener {
 
   private record FromPeer(BootstrapMessage message) implements Channel.Command {}
 
   private record HandlerStopped() implements Channel.Command {}
 
+  private record EndRequested() implements Channel.Command {}
+
   private record TornDown() implements Channel.Command {}
 
+  final Session session;
+  final Audience events;
+
   private final ActorRef<Channel.Command> self;
+  private final Engine.Shared shared;
   private final ChannelContext context;
-  private final Session session;
   private final PeerLink link;
+  private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>(1);
   private Loop.Timer deadline = Loop.Timer.NONE;
-  private boolean stopped;
+  private @Nullable Remains ended;
 
   private ChannelActor(
-      ActorRef<Channel.Command> self,
       Loop loop,
-      Services services,
+      Engine.Shared shared,
       ChannelSettings settings,
       PeerLink link,
-      ActorRef<Channel.Event> handler,
+      Audience events,
       Undelivered undelivered) {
-    this.self = self;
+    this.shared = shared;
     this.link = link;
-    context = new ChannelContext(loop, services, settings, new Audience(self, handler), self::tell);
-    session = new Session(context, link, undelivered);
+    this.events = events;
+    self = events.channel();
+    context = new ChannelContext(loop, settings.values, () -> self.tell(new EndRequested()));
+    session =
+        new Session(
+            self.path().name(),
+            context,
+            link,
+            settings.credentials,
+            shared.services(),
+            undelivered,
+            this,
+            events,
+            events);
   }
 
   /** {@code connect} runs on the loop as the actor starts, to bring up a dialler's link. */
   static Behavior<Channel.Command> create(
       Loop loop,
-      Services services,
+      Engine.Shared shared,
       ChannelSettings settings,
       PeerLink link,
       ActorRef<Channel.Event> handler,
@@ -75,10 +93,9 @@ final class ChannelActor implements PeerLink.Listener {
       Consumer<ChannelContext> connect) {
     return Behaviors.setup(
         actor -> {
+          Audience events = new Audience(actor.getSelf(), handler);
           ChannelActor channel =
-              new ChannelActor(
-                  actor.getSelf(), loop, services, settings, link, handler, undelivered);
-
+              new ChannelActor(loop, shared, settings, link, events, undelivered);
           actor.watchWith(handler, new HandlerStopped());
           Behavior<Channel.Command> first = channel.initializing();
           channel.context.guarded(() -> connect.accept(channel.context)).run();
@@ -156,7 +173,7 @@ final class ChannelActor implements PeerLink.Listener {
   private Behavior<Channel.Command> established() {
     // The last state's deadline runs on, until the peer has named its control pair.
     session.establish();
-    self.tell(new DataCommands());
+    self.tell(new SendsAppliedInMailbox());
     session.enter(ChannelState.ESTABLISHED);
     return session.isCloseRequested() ? flushing() : new State<>(PairNews.class, this::onPairNews);
   }
@@ -215,27 +232,61 @@ final class ChannelActor implements PeerLink.Listener {
     session.onLinkEnd(kind, cause);
   }
 
-  private Behavior<Channel.Command> tearDown(Ending ending) {
+  @Override
+  public void onState() {
+    ChannelInfo info = new ChannelInfo(session);
+    events
+        .handler()
+        .tell(
+            info.state() == ChannelState.ESTABLISHED
+                ? new Channel.Established(self, info, LoopDispatcher.props(context.loop))
+                : new Channel.StateChanged(self, info));
+  }
+
+  @Override
+  public void onStalled(boolean sending, long heldBytes) {
+    events.handler().tell(new Channel.Stalled(self, sending, heldBytes));
+  }
+
+  // Until the teardown is over, this is all that is known for a command that comes too late.
+  @Override
+  public void onEnding() {
     deadline.cancel();
-    session.tearDown(
-        ending,
-        () -> {
-          if (!stopped) {
-            self.tell(new TornDown());
-          }
-        });
-    return closing();
+    shared.stopped().put(self, events.handler(), Remains.of(session));
+  }
+
+  @Override
+  public void onEnded() {
+    ended = Remains.of(session);
+    Channel.Closed closed = ended.closed(self);
+    session.statistics.onClosed(closed.reason().kind(), closed.toString());
+    shared.stopped().put(self, events.handler(), ended);
+    shared.live().uncount(link);
+    events.handler().tell(closed);
+    closers.forEach(closer -> closer.tell(closed));
+    shared.live().remove(link);
+    self.tell(new TornDown());
+  }
+
+  void close(Operations.Close close) {
+    session.close(requireNonNullElse(close.deadline, context.settings.closeTimeout), close.failure);
+    if (close.replyTo != null && ended != null) {
+      close.replyTo.tell(ended.closed(self));
+    } else if (close.replyTo != null) {
+      closers.add(close.replyTo);
+    }
   }
 
   /** Sends and posts never change the state, so they need no behavior. */
-  private final class DataCommands extends ChannelMailbox.Shortcut implements Channel.Command {
+  private final class SendsAppliedInMailbox extends ChannelMailbox.Shortcut
+      implements Channel.Command {
     @Override
     protected boolean take(Object message) {
       if (!(message instanceof Send || message instanceof Post)) {
         return false;
       }
       try {
-        ((Operation) message).applyTo(session);
+        ((Operation) message).applyTo(ChannelActor.this);
       } catch (RuntimeException | VirtualMachineError | LinkageError e) {
         context.crash(e);
       }
@@ -269,35 +320,32 @@ final class ChannelActor implements PeerLink.Listener {
     public Behavior<Channel.Command> receiveSignal(
         TypedActorContext<Channel.Command> actor, Signal signal) {
       if (signal instanceof PostStop) {
-        stopped = true;
+
         // Stopped from outside, with no time to drain: the loop sees the teardown through.
         Kind kind = session.outbound.isDrained() ? Kind.CLOSED : Kind.LOCAL_FAILURE;
-        Ending ending =
-            Objects.requireNonNullElse(
-                context.ending, new Ending(kind, "the actor system terminated"));
-        context.ending = ending;
-        tearDown(ending);
+        context.end(kind, "the actor system terminated");
+        session.tearDown();
       }
       return Behaviors.same();
     }
 
     private Behavior<Channel.Command> handle(Channel.Command command) {
       if (command instanceof Operation operation) {
-        operation.applyTo(session);
+        operation.applyTo(ChannelActor.this);
       } else if (command instanceof FromPeer peer) {
-        return context.ending == null ? onPeer(peer.message) : Behaviors.same();
-      } else if (command instanceof Ending ending) {
-        return tearDown(ending);
+        return context.ending() == null ? onPeer(peer.message) : Behaviors.same();
+      } else if (command instanceof EndRequested) {
+        session.tearDown();
+        return closing();
       } else if (command instanceof TornDown) {
         return Behaviors.stopped();
       } else if (command instanceof HandlerStopped) {
         session.inbound.refuseAll(Inbound.HANDLER_STOPPED);
         session.close(
             context.settings.closeTimeout,
-            null,
             session.isCloseRequested() ? null : Operations.HANDLER_STOPPED);
       } else {
-        LOG.warn(
+        Logs.CHANNEL.warn(
             "A channel ignores {}: only Channel's own methods make commands",
             command.getClass().getName());
       }

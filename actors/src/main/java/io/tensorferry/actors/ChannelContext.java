@@ -8,55 +8,41 @@ import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
-/** What the parts of one channel share, and how any of them ends it. On the loop. */
+/**
+ * What every part of one channel is handed: its loop, its settings, and the way to end it. On the
+ * loop.
+ */
 final class ChannelContext {
-  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
 
   final Loop loop;
-  final Services services;
-  final ChannelSettings settings;
-  final Audience audience;
+  final ChannelConfig settings;
   final Jobs jobs;
-  final DeviceWork deviceWork = new DeviceWork(this);
-  final DevicePaths devicePaths = new DevicePaths();
-  final ChannelStatistics statistics;
 
-  /** The matrix that the data path runs on, once there is one. */
-  @Nullable Matrix established;
+  private final Runnable onEnding;
+  private Runnable onWake = () -> {};
+  private @Nullable Ending ending;
 
-  /** The first cause to end the channel. */
-  @Nullable Ending ending;
-
-  private final Consumer<Ending> onEnding;
-
-  /** The message that takes a channel to CLOSING and on to its stop. */
-  record Ending(Kind kind, String cause) implements Channel.Command {}
-
-  ChannelContext(
-      Loop loop,
-      Services services,
-      ChannelSettings settings,
-      Audience audience,
-      Consumer<Ending> onEnding) {
+  ChannelContext(Loop loop, ChannelConfig settings, Runnable onEnding) {
     this.loop = loop;
-    this.services = services;
     this.settings = settings;
-    this.audience = audience;
     this.onEnding = onEnding;
     jobs = new Jobs(loop, this::crash);
-    statistics = new ChannelStatistics(services.statistics, loop, audience);
   }
 
-  /** Has the data path send whatever is ready, at the end of this turn. */
+  /** Has the data path, once there is one, send whatever is ready at the end of this turn. */
   void wake() {
-    if (established != null) {
-      established.wake();
-    }
+    onWake.run();
+  }
+
+  void wakeWith(Runnable dataPath) {
+    onWake = dataPath;
+  }
+
+  /** The first cause to end the channel, or null while it goes on. */
+  @Nullable Ending ending() {
+    return ending;
   }
 
   /** Runs {@code task} after a delay, unless the channel is ending by then. */
@@ -80,21 +66,21 @@ final class ChannelContext {
   void end(Kind kind, String cause) {
     if (ending == null) {
       ending = new Ending(kind, cause);
-      onEnding.accept(ending);
+      onEnding.run();
     }
   }
 
   void crash(Throwable failure) {
     if (failure instanceof ProtocolException) {
       end(Kind.PROTOCOL_ERROR, "the peer broke the protocol: " + failure.getMessage());
-    } else if (failure instanceof Checksums.Mismatch) {
+    } else if (failure instanceof CorruptedException) {
       end(Kind.CORRUPTED, String.valueOf(failure.getMessage()));
     } else if (failure instanceof VerbsException || failure instanceof MemoryException) {
       end(Kind.LOCAL_FAILURE, Text.reason(String.valueOf(failure.getMessage())));
     } else if (failure instanceof OutOfMemoryError) {
       end(Kind.LOCAL_FAILURE, "the JVM ran out of heap or threads");
     } else {
-      LOG.error("A channel failed unexpectedly", failure);
+      Logs.CHANNEL.error("A channel failed unexpectedly", failure);
       end(Kind.LOCAL_FAILURE, "internal error: " + Text.reason(failure.toString()));
     }
   }

@@ -2,7 +2,6 @@ package io.tensorferry.actors;
 
 import io.tensorferry.actors.ChannelStatistics.Direction;
 import java.util.Collections;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -25,24 +24,16 @@ public final class ChannelInfo {
   private final boolean waitingForCredit;
   private final boolean waitingForMemory;
 
-  ChannelInfo(
-      ChannelState state,
-      Peer peer,
-      String provider,
-      Map<String, String> skippedProviders,
-      List<NicPair> pairs,
-      List<DevicePath> devicePaths,
-      long heldBytes,
-      long waitingBytes,
-      ChannelStatistics statistics) {
-    this.state = state;
-    this.peer = peer;
-    this.provider = provider;
-    this.skippedProviders = Collections.unmodifiableMap(new LinkedHashMap<>(skippedProviders));
-    this.pairs = List.copyOf(pairs);
-    this.devicePaths = devicePaths;
-    this.heldBytes = heldBytes;
-    this.waitingBytes = waitingBytes;
+  ChannelInfo(Session session) {
+    state = session.state();
+    peer = new Peer(session.peer());
+    provider = session.negotiation.provider();
+    skippedProviders = Collections.unmodifiableMap(session.negotiation.skippedProviders());
+    pairs = session.pairs().stream().map(NicPair::new).toList();
+    devicePaths = session.deviceWork.paths.snapshot().stream().map(DevicePath::new).toList();
+    heldBytes = session.inbound.heldBytes();
+    waitingBytes = session.outbound.waitingBytes();
+    ChannelStatistics statistics = session.statistics;
     messagesSent = statistics.messages(Direction.SEND);
     bytesSent = statistics.bytes(Direction.SEND);
     messagesReceived = statistics.messages(Direction.RECEIVE);

@@ -1,8 +1,9 @@
 package io.tensorferry.actors;
 
+import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.internal.Asks;
 import io.tensorferry.actors.internal.ChannelAccess;
 import io.tensorferry.actors.internal.Reason;
-import org.jspecify.annotations.Nullable;
 
 /** Made by {@link ChannelAccess}, through reflection. */
 final class ChannelInternals extends ChannelAccess {
@@ -19,11 +20,7 @@ final class ChannelInternals extends ChannelAccess {
   }
 
   @Override
-  public RequestFailedException requestFailure(
-      RequestFailedException.Kind kind,
-      String reason,
-      @Nullable CloseReason closeReason,
-      boolean needsResume) {
-    return new RequestFailedException(kind, reason, closeReason, needsResume);
+  public Asks newAsks(ActorSystem<?> system) {
+    return new OpenRequests(system);
   }
 }

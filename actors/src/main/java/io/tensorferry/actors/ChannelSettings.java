@@ -8,10 +8,7 @@ import io.tensorferry.actors.internal.config.UnknownSettings;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorDevice;
-import io.tensorferry.verbs.internal.ProviderKind;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -26,33 +23,7 @@ import org.jspecify.annotations.Nullable;
  * copy, and throws {@link IllegalArgumentException} on a bad value.
  */
 public final class ChannelSettings {
-  private static final List<String> PROVIDERS =
-      Arrays.stream(ProviderKind.values()).map(ProviderKind::label).toList();
-
-  final List<String> providers;
-  final ReceiveMode receiveMode;
-  final TensorDevice device;
-  final long deviceStagingBytes;
-  final boolean gpuDirect;
-  final long budgetBytes;
-  final long guaranteedBytes;
-  final long windowBytes;
-
-  final ChannelLimits limits;
-  final Duration handshakeTimeout;
-  final Duration probeTimeout;
-  final Duration peerTimeout;
-  final Duration closeTimeout;
-  final Duration offerTimeout;
-  final Duration stallWarning;
-  final Duration reconnectMinBackoff;
-  final Duration reconnectMaxBackoff;
-  final int controlDepth;
-  final int chunkDepth;
-  final int chunkBytes;
-  final boolean checksums;
-  final boolean sameRailOnly;
-  final Map<String, String> metadata;
+  final ChannelConfig values;
   final Credentials credentials;
 
   private final Config config;
@@ -68,32 +39,10 @@ public final class ChannelSettings {
       @Nullable Credentials earlier,
       TensorDevice knownDevice) {
     this.config = config;
-    this.metadata = metadata;
+
     SettingsReader read = new SettingsReader(config, "tensorferry.channel.");
     credentials = new Credentials(read, supplied, earlier);
-    providers = read.choices("providers", PROVIDERS);
-    receiveMode = read.choice("receive-mode", ReceiveMode.class);
-    device = read.device("receive-device", knownDevice);
-    deviceStagingBytes = read.bytes("gpu-staging", 2 << 20, 64 << 20);
-    gpuDirect = read.flag("gpu-direct");
-    budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
-    guaranteedBytes = read.bytes("guaranteed-budget", 0, Long.MAX_VALUE / 2);
-    windowBytes = read.bytes("window", 1, 1 << 30);
-
-    limits = ChannelLimits.from(read);
-    handshakeTimeout = read.duration("handshake-timeout");
-    probeTimeout = read.duration("probe-timeout");
-    peerTimeout = read.duration("peer-timeout");
-    closeTimeout = read.duration("close-timeout");
-    offerTimeout = read.duration("offer-timeout");
-    stallWarning = read.duration("stall-warning");
-    reconnectMinBackoff = read.duration("reconnect-min-backoff");
-    reconnectMaxBackoff = read.duration("reconnect-max-backoff");
-    controlDepth = read.count("control-depth", Limits.MIN_FRAMES, Limits.MAX_QUEUE_DEPTH);
-    chunkDepth = read.count("chunk-depth", 1, Limits.MAX_QUEUE_DEPTH);
-    checksums = read.flag("checksums");
-    sameRailOnly = read.flag("same-rail-only");
-    chunkBytes = (int) read.bytes("chunk-size", Limits.MIN_FRAME_BYTES, 1 << 30);
+    values = new ChannelConfig(read, metadata, knownDevice);
   }
 
   /**
@@ -101,7 +50,7 @@ public final class ChannelSettings {
    * best that works.
    */
   public ChannelSettings withProvider(String provider) {
-    return with("providers", provider.equals("auto") ? PROVIDERS : List.of(provider));
+    return with("providers", provider.equals("auto") ? ChannelConfig.PROVIDERS : List.of(provider));
   }
 
   public ChannelSettings withReceiveMode(ReceiveMode mode) {
@@ -115,7 +64,8 @@ public final class ChannelSettings {
   public ChannelSettings withReceiveDevice(TensorDevice receiving) {
     Config named =
         config.withValue("receive-device", ConfigValueFactory.fromAnyRef(receiving.name()));
-    return new ChannelSettings(named, metadata, credentials.supplied, credentials, receiving);
+    return new ChannelSettings(
+        named, values.metadata, credentials.supplied, credentials, receiving);
   }
 
   /** The pool memory that received messages may hold before the sender is stopped. */
@@ -149,12 +99,12 @@ public final class ChannelSettings {
               + Limits.MAX_HELLO_METADATA_BYTES
               + " bytes: send it in a message");
     }
-    return new ChannelSettings(config, copy, credentials.supplied, credentials, device);
+    return new ChannelSettings(config, copy, credentials.supplied, credentials, values.device);
   }
 
   /** What {@link #withMetadata} has set. */
   public Map<String, String> metadata() {
-    return metadata;
+    return values.metadata;
   }
 
   /**
@@ -204,11 +154,6 @@ public final class ChannelSettings {
     return replaceTls("", "", "", null);
   }
 
-  /** Whether even a small message may be declined, so that its sender must wait for the verdict. */
-  boolean declines() {
-    return receiveMode != ReceiveMode.POOL || !device.isHost();
-  }
-
   private ChannelSettings with(String key, Object value) {
     return with(ConfigValueFactory.fromAnyRef(value).atPath(key), credentials.supplied);
   }
@@ -229,7 +174,11 @@ public final class ChannelSettings {
 
   private ChannelSettings with(Config overrides, Credentials.Supplied supplied) {
     return new ChannelSettings(
-        overrides.withFallback(config).resolve(), metadata, supplied, credentials, device);
+        overrides.withFallback(config).resolve(),
+        values.metadata,
+        supplied,
+        credentials,
+        values.device);
   }
 
   /** An empty name would turn the check off. */

@@ -2,10 +2,9 @@ package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.Text;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicLongArray;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * What one channel reports to snapshots, meters, the log and the flight recorder. Written on the
@@ -19,8 +18,6 @@ final class ChannelStatistics {
   static final int SAMPLING_INTERVAL = 61;
 
   static final String NO_PROVIDER = "none";
-
-  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
 
   enum Direction {
     SEND(0),
@@ -54,10 +51,10 @@ final class ChannelStatistics {
   private int sendsToSample;
   private int receivesToSample;
 
-  ChannelStatistics(Statistics system, Loop loop, Audience audience) {
+  ChannelStatistics(Statistics system, Loop loop, String name) {
     this.system = system;
     this.loop = loop;
-    name = audience.channel().path().name();
+    this.name = name;
     openedNs = loop.nowNs();
     // Each channel starts elsewhere, or short-lived ones would give only their first messages.
     sendsToSample = 1 + (int) (system.nextOrdinal() % SAMPLING_INTERVAL);
@@ -85,31 +82,32 @@ final class ChannelStatistics {
     return (direction == Direction.SEND ? sendWait : receiveWait).waiting;
   }
 
-  void onState(ChannelInfo info) {
-    state = info.state();
-    provider = info.provider().isEmpty() ? NO_PROVIDER : info.provider();
-    peer = Text.reason(info.peer().toString());
+  /** {@code skipped} says why each better provider is not in use. */
+  void onState(ChannelState next, String tried, String peerName, Map<String, String> skipped) {
+    state = next;
+    provider = tried.isEmpty() ? NO_PROVIDER : tried;
+    peer = Text.reason(peerName);
     system.add(this);
     if (state == ChannelState.ESTABLISHED) {
-      LOG.debug(
+      Logs.CHANNEL.debug(
           "{} with {} is established over {}; skipped: {}",
           name,
           peer,
           provider,
-          Text.reason(info.skippedProviders().toString()));
+          Text.reason(skipped.toString()));
       long tookNs = loop.nowNs() - openedNs;
       system.timings().forEach(timings -> timings.onHandshake(provider, tookNs));
       endHandshake(state.name());
     } else {
-      LOG.trace("{} with {} enters {}", name, peer, state);
+      Logs.CHANNEL.trace("{} with {} enters {}", name, peer, state);
     }
   }
 
-  void onClosed(Channel.Closed closed) {
-    LOG.debug("{} has ended: {}", name, Text.printable(closed.toString(), Integer.MAX_VALUE));
-    endHandshake(closed.reason().kind().name());
+  void onClosed(CloseReason.Kind kind, String description) {
+    Logs.CHANNEL.debug("{} has ended: {}", name, Text.printable(description, Integer.MAX_VALUE));
+    endHandshake(kind.name());
     onFlush(false, false);
-    system.retire(this, closed.reason().kind());
+    system.retire(this, kind);
   }
 
   /** The data path has posted what it can, and this is what has to wait. */
@@ -118,54 +116,52 @@ final class ChannelStatistics {
     receiveWait.set(receivesWait);
   }
 
-  void onSubmitted(Outgoing send) {
-    if (send.bytes < LARGE_BYTES) {
+  /** Starts to measure a send, if it is sampled and anybody watches. */
+  @Nullable Trace onSubmitted(long size) {
+    if (size < LARGE_BYTES) {
       if (--sendsToSample > 0) {
-        return;
+        return null;
       }
       sendsToSample = SAMPLING_INTERVAL;
     }
-    FlightEvents.Span span = FlightEvents.beginSend(send.bytes);
-    if (span != null || !system.timings().isEmpty()) {
-      send.trace = new Trace(loop.nowNs(), span);
+    FlightEvents.Span span = FlightEvents.beginSend(size);
+    return span != null || !system.timings().isEmpty() ? new Trace(loop.nowNs(), span) : null;
+  }
+
+  /** A small message has left and nobody waits for its verdict, or else a message was delivered. */
+  void onSent(long size, Outcome outcome, @Nullable Trace trace) {
+    count(Direction.SEND, size);
+    if (trace != null) {
+      long tookNs = loop.nowNs() - trace.startNs;
+      for (Statistics.Timings timings : system.timings()) {
+        timings.onSend(provider, size >= LARGE_BYTES, outcome, tookNs);
+      }
+      finish(trace.span, outcome.name());
     }
   }
 
-  /** A small message has left, and nobody waits for the peer's verdict on it. */
-  void onWritten(Outgoing send) {
-    count(Direction.SEND, send.bytes);
-    endTrace(send, Outcome.SENT);
+  void onFailedSend(Outcome outcome, @Nullable Trace trace) {
+    system.onFailedSend(outcome);
+    finish(trace == null ? null : trace.span, outcome.name());
   }
 
-  void onVerdict(Outgoing send, Outcome verdict) {
-    if (verdict != Outcome.SENT && verdict != Outcome.DELIVERED) {
-      system.onFailedSend(verdict);
-      endTrace(send, verdict);
-    } else if (send.awaited) {
-      count(Direction.SEND, send.bytes);
-      endTrace(send, Outcome.DELIVERED);
-    }
-  }
-
-  void onArrived(Incoming message) {
-    long size = message.descriptor.payloadBytes();
+  FlightEvents.@Nullable Span onArrived(long size) {
     if (size < LARGE_BYTES) {
       if (--receivesToSample > 0) {
-        return;
+        return null;
       }
       receivesToSample = SAMPLING_INTERVAL;
     }
-    message.span = FlightEvents.beginReceive(size);
+    return FlightEvents.beginReceive(size);
   }
 
-  /** The message was delivered or dropped. */
-  void onOver(Incoming message) {
-    if (message.stage == Incoming.Stage.DELIVERED) {
-      count(Direction.RECEIVE, message.descriptor.payloadBytes());
-    }
-    if (message.span != null) {
-      message.span.finish(name, peer, provider, message.stage.name());
-    }
+  void onDelivered(long size, FlightEvents.@Nullable Span span) {
+    count(Direction.RECEIVE, size);
+    finish(span, "DELIVERED");
+  }
+
+  void onDropped(FlightEvents.@Nullable Span span) {
+    finish(span, "DROPPED");
   }
 
   private void count(Direction direction, long size) {
@@ -174,28 +170,15 @@ final class ChannelStatistics {
     bytes.setOpaque(index, bytes.getPlain(index) + size);
   }
 
-  private void endTrace(Outgoing send, Outcome outcome) {
-    Trace trace = send.trace;
-    if (trace == null) {
-      return;
-    }
-    send.trace = null;
-    if (outcome == Outcome.SENT || outcome == Outcome.DELIVERED) {
-      long tookNs = loop.nowNs() - trace.startNs;
-      for (Statistics.Timings timings : system.timings()) {
-        timings.onSend(provider, send.bytes >= LARGE_BYTES, outcome, tookNs);
-      }
-    }
-    if (trace.span != null) {
-      trace.span.finish(name, peer, provider, outcome.name());
+  private void finish(FlightEvents.@Nullable Span span, String outcome) {
+    if (span != null) {
+      span.finish(name, peer, provider, outcome);
     }
   }
 
   private void endHandshake(String outcome) {
-    if (handshake != null) {
-      handshake.finish(name, peer, provider, outcome);
-      handshake = null;
-    }
+    finish(handshake, outcome);
+    handshake = null;
   }
 
   /** Times each stretch in which one direction is held up. */

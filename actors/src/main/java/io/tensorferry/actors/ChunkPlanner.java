@@ -25,6 +25,7 @@ final class ChunkPlanner {
 
   private final ChannelContext context;
   private final Matrix matrix;
+  private final DeviceWork deviceWork;
   private final Staging staging;
   private final boolean sending;
   private final boolean summed;
@@ -37,7 +38,13 @@ final class ChunkPlanner {
   private boolean refused;
 
   /** The channel is woken when a plan that lacked a staging buffer may now succeed. */
-  ChunkPlanner(ChannelContext context, Matrix matrix, boolean sending, boolean summed) {
+  ChunkPlanner(
+      ChannelContext context,
+      Matrix matrix,
+      DeviceWork deviceWork,
+      boolean sending,
+      boolean summed) {
+    this.deviceWork = deviceWork;
     this.context = context;
     this.summed = summed;
     this.matrix = matrix;
@@ -52,7 +59,7 @@ final class ChunkPlanner {
   /** For the chunks whose {@link Chunk#route} is not the host's. */
   DevicePlanner device() {
     if (device == null) {
-      device = new DevicePlanner(context, matrix, this, sending, summed);
+      device = new DevicePlanner(context, matrix, deviceWork, this, sending, summed);
     }
     return device;
   }

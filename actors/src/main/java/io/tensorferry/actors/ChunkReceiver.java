@@ -7,9 +7,9 @@ import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.ScatterList;
+import io.tensorferry.verbs.internal.WorkStatus;
 import java.util.ArrayDeque;
 import java.util.List;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Cuts admitted messages into chunks, stripes those over the matrix, and checks what arrives. */
@@ -22,7 +22,8 @@ final class ChunkReceiver {
   private final Matrix matrix;
   private final Allocator allocator;
   private final @Nullable Checksums checksums;
-  private final Consumer<Chunk<Incoming>> onChunk;
+  private final Inbound inbound;
+  private final Receives[] receives;
   private final ArrayDeque<Incoming> pushed = new ArrayDeque<>();
   private final ArrayDeque<Incoming> ungranted = new ArrayDeque<>();
 
@@ -39,17 +40,20 @@ final class ChunkReceiver {
   private int nextPair;
   private int posted;
 
-  /** {@code onChunk} gets each chunk that has arrived, once its bytes are in their place. */
   ChunkReceiver(
       ChannelContext context,
       Matrix matrix,
+      DeviceWork deviceWork,
+      Allocator allocator,
       @Nullable Checksums checksums,
-      Consumer<Chunk<Incoming>> onChunk) {
-    this.onChunk = onChunk;
+      Inbound inbound) {
+    this.inbound = inbound;
     this.checksums = checksums;
-    allocator = context.services.allocator;
+    this.allocator = allocator;
     this.matrix = matrix;
-    planner = new ChunkPlanner(context, matrix, false, checksums != null);
+    planner = new ChunkPlanner(context, matrix, deviceWork, false, checksums != null);
+    receives = matrix.pairs().stream().map(pair -> new Receives()).toArray(Receives[]::new);
+    matrix.route(Pair.CHUNK_RECEIVE, this::onCompletion);
   }
 
   void receive(Incoming message, Segments segments) {
@@ -98,11 +102,20 @@ final class ChunkReceiver {
 
   boolean awaitsChunks() {
     for (int i = 0; i < matrix.usablePairs().size(); i++) {
-      if (matrix.usablePairs().get(i).told > 0) {
+      if (awaitsChunks(matrix.usablePairs().get(i))) {
         return true;
       }
     }
     return false;
+  }
+
+  /** Whether the peer has been granted a chunk on that pair which has yet to come. */
+  boolean awaitsChunks(Pair pair) {
+    return receives[pair.index].told > 0;
+  }
+
+  boolean hasReceivesPosted(Pair pair) {
+    return !receives[pair.index].chunks.isEmpty();
   }
 
   /** Says whether every grant fitted. */
@@ -118,25 +131,32 @@ final class ChunkReceiver {
           chunk.pair.localNic)) {
         return false;
       }
-      untold.removeFirst().pair.told++;
+      receives[untold.removeFirst().pair.index].told++;
     }
     return true;
   }
 
   /** Takes the completion of a pair's oldest receive. */
-  void onReceived(Pair pair, int bytes, int immediate) {
-    Chunk<Incoming> chunk = pair.receiving.getFirst();
+  private void onCompletion(Pair pair, WorkStatus status, int bytes, int immediate) {
+    if (status != WorkStatus.SUCCESS) {
+      Chunk<Incoming> lost = receives[pair.index].chunks.removeFirst();
+      missing.addLast(lost);
+      inbound.giveBackIfDropped(finish(lost));
+      return;
+    }
+    pair.receivesCompleted++;
+    Chunk<Incoming> chunk = receives[pair.index].chunks.getFirst();
     chunk.empty = bytes == 0;
     chunk.checksum = immediate ^ chunk.number;
     boolean summed = checksums != null && !chunk.empty;
-    if (pair.told == 0
+    if (receives[pair.index].told == 0
         || (!summed && chunk.checksum != 0)
         || (bytes != chunk.bytes && bytes != 0)) {
       throw new ProtocolException(
           "it sent chunk " + immediate + " of " + bytes + " bytes, which is not what was granted");
     }
-    pair.told--;
-    pair.receiving.removeFirst();
+    receives[pair.index].told--;
+    receives[pair.index].chunks.removeFirst();
     pair.bytesReceived += bytes;
     if (summed) {
       unchecked.addLast(chunk);
@@ -163,24 +183,17 @@ final class ChunkReceiver {
     untold.removeIf(chunk -> chunk.pair == pair);
   }
 
-  /** Takes a lost pair's oldest receive back, and returns the message that it was for. */
-  Incoming onReceiveFailed(Pair pair) {
-    Chunk<Incoming> chunk = pair.receiving.removeFirst();
-    missing.addLast(chunk);
-    return finish(chunk);
-  }
-
   /** Once the fabric is closed, and nothing can write the chunks' memory. */
-  void abandon(Consumer<Incoming> onChunkDone) {
+  void abandon() {
     planner.endRound();
     for (Pair pair : matrix.settledPairs()) {
-      unchecked.addAll(pair.receiving);
-      pair.receiving.clear();
+      unchecked.addAll(receives[pair.index].chunks);
+      receives[pair.index].chunks.clear();
     }
     while (!unchecked.isEmpty()) {
-      onChunkDone.accept(finish(unchecked.removeFirst()));
+      inbound.giveBackIfDropped(finish(unchecked.removeFirst()));
     }
-    pushed.forEach(onChunkDone);
+    pushed.forEach(inbound::giveBackIfDropped);
   }
 
   private void check(Chunk<Incoming> chunk) {
@@ -189,7 +202,7 @@ final class ChunkReceiver {
       Segments segments = requireNonNull(message.segments);
       chunk.copyStaged(segments, false);
       if (checksums != null && checksums.of(chunk, segments) != chunk.checksum) {
-        throw new Checksums.Mismatch("message " + message.number, chunk.pair);
+        throw new CorruptedException("message " + message.number, chunk.pair.device.name());
       }
     }
   }
@@ -214,7 +227,7 @@ final class ChunkReceiver {
     chunk.message.receivedBytes += chunk.empty ? 0 : chunk.bytes;
     chunk.message.needsFlush |= chunk.route == Chunk.Route.GPU_DIRECT;
     finish(chunk);
-    onChunk.accept(chunk);
+    inbound.onChunk(chunk);
   }
 
   private boolean postPushed(Incoming message) {
@@ -229,7 +242,7 @@ final class ChunkReceiver {
       message.segments = new Segments(message.parked, bytes);
     }
     boolean done = post(new Chunk<>(message, (int) message.number, pair, 0, bytes));
-    pair.told += done ? 1 : 0;
+    receives[pair.index].told += done ? 1 : 0;
     return done;
   }
 
@@ -272,7 +285,7 @@ final class ChunkReceiver {
     if (target == null) {
       return false;
     }
-    chunk.pair.receiving.addLast(chunk);
+    receives[chunk.pair.index].chunks.addLast(chunk);
     chunk.message.openUses++;
     posted++;
     chunk.pair.bulk().postReceive(chunk.pair.workId(Pair.CHUNK_RECEIVE), target);
@@ -280,7 +293,7 @@ final class ChunkReceiver {
   }
 
   private boolean isFull(Pair pair) {
-    return pair.receiving.size() >= matrix.sizes().chunks();
+    return receives[pair.index].chunks.size() >= matrix.sizes().chunks();
   }
 
   // Of those nearest to the GPUs the least busy, so that a slow pair gets less. Ties go round, so
@@ -291,7 +304,9 @@ final class ChunkReceiver {
     for (int i = 1; i < pairs.size(); i++) {
       Pair other = pairs.get((nextPair + i) % pairs.size());
       int nearer = misses(best, localNic, remoteNic) - misses(other, localNic, remoteNic);
-      if (nearer > 0 || (nearer == 0 && other.receiving.size() < best.receiving.size())) {
+      if (nearer > 0
+          || (nearer == 0
+              && receives[other.index].chunks.size() < receives[best.index].chunks.size())) {
         best = other;
       }
     }
@@ -306,5 +321,11 @@ final class ChunkReceiver {
     planner.release(chunk);
     chunk.message.openUses--;
     return chunk.message;
+  }
+
+  /** One pair's chunks whose receive is posted, of which the peer has been told the first few. */
+  private static final class Receives {
+    final ArrayDeque<Chunk<Incoming>> chunks = new ArrayDeque<>();
+    int told;
   }
 }

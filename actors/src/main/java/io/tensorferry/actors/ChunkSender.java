@@ -25,16 +25,23 @@ final class ChunkSender {
   /** Chunks that a GPU has yet to start staging, in the order of their grants. */
   private final ArrayDeque<Chunk<Outgoing>> unfilled = new ArrayDeque<>(0);
 
+  private final Queues[] queues;
   private int unposted;
   private boolean unsubmitted;
 
   ChunkSender(
-      ChannelContext context, Matrix matrix, @Nullable Checksums checksums, Outbound outbound) {
+      ChannelContext context,
+      Matrix matrix,
+      DeviceWork deviceWork,
+      @Nullable Checksums checksums,
+      Outbound outbound) {
     this.matrix = matrix;
     this.checksums = checksums;
     this.context = context;
     this.outbound = outbound;
-    planner = new ChunkPlanner(context, matrix, true, checksums != null);
+    planner = new ChunkPlanner(context, matrix, deviceWork, true, checksums != null);
+    queues = matrix.pairs().stream().map(pair -> new Queues()).toArray(Queues[]::new);
+    matrix.route(Pair.CHUNK_SEND, (pair, status, bytes, immediate) -> onSent(pair));
   }
 
   void grant(Outgoing message, long offset, int bytes, int number, int localNic, int remoteNic) {
@@ -47,7 +54,7 @@ final class ChunkSender {
     if (pair == null
         || message.segments == null
         || !inRange
-        || pair.granted.size() >= matrix.sizes().chunks()) {
+        || queues[pair.index].granted.size() >= matrix.sizes().chunks()) {
       throw new ProtocolException(
           "it asked for a chunk outside its message, its queue or the matrix");
     }
@@ -63,7 +70,7 @@ final class ChunkSender {
     // With more pairs, striping gains more than a round trip costs.
     return matrix.settledPairs().size() == 1
         && pair.bulk().holdsEarlySends()
-        && pair.granted.size() < matrix.sizes().chunks()
+        && queues[pair.index].granted.size() < matrix.sizes().chunks()
         && bytes <= planner.maxChunkBytes(segments);
   }
 
@@ -93,15 +100,16 @@ final class ChunkSender {
   }
 
   /** A send is back, whether or not it succeeded: only the receiver knows what it lacks. */
-  void onSent(Pair pair) {
-    finish(pair.sending.removeFirst());
+  private void onSent(Pair pair) {
+    pair.onSendOver();
+    finish(queues[pair.index].sending.removeFirst());
   }
 
   /** Forgets the grants that a lost pair has yet to send. */
   void onLost(Pair pair) {
-    while (!pair.granted.isEmpty()) {
+    while (!queues[pair.index].granted.isEmpty()) {
       unposted--;
-      Chunk<Outgoing> chunk = pair.granted.removeFirst();
+      Chunk<Outgoing> chunk = queues[pair.index].granted.removeFirst();
       if (!chunk.filling) {
         finish(chunk);
       }
@@ -113,15 +121,15 @@ final class ChunkSender {
   void abandon() {
     planner.endRound();
     for (Pair pair : matrix.settledPairs()) {
-      pair.sending.forEach(this::finish);
-      pair.granted.forEach(this::finish);
-      pair.sending.clear();
-      pair.granted.clear();
+      queues[pair.index].sending.forEach(this::finish);
+      queues[pair.index].granted.forEach(this::finish);
+      queues[pair.index].sending.clear();
+      queues[pair.index].granted.clear();
     }
   }
 
   private void add(Chunk<Outgoing> chunk) {
-    chunk.pair.granted.addLast(chunk);
+    queues[chunk.pair.index].granted.addLast(chunk);
     chunk.message.openChunks++;
     unposted++;
     if (planner.route(chunk, requireNonNull(chunk.message.segments)) == Chunk.Route.GPU_STAGED) {
@@ -138,7 +146,8 @@ final class ChunkSender {
         Segments segments = requireNonNull(message.segments);
         if (!planner
             .device()
-            .takeBuffer(chunk, segments, chunk.equals(chunk.pair.granted.peekFirst()))) {
+            .takeBuffer(
+                chunk, segments, chunk.equals(queues[chunk.pair.index].granted.peekFirst()))) {
           return;
         }
         chunk.filling = true;
@@ -167,12 +176,13 @@ final class ChunkSender {
 
   private void post(Pair pair) {
     long readBytes = 0;
-    while (!pair.granted.isEmpty() && pair.sending.size() < matrix.sizes().chunks()) {
+    while (!queues[pair.index].granted.isEmpty()
+        && queues[pair.index].sending.size() < matrix.sizes().chunks()) {
       if (readBytes >= READ_BYTES_PER_TURN) {
         context.wake();
         break;
       }
-      Chunk<Outgoing> chunk = pair.granted.getFirst();
+      Chunk<Outgoing> chunk = queues[pair.index].granted.getFirst();
       Outgoing message = chunk.message;
       Segments segments = requireNonNull(message.segments);
       // A posted receive cannot be taken back, so a message that was stopped fills it with nothing.
@@ -191,7 +201,7 @@ final class ChunkSender {
       pair.bulk().postSend(pair.workId(Pair.CHUNK_SEND), source, chunk.number ^ checksum);
       message.postedBytes += source.totalBytes();
       pair.bytesSent += source.totalBytes();
-      pair.sending.addLast(pair.granted.removeFirst());
+      queues[pair.index].sending.addLast(queues[pair.index].granted.removeFirst());
       unposted--;
       pair.sendsInFlight++;
     }
@@ -201,5 +211,11 @@ final class ChunkSender {
     planner.release(chunk);
     chunk.message.openChunks--;
     outbound.onChunkDone(chunk.message);
+  }
+
+  /** One pair's chunks: those that the peer has asked for, then those posted. */
+  private static final class Queues {
+    final ArrayDeque<Chunk<Outgoing>> granted = new ArrayDeque<>();
+    final ArrayDeque<Chunk<Outgoing>> sending = new ArrayDeque<>();
   }
 }

@@ -60,7 +60,7 @@ public final class CloseReason {
 
   /** One printable line for people, naming the peer, the cause and any remedy. Do not parse it. */
   public String message() {
-    return "channel with " + peer + ": " + cause;
+    return peer.details.describe(cause);
   }
 
   String cause() {

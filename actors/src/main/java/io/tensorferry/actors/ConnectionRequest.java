@@ -16,13 +16,15 @@ import java.util.concurrent.atomic.AtomicBoolean;
  */
 public final class ConnectionRequest
     implements NoSerializationVerificationNeeded, DeadLetterSuppression {
+  private final Engine spawner;
   private final Peer peer;
   private final PendingConnection connection;
   private final ChannelSettings defaults;
   private final AtomicBoolean answered = new AtomicBoolean();
 
-  ConnectionRequest(Peer peer, PendingConnection connection, ChannelSettings defaults) {
-    this.peer = peer;
+  ConnectionRequest(Engine spawner, PendingConnection connection, ChannelSettings defaults) {
+    this.spawner = spawner;
+    peer = new Peer(connection.peer());
     this.connection = connection;
     this.defaults = defaults;
   }
@@ -51,7 +53,7 @@ public final class ConnectionRequest
     requireNonNull(handler, "handler");
     requireNonNull(settings, "settings");
     claim();
-    return connection.accept(peer, handler, settings);
+    return spawner.accept(connection, handler, settings);
   }
 
   /**
@@ -71,7 +73,7 @@ public final class ConnectionRequest
   }
 
   ActorSystem<?> system() {
-    return connection.system();
+    return spawner.system;
   }
 
   void rejectIfOpen(String reason) {

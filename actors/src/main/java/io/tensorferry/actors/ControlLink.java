@@ -7,6 +7,7 @@ import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.ScatterList;
+import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
@@ -44,6 +45,8 @@ final class ControlLink {
   private final int[] sentBytes;
   private final FrameWriter writer;
   private final FrameReader reader;
+  private final FrameReader.Arrivals arrivals;
+  private final FrameReader.Verdicts verdicts;
   private final ScatterList list = new ScatterList(1);
 
   private Pair pair;
@@ -65,7 +68,14 @@ final class ControlLink {
   private int receiveSlot;
   private boolean unsubmitted;
 
-  ControlLink(Matrix matrix, @Nullable Checksums checksums, Consumer<BootstrapMessage> tellPeer) {
+  ControlLink(
+      Matrix matrix,
+      @Nullable Checksums checksums,
+      Consumer<BootstrapMessage> tellPeer,
+      FrameReader.Arrivals arrivals,
+      FrameReader.Verdicts verdicts) {
+    this.arrivals = arrivals;
+    this.verdicts = verdicts;
     this.matrix = matrix;
     this.checksums = checksums;
     this.tellPeer = tellPeer;
@@ -78,6 +88,10 @@ final class ControlLink {
     ByteBuffer buffer = RawMemory.view(memory.address(), (int) memory.length(), memory);
     writer = new FrameWriter(buffer);
     reader = new FrameReader(buffer, matrix.messageLimits());
+    matrix.route(Pair.FRAME_SEND, (on, status, bytes, immediate) -> onSent());
+    matrix.route(
+        Pair.FRAME_RECEIVE,
+        (on, status, bytes, immediate) -> onReceiveOver(status, bytes, immediate));
   }
 
   /** Posts every receive on the matrix's control pair, and tells the peer. */
@@ -125,19 +139,25 @@ final class ControlLink {
   }
 
   /** A send is back, whether or not it succeeded. */
-  void onSent() {
+  private void onSent() {
+    pair.onSendOver();
     sendsInFlight--;
+    moveIfLost();
   }
 
-  void onReceiveFailed() {
+  private void onReceiveOver(WorkStatus status, int bytes, int immediate) {
     receivesPosted--;
+    if (status == WorkStatus.SUCCESS) {
+      pair.receivesCompleted++;
+      onReceived(bytes, immediate);
+    }
+    moveIfLost();
   }
 
-  void onReceived(int bytes, int immediate, FrameReader.Handler handler) {
-    receivesPosted--;
+  private void onReceived(int bytes, int immediate) {
     int offset = receiveOffset(receiveSlot);
     if (checksums != null && checksums.of(memory.address() + offset, bytes) != immediate) {
-      throw new Checksums.Mismatch("control frame " + received, pair);
+      throw new CorruptedException("control frame " + received, pair.device.name());
     }
     // The counts wrap at 32 bits, so only differences mean anything.
     int newlyAcknowledged = reader.framesReceived(offset) - (int) acknowledged;
@@ -149,7 +169,7 @@ final class ControlLink {
       throw new ProtocolException("a control frame is out of order or past its credit");
     }
     acknowledged += newlyAcknowledged;
-    reader.read(offset, bytes, handler);
+    reader.read(offset, bytes, arrivals, verdicts);
     received++;
     if (!pair.lost) {
       postReceive(receiveSlot);

@@ -99,7 +99,7 @@ final class Credentials {
   }
 
   /** What these demand of a peer that the {@code listener}'s have not had it prove. */
-  Optional<String> unmetBy(Peer peer, Credentials listener) {
+  Optional<String> unmetBy(Optional<X509Certificate> peer, Credentials listener) {
     boolean sameSecret =
         fileNames.get(SECRET_INDEX).equals(listener.fileNames.get(SECRET_INDEX))
             && Secret.same(supplied.secrets, listener.supplied.secrets);
@@ -108,12 +108,11 @@ final class Credentials {
             && Objects.equals(supplied.context, listener.supplied.context);
     if ((usesSecret() && !sameSecret)
         || (usesTls() && !sameTrust)
-        || (!peerNames.isEmpty() && peer.certificate().isEmpty())) {
+        || (!peerNames.isEmpty() && peer.isEmpty())) {
       return Optional.of(
           "it was accepted with settings that demand another secret or TLS than the listener's, which it has not proved: give those to the listener");
     }
-    return peer.certificate()
-        .filter(certificate -> !acceptsNameOf(certificate))
+    return peer.filter(certificate -> !acceptsNameOf(certificate))
         .map(certificate -> "the dialler's certificate " + lacksName(certificate));
   }
 
@@ -163,10 +162,6 @@ final class Credentials {
     }
   }
 
-  @Nullable SecretExchange secretExchange(PeerLink link, Executor loop, Executor offLoop) {
-    return usesSecret() ? new SecretExchange(link, this::readSecrets, loop, offLoop) : null;
-  }
-
   @Nullable Tls tlsForDialling(String host, Executor offLoop) {
     return usesTls() ? new End(host, offLoop) : null;
   }
@@ -175,11 +170,11 @@ final class Credentials {
     return usesTls() ? new End(null, offLoop) : null;
   }
 
-  private boolean usesSecret() {
+  boolean usesSecret() {
     return secretFile != null || !supplied.secrets.isEmpty();
   }
 
-  private List<Secret> readSecrets() throws IOException {
+  List<Secret> readSecrets() throws IOException {
     List<Secret> secrets = secretFile == null ? supplied.secrets : List.of(Secret.read(secretFile));
     if (secondSecretFile == null) {
       return secrets;

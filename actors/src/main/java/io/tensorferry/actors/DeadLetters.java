@@ -4,6 +4,7 @@ import akka.actor.AllDeadLetters;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Perishable;
+import java.util.function.Consumer;
 import scala.Product;
 
 /** Frees what was on its way to a stopped handler. */
@@ -12,20 +13,15 @@ final class DeadLetters {
 
   private DeadLetters() {}
 
-  static Behavior<AllDeadLetters> create() {
-    return Behaviors.receive(
-        (context, letter) -> {
+  /** {@code free} gets every other message than a {@link Perishable}. */
+  static Behavior<AllDeadLetters> create(Consumer<Object> free) {
+    return Behaviors.receiveMessage(
+        letter -> {
           Object message = unwrap(letter.message());
-          if (message instanceof Channel.Received received) {
-            received.message().close();
-          } else if (message instanceof Channel.Returned returned) {
-            returned.memory().close();
-          } else if (message instanceof Perishable event) {
+          if (message instanceof Perishable event) {
             event.close();
-          } else if (message instanceof Channel.Offer offer) {
-            offer.cancel();
-          } else if (message instanceof ConnectionRequest request) {
-            request.rejectIfOpen("the listener's owner did not take the request");
+          } else {
+            free.accept(message);
           }
           return Behaviors.same();
         });

@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.util.Comparator;
@@ -8,9 +9,19 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Keeps a channel's {@link DevicePath}s. On the loop. */
+/** Counts how each GPU's bytes have crossed one channel. On the loop. */
 final class DevicePaths {
   private final Map<Key, Tally> tallies = new LinkedHashMap<>();
+
+  /** One GPU and direction: the latest chunk's path, and the bytes on each. */
+  record Summary(
+      TensorDevice device,
+      boolean sending,
+      boolean direct,
+      String nic,
+      String reason,
+      long directBytes,
+      long stagedBytes) {}
 
   private record Key(Gpu gpu, boolean sending) {}
 
@@ -41,15 +52,15 @@ final class DevicePaths {
     }
   }
 
-  List<DevicePath> snapshot() {
+  List<Summary> snapshot() {
     return tallies.entrySet().stream()
         .map(entry -> path(entry.getKey(), entry.getValue()))
         .sorted(Comparator.comparing(path -> path.device().name()))
         .toList();
   }
 
-  private static DevicePath path(Key key, Tally tally) {
-    return new DevicePath(
+  private static Summary path(Key key, Tally tally) {
+    return new Summary(
         TensorAccess.get().device(key.gpu),
         key.sending,
         tally.direct,

@@ -25,7 +25,7 @@ final class DevicePlanner {
 
   final DeviceRoutes routes;
 
-  private final ChannelContext context;
+  private final DeviceWork work;
   private final BounceBuffers buffers;
   private final boolean sending;
   private final int maxScatter;
@@ -34,11 +34,16 @@ final class DevicePlanner {
   private record Piece(Memory memory, long address, int bytes) {}
 
   DevicePlanner(
-      ChannelContext context, Matrix matrix, ChunkPlanner host, boolean sending, boolean summed) {
-    this.context = context;
+      ChannelContext context,
+      Matrix matrix,
+      DeviceWork work,
+      ChunkPlanner host,
+      boolean sending,
+      boolean summed) {
+    this.work = work;
     this.sending = sending;
-    routes = new DeviceRoutes(context, matrix, summed);
-    buffers = new BounceBuffers(context, matrix, host);
+    routes = new DeviceRoutes(context, matrix, work.services.affinity, summed);
+    buffers = new BounceBuffers(context, matrix, work.services, host);
     maxScatter = matrix.maxScatter();
     list = new ScatterList(maxScatter);
   }
@@ -83,13 +88,13 @@ final class DevicePlanner {
       Gpu gpu = piece.memory.gpu();
       if (gpu != null && fitsCompletion(chunk) && routes.region(nic, piece.memory) != null) {
         String reason = buffers.describe(chunk) + ": " + TOO_SHORT;
-        context.devicePaths.addShort(gpu, nic.name(), reason, piece.bytes);
+        work.paths.addShort(gpu, nic.name(), reason, piece.bytes);
       } else if (gpu != null) {
         String reason =
             buffer == null
                 ? "GPUDirect RDMA by " + nic.regionNote(piece.memory)
                 : buffers.describe(chunk) + ": " + routes.whyStaged(nic, piece.memory);
-        context.devicePaths.add(gpu, sending, buffer == null, nic.name(), reason, piece.bytes);
+        work.paths.add(gpu, sending, buffer == null, nic.name(), reason, piece.bytes);
       }
     }
     return list;
@@ -97,7 +102,7 @@ final class DevicePlanner {
 
   /** Fills a staged chunk's buffer from the message if sending, and else empties it into that. */
   void copy(Chunk<?> chunk, Segments segments, Payload message, DeviceWork.Then then) {
-    context.deviceWork.copy(
+    work.copy(
         segments,
         chunk.offset,
         chunk.bytes,

@@ -7,6 +7,7 @@ import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Region;
 import io.tensorferry.verbs.internal.gpu.Gpu;
+import io.tensorferry.verbs.internal.gpu.NicAffinity;
 import io.tensorferry.verbs.internal.memory.Memory;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -20,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * root complex is slow or broken on many hosts. On the loop.
  */
 final class DeviceRoutes {
-  private final ChannelContext context;
+  private final NicAffinity affinity;
   private final Matrix matrix;
 
   /** Why this channel can never use GPUDirect, or null. */
@@ -29,8 +30,8 @@ final class DeviceRoutes {
   /** Each GPU's NICs, nearest first. Filled off the loop. */
   private final Map<Gpu, List<String>> rankings = new ConcurrentHashMap<>();
 
-  DeviceRoutes(ChannelContext context, Matrix matrix, boolean summed) {
-    this.context = context;
+  DeviceRoutes(ChannelContext context, Matrix matrix, NicAffinity affinity, boolean summed) {
+    this.affinity = affinity;
     this.matrix = matrix;
     if (!matrix.registersMemory()) {
       ruledOut = "only ibverbs can reach a GPU's memory";
@@ -111,9 +112,7 @@ final class DeviceRoutes {
   private void register(Memory memory, List<Device> nics) {
     Gpu gpu = requireNonNull(memory.gpu());
     rankings.computeIfAbsent(
-        gpu,
-        key ->
-            context.services.gpus.affinity.ranked(key, nics.stream().map(Device::name).toList()));
+        gpu, key -> affinity.ranked(key, nics.stream().map(Device::name).toList()));
     nearest(gpu, nics).cacheRegion(memory);
   }
 

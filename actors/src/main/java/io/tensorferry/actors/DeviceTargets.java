@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.gpu.Gpu;
@@ -17,11 +18,13 @@ final class DeviceTargets {
   private static final String PARKED =
       "staged in pageable host memory: a short message comes without waiting for its memory";
 
-  private final ChannelContext context;
+  private final DeviceWork deviceWork;
+  private final Allocator allocator;
   private final Inbound inbound;
 
-  DeviceTargets(ChannelContext context, Inbound inbound) {
-    this.context = context;
+  DeviceTargets(DeviceWork deviceWork, Allocator allocator, Inbound inbound) {
+    this.deviceWork = deviceWork;
+    this.allocator = allocator;
     this.inbound = inbound;
   }
 
@@ -31,8 +34,7 @@ final class DeviceTargets {
     message.workWait.cancel();
     List<Completion> work = target.awaited();
     if (!work.isEmpty()) {
-      message.workWait =
-          context.deviceWork.await(work, failure -> inbound.onWorkOver(message, failure));
+      message.workWait = deviceWork.await(work, failure -> inbound.onWorkOver(message, failure));
       return true;
     }
     if (!target.isOnGpu()) {
@@ -47,8 +49,8 @@ final class DeviceTargets {
   }
 
   private void upload(Incoming message, Payload target) {
-    Storage parked = message.park(context.services.allocator);
-    String nic = requireNonNull(context.established).controlPair().device.name();
+    Storage parked = message.park(allocator);
+    String nic = inbound.controlNic();
     Segments segments = new Segments(target);
     int bytes = (int) message.descriptor.payloadBytes();
     segments.forEachPiece(
@@ -57,11 +59,11 @@ final class DeviceTargets {
         (memory, address, at, piece) -> {
           Gpu gpu = memory.gpu();
           if (gpu != null) {
-            context.devicePaths.addShort(gpu, nic, PARKED, piece);
+            deviceWork.paths.addShort(gpu, nic, PARKED, piece);
           }
         });
     message.openUses++;
-    context.deviceWork.copy(
+    deviceWork.copy(
         segments,
         0,
         bytes,
@@ -81,7 +83,7 @@ final class DeviceTargets {
   /** Finishes a message some of whose chunks a NIC wrote into a GPU's memory. */
   void flush(Incoming message) {
     message.openUses++;
-    context.deviceWork.flush(
+    deviceWork.flush(
         requireNonNull(message.segments), failure -> inbound.onVisible(message, failure));
   }
 }

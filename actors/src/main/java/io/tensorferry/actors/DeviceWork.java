@@ -26,9 +26,12 @@ final class DeviceWork {
     void run(@Nullable String failure);
   }
 
+  final DevicePaths paths = new DevicePaths();
+  final GpuServices services;
   private final ChannelContext context;
 
-  DeviceWork(ChannelContext context) {
+  DeviceWork(ChannelContext context, GpuServices services) {
+    this.services = services;
     this.context = context;
   }
 
@@ -72,7 +75,7 @@ final class DeviceWork {
           }
         });
     transfer.start();
-    copies.forEach((gpu, copy) -> context.services.gpus.worker(gpu).submit(copy));
+    copies.forEach((gpu, copy) -> services.worker(gpu).submit(copy));
   }
 
   /**
@@ -145,11 +148,7 @@ final class DeviceWork {
         return;
       }
       Completion awaited = work.next();
-      context
-          .services
-          .gpus
-          .worker(requireNonNull(awaited.gpu()))
-          .submit(worker -> poll(worker, awaited));
+      services.worker(requireNonNull(awaited.gpu())).submit(worker -> poll(worker, awaited));
     }
 
     private boolean poll(GpuWorker worker, Completion awaited) {

@@ -32,13 +32,18 @@ final class Dialler {
   private @Nullable SocketChannel socket;
   private Loop.Timer timer = Loop.Timer.NONE;
 
-  Dialler(ChannelContext context, PeerLink link, Engine engine) {
+  Dialler(
+      ChannelContext context,
+      PeerLink link,
+      Credentials credentials,
+      Threads threads,
+      TcpProvider tcp) {
     this.context = context;
     this.link = link;
-    tcp = engine.tcp;
-    lookUps = engine.lookUps;
-    credentials = context.settings.credentials;
-    handshakes = engine.handshakes.forKey(credentials.sources());
+    this.tcp = tcp;
+    lookUps = threads.lookUps;
+    this.credentials = credentials;
+    handshakes = threads.handshakes.forKey(credentials.sources());
   }
 
   void start() {
@@ -122,7 +127,7 @@ final class Dialler {
         link.attach(
             tcp.dialled(
                 context.loop, connecting, credentials.tlsForDialling(link.peer.host(), handshakes)),
-            credentials.secretExchange(link, context.loop, handshakes));
+            SecretExchange.of(link, credentials, context.loop, handshakes));
       }
     } catch (IOException e) {
       onFailure(e);

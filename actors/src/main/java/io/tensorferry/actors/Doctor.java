@@ -59,11 +59,12 @@ public final class Doctor {
           "secret or TLS",
           e.reason(),
           "check the files that the settings name, and their file system");
-      return findings.finish(false, "No channel can be opened with these credentials.");
+      return new Report(findings.finish(false, "No channel can be opened with these credentials."));
     }
     return working.isEmpty()
-        ? findings.finish(false, "No provider works on this host.")
-        : findings.finish(true, "Working on this host: " + String.join(", ", working) + ".");
+        ? new Report(findings.finish(false, "No provider works on this host."))
+        : new Report(
+            findings.finish(true, "Working on this host: " + String.join(", ", working) + "."));
   }
 
   /**
@@ -76,7 +77,7 @@ public final class Doctor {
     PeerCheck peer = new PeerCheck(system, requireNonNull(listener, "listener"), settings);
     Findings findings = new Findings();
     RdmaCheck.report(startRdmaCheck(system), findings);
-    return peer.finish(findings);
+    return new Report(peer.finish(findings));
   }
 
   /**
@@ -103,36 +104,33 @@ public final class Doctor {
 
   private static TimedCall<RdmaCheck> startRdmaCheck(ActorSystem<?> system) {
     IbverbsProvider provider =
-        (IbverbsProvider) Tensorferry.get(system).services().provider(ProviderKind.IBVERBS.label());
+        (IbverbsProvider)
+            Tensorferry.get(system).services().fabrics.provider(ProviderKind.IBVERBS.label());
     return TimedCall.start(() -> new RdmaCheck(FILES, provider::survey), DRIVER_PATIENCE);
   }
 
   /** What an examination found. Immutable, and safe on any thread. */
   public static final class Report {
-    private final boolean works;
-    private final String text;
-    private final String json;
+    private final Findings.Report report;
 
-    Report(boolean works, String text, String json) {
-      this.works = works;
-      this.text = text;
-      this.json = json;
+    Report(Findings.Report report) {
+      this.report = report;
     }
 
     /** Whether any provider works, whatever other problems there are. */
     public boolean works() {
-      return works;
+      return report.works();
     }
 
     /** One object on one line, as the manual describes it. Later releases may add keys. */
     public String toJson() {
-      return json;
+      return report.json();
     }
 
     /** Printable lines for people. Do not parse them. */
     @Override
     public String toString() {
-      return text;
+      return report.text();
     }
   }
 }

@@ -11,13 +11,13 @@ import akka.actor.typed.eventstream.EventStream;
 import akka.actor.typed.javadsl.Adapter;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.internal.Loop;
+import io.tensorferry.actors.internal.LoopDispatcher;
 import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.gpu.GpuFaults;
 import io.tensorferry.verbs.internal.gpu.NicAffinity;
-import io.tensorferry.verbs.internal.tcp.TcpProvider;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.channels.ServerSocketChannel;
@@ -32,27 +32,28 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** Starts one actor system's channels and listeners, and frees what they share when it ends. */
 final class Engine {
-  private static final Logger LOG = LoggerFactory.getLogger(Tensorferry.class);
   private static final String MAILBOX = "tensorferry.internal.mailbox";
   private static final Duration HOUSEKEEPING_INTERVAL = Duration.ofSeconds(1);
   private static final Duration TERMINATION_PATIENCE = Duration.ofSeconds(5);
 
+  /** What every channel's actor is handed. */
+  record Shared(
+      Services services,
+      LiveChannels<Channel.Command> live,
+      StoppedChannels<Channel.Event, Remains> stopped) {}
+
   final ActorSystem<?> system;
   final Services services;
-  final TcpProvider tcp;
-  final int maxPendingConnections;
-  final KeyedExecutor lookUps;
-  final KeyedExecutor handshakes;
 
+  private final Shared shared;
+  private final LiveChannels<Channel.Command> channels = new LiveChannels<>();
+  private final Acceptor.Shared listening;
   private final Threads threads;
   private final GpuFaults.Listener faults;
   private final int maxChannels;
@@ -64,114 +65,151 @@ final class Engine {
     this.system = system;
     int loopCount = settings.count("loops", 1, 1024);
     Duration spin = settings.duration("spin", Duration.ZERO);
-    maxPendingConnections = settings.count("max-pending-connections", 1, Integer.MAX_VALUE);
+    int maxPendingConnections = settings.count("max-pending-connections", 1, Integer.MAX_VALUE);
     maxChannels = settings.count("max-channels", 1, Integer.MAX_VALUE);
     poolIdleTime = settings.duration("pool-idle-time");
-    threads = new Threads(system);
-    lookUps = threads.lookUps;
-    handshakes = threads.handshakes;
+    threads = new Threads(system.name());
     Providers providers = Providers.from(settings, threads.background);
-    tcp = providers.tcp();
+    listening = new Acceptor.Shared(threads, providers.tcp(), maxPendingConnections);
     Allocator allocator =
         new Allocator(
             settings.bytes("max-native-memory", 0, Long.MAX_VALUE),
-            LOG::warn,
+            Logs.EXTENSION::warn,
             providers.shm()::allocate);
     services =
         new Services(
             system.name(),
-            allocator,
-            settings.bytes("shared-budget", 0, Long.MAX_VALUE / 2),
-            providers.all(),
-            loopCount,
+            new FabricServices(allocator, providers.all(), loopCount, channels::count),
             new GpuServices(
                 new NicAffinity(Path.of("/sys"), settings.textMap("gpu.nics")),
-                threads::startGpuWorker,
-                allocator.cap()));
+                worker -> threads.startGpuWork(worker::run),
+                allocator.cap()),
+            settings.bytes("shared-budget", 0, Long.MAX_VALUE / 2));
+    shared = new Shared(services, channels, new StoppedChannels<>());
     faults =
         (gpu, address, reasons) ->
             system
                 .eventStream()
                 .tell(new EventStream.Publish<>(TensorAccess.get().fault(gpu, address, reasons)));
-    threads.createLoops(
-        loopCount,
-        spin,
-        (channel, message) -> services.stopped.answer(channel, message, system.deadLetters()));
+    for (Loop loop : threads.createLoops(loopCount, spin)) {
+      LoopDispatcher.register(system.classicSystem().dispatchers(), loop, this::answerLate);
+    }
   }
 
   void start() {
     akka.actor.ActorSystem classic = system.classicSystem();
     classic.registerOnTermination((Runnable) this::terminate);
     ActorRef<AllDeadLetters> deadLetters =
-        system.systemActorOf(DeadLetters.create(), "tensorferry-dead-letters", Props.empty());
+        system.systemActorOf(
+            DeadLetters.create(Engine::free), "tensorferry-dead-letters", Props.empty());
     classic.eventStream().subscribe(Adapter.toClassic(deadLetters), AllDeadLetters.class);
     repeat(HOUSEKEEPING_INTERVAL, this::keepHouse);
     repeat(poolIdleTime, () -> threads.background.execute(services::trimIdle));
     GpuFaults.subscribe(faults);
-    Shutdown.register(system, listeners.keySet(), services.channels);
+    Shutdown.register(system, listeners.keySet(), channels);
     threads.start();
   }
 
-  Loop firstLoop() {
-    return threads.firstLoop();
+  Props loopProps() {
+    return LoopDispatcher.props(threads.firstLoop());
   }
 
-  Loop nextLoop() {
-    return threads.nextLoop();
+  ActorRef<Channel.Command> connect(
+      Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings settings) {
+    return dial(threads.nextLoop(), endpoint, handler, settings, newGate(settings));
   }
 
-  ActorRef<Channel.Command> spawnChannel(
-      Loop loop,
-      ChannelSettings settings,
-      PeerLink link,
-      ActorRef<Channel.Event> handler,
-      Consumer<ChannelContext> connect) {
-    return spawnChannel(loop, settings, link, handler, connect, newGate(settings));
-  }
-
-  /** With no {@code gate}, its sends have passed that of a reconnecting channel. */
-  ActorRef<Channel.Command> spawnChannel(
-      Loop loop,
-      ChannelSettings settings,
-      PeerLink link,
-      ActorRef<Channel.Event> handler,
-      Consumer<ChannelContext> connect,
-      @Nullable SendGate gate) {
-    boolean admitted = services.channels.tryCount(link, maxChannels);
-    Consumer<ChannelContext> start = admitted ? connect : context -> refuse(context, link, connect);
-    return services.channels.add(
-        link,
-        () ->
-            spawn(
-                loop,
-                gate,
-                handler,
-                ChannelActor.create(
-                    loop,
-                    services,
-                    settings,
-                    link,
-                    handler,
-                    gate == null ? new Undelivered() : gate.undelivered,
-                    start)));
-  }
-
-  /** {@code dial} opens each connection, on the given loop and for the given handler. */
-  ActorRef<Channel.Command> spawnReconnecting(
-      ChannelSettings settings,
-      ActorRef<Channel.Event> handler,
-      BiFunction<Loop, ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
-    Loop loop = nextLoop();
+  ActorRef<Channel.Command> keepConnected(
+      Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings settings) {
+    Loop loop = threads.nextLoop();
     Object key = new Object();
     SendGate gate = newGate(settings);
     Behavior<Channel.Command> channel =
         ReconnectingChannel.create(
-            key, loop, services, settings, handler, gate, events -> dial.apply(loop, events));
-    return services.channels.add(key, () -> spawn(loop, gate, handler, channel));
+            key,
+            loop,
+            shared,
+            settings.values,
+            handler,
+            gate,
+            events -> dial(loop, endpoint, events, settings, null));
+    return channels.add(key, () -> spawn(loop, gate, handler, channel));
   }
 
-  SendGate newGate(ChannelSettings settings) {
-    return new SendGate(settings.limits, services.allocator.cap());
+  ActorRef<Channel.Command> accept(
+      PendingConnection connection, ActorRef<Channel.Event> handler, ChannelSettings settings) {
+    connection.handOver(settings.credentials);
+    return spawnChannel(
+        connection.loop,
+        settings,
+        connection.link,
+        handler,
+        newGate(settings),
+        context -> connection.leave());
+  }
+
+  private ActorRef<Channel.Command> dial(
+      Loop loop,
+      Endpoint endpoint,
+      ActorRef<Channel.Event> handler,
+      ChannelSettings settings,
+      @Nullable SendGate gate) {
+    PeerLink link = new PeerLink(endpoint, true);
+    return spawnChannel(
+        loop,
+        settings,
+        link,
+        handler,
+        gate,
+        context ->
+            new Dialler(context, link, settings.credentials, threads, listening.tcp()).start());
+  }
+
+  /** With no {@code gate}, its sends have passed that of a reconnecting channel. */
+  private ActorRef<Channel.Command> spawnChannel(
+      Loop loop,
+      ChannelSettings settings,
+      PeerLink link,
+      ActorRef<Channel.Event> handler,
+      @Nullable SendGate gate,
+      Consumer<ChannelContext> connect) {
+    boolean admitted = channels.tryCount(link, maxChannels);
+    Consumer<ChannelContext> start = admitted ? connect : context -> refuse(context, link, connect);
+    Undelivered undelivered = gate == null ? new Undelivered() : gate.undelivered;
+    Behavior<Channel.Command> channel =
+        ChannelActor.create(loop, shared, settings, link, handler, undelivered, start);
+    return channels.add(link, () -> spawn(loop, gate, handler, channel));
+  }
+
+  private SendGate newGate(ChannelSettings settings) {
+    return new SendGate(settings.values.limits, services.allocator.cap());
+  }
+
+  /** Answers a message to an actor that has stopped, if it is a command. Says whether it was. */
+  private boolean answerLate(akka.actor.ActorRef channel, Object message) {
+    if (message instanceof Operations.Barrier barrier) {
+      barrier.action.run();
+    } else if (message instanceof Operation operation) {
+      shared.stopped.ifKnown(
+          channel,
+          system.deadLetters(),
+          (closed, handler) ->
+              operation.refuse(closed, new Audience(Adapter.toTyped(channel), handler)));
+    }
+    return message instanceof Channel.Command;
+  }
+
+  /** Frees what an event holds that no handler has taken. */
+  private static void free(Object event) {
+    if (event instanceof Channel.Received received) {
+      received.message().close();
+    } else if (event instanceof Channel.Returned returned) {
+      returned.memory().close();
+    } else if (event instanceof Channel.Offer offer) {
+      offer.cancel();
+    } else if (event instanceof ConnectionRequest request) {
+      request.rejectIfOpen("the listener's owner did not take the request");
+    }
   }
 
   // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to
@@ -224,19 +262,23 @@ final class Engine {
       ActorRef<?> owner,
       Consumer<ConnectionRequest> onRequest) {
     CompletableFuture<Listener> bound = new CompletableFuture<>();
-    lookUps.execute(
+    threads.lookUps.execute(
         bound,
         () -> {
           try {
             bound.complete(
                 startListener(
-                    Acceptor.bind(endpoint, settings, maxPendingConnections),
+                    Acceptor.bind(
+                        endpoint,
+                        settings.values,
+                        settings.credentials,
+                        listening.maxPendingConnections()),
                     settings,
                     owner,
                     onRequest));
           } catch (IOException | RuntimeException e) {
             // Logged too, since a caller that needs no port number is apt to ignore the result.
-            LOG.error("{}", e.getMessage());
+            Logs.EXTENSION.error("{}", e.getMessage());
             bound.completeExceptionally(e);
           }
         });
@@ -252,12 +294,18 @@ final class Engine {
     try {
       Endpoint bound = Endpoint.of((InetSocketAddress) server.getLocalAddress());
       CompletableFuture<Void> closed = new CompletableFuture<>();
-      Acceptor acceptor = new Acceptor(this, firstLoop(), server, settings, onRequest);
+      Acceptor acceptor =
+          new Acceptor(
+              listening,
+              server,
+              settings.values,
+              settings.credentials,
+              connection -> onRequest.accept(new ConnectionRequest(this, connection, settings)));
       ActorRef<ListenerActor.Stop> actor =
           system.systemActorOf(
-              ListenerActor.create(acceptor, firstLoop(), owner, closed),
+              ListenerActor.create(acceptor, threads.firstLoop(), owner, closed),
               "tensorferry-listener-" + names.incrementAndGet(),
-              firstLoop().props());
+              loopProps());
       Listener listener = new Listener(bound, actor, closed.minimalCompletionStage());
       listeners.put(listener, closed);
       var unused = closed.thenRun(() -> listeners.remove(listener));
@@ -300,10 +348,11 @@ final class Engine {
 
   private boolean awaitChannels() throws InterruptedException {
     try {
-      services.channels.whenEnded().get(TERMINATION_PATIENCE.toMillis(), TimeUnit.MILLISECONDS);
+      channels.whenEnded().get(TERMINATION_PATIENCE.toMillis(), TimeUnit.MILLISECONDS);
       return true;
     } catch (ExecutionException | TimeoutException e) {
-      LOG.warn("Some channels had not freed their resources when the actor system terminated");
+      Logs.EXTENSION.warn(
+          "Some channels had not freed their resources when the actor system terminated");
       return false;
     }
   }

@@ -7,15 +7,12 @@ import io.tensorferry.protocol.internal.BootstrapMessage.PairNews;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import java.time.Duration;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Decides what a failed pair means, and keeps both ends agreed on which pairs are left. Whichever
  * end notices first tells the other over the bootstrap connection. On the loop.
  */
 final class FailOver {
-  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
 
   /** How long a failed queue pair waits for the bootstrap connection to give a better reason. */
   private static final Duration EXPLANATION_DELAY = Duration.ofMillis(50);
@@ -58,7 +55,9 @@ final class FailOver {
         && (!control.isOpen()
             || matrix.settledPairs().stream()
                 .anyMatch(
-                    pair -> pair.lost && (pair.sendsInFlight > 0 || !pair.receiving.isEmpty())));
+                    pair ->
+                        pair.lost
+                            && (pair.sendsInFlight > 0 || chunkReceiver.hasReceivesPosted(pair))));
   }
 
   void onFailure(Pair pair, WorkStatus status) {
@@ -121,7 +120,7 @@ final class FailOver {
     context.after(
         EXPLANATION_DELAY,
         () ->
-            LOG.warn(
+            Logs.CHANNEL.warn(
                 "The channel with {} goes on without {} to remote NIC {}: {}",
                 link.peer,
                 pair.device.name(),

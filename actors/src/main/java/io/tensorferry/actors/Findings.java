@@ -24,6 +24,8 @@ final class Findings {
   /** Eight ports with one ailment are one problem with eight subjects. */
   private final Map<Problem, List<String>> problems = new LinkedHashMap<>();
 
+  record Report(boolean works, String text, String json) {}
+
   private record Problem(String id, String cause, String remedy) {}
 
   /** A JSON object, from keys and values in turn. */
@@ -70,7 +72,7 @@ final class Findings {
     }
   }
 
-  Doctor.Report finish(boolean works, String verdict) {
+  Report finish(boolean works, String verdict) {
     List<Object> listed = new ArrayList<>();
     lines.add(problems.isEmpty() ? "Problems: none" : "Problems");
     problems.forEach(
@@ -87,7 +89,7 @@ final class Findings {
     line(verdict);
     fact("problems", listed);
     fact("works", works);
-    return new Doctor.Report(
+    return new Report(
         works,
         String.join("\n", lines),
         ConfigValueFactory.fromMap(facts).render(ConfigRenderOptions.concise()));

@@ -9,7 +9,6 @@ import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeSetupInfo;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.verbs.internal.Bootstrap;
-import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.List;
@@ -32,16 +31,16 @@ final class Handshake {
   /** Why the provider as a whole does not work, or empty. */
   private String problem = "";
 
-  Handshake(ChannelContext context, PeerLink link, String provider) {
+  Handshake(ChannelContext context, PeerLink link, String provider, FabricServices services) {
     this.context = context;
     this.link = link;
     this.provider = provider;
-    matrix = new Matrix(context);
+    matrix = new Matrix(context, services);
   }
 
   /** Closes what the attempt before this one left, opens the provider, and writes the NIC count. */
   void open(@Nullable Handshake previous) {
-    Provider opener = context.services.provider(provider);
+
     Bootstrap bootstrap = link.bootstrap();
     if (previous != null) {
       previous.matrix.halt();
@@ -51,7 +50,7 @@ final class Handshake {
           if (previous != null) {
             previous.matrix.close();
           }
-          localNics = matrix.open(opener, bootstrap);
+          localNics = matrix.open(provider, bootstrap);
         },
         () -> new HandshakeNumNics(provider, localNics, problem));
   }
@@ -121,7 +120,7 @@ final class Handshake {
           } else if (failure != null) {
             context.crash(failure);
           }
-          if (context.ending == null) {
+          if (context.ending() == null) {
             write(report.get());
           }
         });

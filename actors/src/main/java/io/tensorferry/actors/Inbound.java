@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.tensorferry.actors.Incoming.Stage;
 import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.NicRuns;
@@ -15,6 +16,7 @@ import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Budget;
+import io.tensorferry.tensors.internal.pool.SharedBudget;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.util.ArrayDeque;
@@ -26,8 +28,11 @@ import org.jspecify.annotations.Nullable;
  * <p>The budget and posted buffers go to messages in their order. A later message never holds what
  * an earlier one needs, so waiting for memory cannot deadlock.
  */
-final class Inbound {
+final class Inbound implements FrameReader.Arrivals {
   static final Reason HANDLER_STOPPED = Reason.of("the receiver's handler has stopped");
+
+  /** What all of an actor system's channels share for receiving. */
+  record Shared(Allocator allocator, SharedBudget budget, HeapAllowance descriptorHeap) {}
 
   final Settlement settlement;
 
@@ -41,12 +46,19 @@ final class Inbound {
   private final DeviceTargets devices;
   private final Budget budget;
   private final HeapAllowance.Share heap;
+  private final ReceiveEvents events;
   private final OwedReplies replies;
+  private final DeviceWork deviceWork;
+  private final ChannelStatistics statistics;
   private final OpenOffers offers;
   private final NumberedRing<Incoming> unsettled = new NumberedRing<>();
   private final ArrayDeque<Supply> posts = new ArrayDeque<>();
 
+  private @Nullable Matrix matrix;
   private @Nullable ChunkReceiver chunks;
+
+  /** What the offsets in control frames count from. */
+  private long frameAddress;
 
   /** Every message before this one has its memory, or needs none. */
   private long admitted;
@@ -62,28 +74,43 @@ final class Inbound {
   private boolean stopped;
   private @Nullable Reason finishedReason;
 
-  Inbound(ChannelContext context, OwedReplies replies) {
+  Inbound(
+      ChannelContext context,
+      ReceiveEvents events,
+      Shared shared,
+      OwedReplies replies,
+      DeviceWork deviceWork,
+      ChannelStatistics statistics) {
+    this.events = events;
+    this.deviceWork = deviceWork;
+    this.statistics = statistics;
     this.replies = replies;
-    heap = context.services.descriptorHeap.newShare();
+    heap = shared.descriptorHeap.newShare();
     this.context = context;
     mode = context.settings.receiveMode;
-    allocator = context.services.allocator;
+    allocator = shared.allocator;
     targets = allocator.on(TensorAccess.get().gpu(context.settings.device));
-    devices = new DeviceTargets(context, this);
-    offers = new OpenOffers(context, this::decline);
+    devices = new DeviceTargets(deviceWork, allocator, this);
+    offers = new OpenOffers(context, events, this::decline);
     settlement = new Settlement(context.settings.windowBytes);
     budget =
         new Budget(
             context.settings.budgetBytes,
             context.settings.guaranteedBytes,
-            context.services.sharedBudget,
+            shared.budget,
             context.loop,
             context.guarded(this::advance));
   }
 
   ChunkReceiver attach(Matrix matrix, @Nullable Checksums checksums) {
-    chunks = new ChunkReceiver(context, matrix, checksums, this::onChunk);
+    this.matrix = matrix;
+    frameAddress = matrix.controlMemory().address();
+    chunks = new ChunkReceiver(context, matrix, deviceWork, allocator, checksums, this);
     return chunks;
+  }
+
+  String controlNic() {
+    return requireNonNull(matrix).controlPair().device.name();
   }
 
   long heldBytes() {
@@ -109,19 +136,20 @@ final class Inbound {
     return progress;
   }
 
-  void onDescriptor(long heapBytes) {
+  @Override
+  public void onDescriptor(long heapBytes) {
     heap.adjust(heapBytes - nextHeapBytes);
     nextHeapBytes = heapBytes;
   }
 
-  /** The bytes at {@code address} are valid only during this call. */
-  void onInline(Descriptor descriptor, long windowCost, long address, boolean confirm) {
+  @Override
+  public void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm) {
     Incoming message =
         spare == null
             ? new Incoming(unsettled.end(), descriptor, windowCost, confirm)
             : spare.reuse(unsettled.end(), descriptor, windowCost, confirm);
     spare = null;
-    message.inlineAddress = address;
+    message.inlineAddress = frameAddress + payloadOffset;
     arrive(message);
     if (message.stage == Stage.DELIVERED
         && descriptor.encodedBytes() <= Frames.MAX_REUSED_DESCRIPTOR_BYTES) {
@@ -131,7 +159,9 @@ final class Inbound {
     }
   }
 
-  void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
+  @Override
+  public void onAnnounce(
+      Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
     if (maxChunkBytes < Limits.MIN_FRAME_BYTES || descriptor.payloadBytes() == 0) {
       throw new ProtocolException(
           "it announced an empty message, or chunks of only " + maxChunkBytes + " bytes");
@@ -142,17 +172,15 @@ final class Inbound {
     arrive(message);
   }
 
-  void onPush(Descriptor descriptor, long windowCost) {
+  @Override
+  public void onPush(Descriptor descriptor, long windowCost) {
     Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, true);
     requireNonNull(chunks).expectPush(message);
     arrive(message);
   }
 
-  void onChunkFailed(Pair pair) {
-    giveBackIfDropped(requireNonNull(chunks).onReceiveFailed(pair));
-  }
-
-  private void onChunk(Chunk<Incoming> chunk) {
+  /** A chunk has arrived, and its bytes are in their place. */
+  void onChunk(Chunk<Incoming> chunk) {
     Incoming message = chunk.message;
     progress++;
     if (message.prefaulter != null) {
@@ -202,7 +230,8 @@ final class Inbound {
     advance();
   }
 
-  void onCancel(long number) {
+  @Override
+  public void onCancel(long number) {
     if (number >= unsettled.first() && number < unsettled.end()) {
       drop(unsettled.get(number), Reason.SENDER_CANCELLED);
       advance();
@@ -210,12 +239,17 @@ final class Inbound {
     settlement.confirm();
   }
 
+  @Override
+  public void onConfirmAll() {
+    settlement.confirmAll();
+  }
+
   void post(Supply supply) {
     if (finishedReason != null) {
-      supply.giveBack(context.audience, finishedReason);
+      supply.giveBack(events, finishedReason);
     } else if (mode != ReceiveMode.POSTED) {
       supply.giveBack(
-          context.audience,
+          events,
           Reason.of("the channel takes no posted buffers: open it with ReceiveMode.POSTED"));
     } else {
       supply.postedTo = this;
@@ -233,14 +267,14 @@ final class Inbound {
     if (post.filledBy != null) {
       decline(post.filledBy, Reason.RECEIVER_CANCELLED);
     } else if (posts.remove(post)) {
-      post.giveBack(context.audience, Reason.RECEIVER_CANCELLED);
+      post.giveBack(events, Reason.RECEIVER_CANCELLED);
     }
   }
 
   void accept(Incoming offered, Supply supply) {
     offers.onAnswer(offered);
     if (offered.isOver()) {
-      supply.giveBack(context.audience, offered.dropReason);
+      supply.giveBack(events, offered.dropReason);
     } else {
       fill(offered, supply);
     }
@@ -279,10 +313,10 @@ final class Inbound {
       removeFirst();
     }
     if (chunks != null) {
-      chunks.abandon(this::giveBackIfDropped);
+      chunks.abandon();
     }
     while (!posts.isEmpty()) {
-      posts.removeFirst().giveBack(context.audience, reason);
+      posts.removeFirst().giveBack(events, reason);
     }
   }
 
@@ -295,7 +329,7 @@ final class Inbound {
       message.stage = Stage.DROPPED;
       return;
     }
-    context.statistics.onArrived(message);
+    message.span = statistics.onArrived(message.descriptor.payloadBytes());
     if (refusal != null) {
       drop(message, refusal);
     } else if (mode == ReceiveMode.POOL) {
@@ -458,13 +492,13 @@ final class Inbound {
     context.loop.onDelivery();
     replies.onDelivered(message.descriptor, message.number);
     message.stage = Stage.DELIVERED;
-    context.statistics.onOver(message);
+    statistics.onDelivered(message.descriptor.payloadBytes(), message.span);
     message.target = null;
     message.supply = null;
     if (supply != null) {
       supply.postedTo = null;
     }
-    context.audience.received(payload, supply == null ? null : supply.token);
+    events.received(payload, supply == null ? null : supply.token);
   }
 
   private void drop(Incoming message, Reason reason) {
@@ -474,14 +508,14 @@ final class Inbound {
     message.stage = Stage.DROPPED;
     message.workWait.cancel();
     message.dropReason = new Reason(reason.cause(), Text.reason(reason.text()));
-    context.statistics.onOver(message);
+    statistics.onDropped(message.span);
     settlement.declined(
         message.number, reason.cause() == Reason.Cause.SENDER_CANCELLED, message.dropReason.text());
     giveBackIfDropped(message);
   }
 
   // Not before every posted receive is back: until then a device may still write the memory.
-  private void giveBackIfDropped(Incoming message) {
+  void giveBackIfDropped(Incoming message) {
     if (message.stage != Stage.DROPPED || message.openUses > 0) {
       return;
     }
@@ -493,7 +527,7 @@ final class Inbound {
     message.target = null;
     message.supply = null;
     if (supply != null) {
-      supply.giveBack(context.audience, message.dropReason);
+      supply.giveBack(events, message.dropReason);
     }
   }
 }

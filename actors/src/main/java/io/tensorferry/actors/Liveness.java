@@ -6,20 +6,13 @@ import io.tensorferry.protocol.internal.BootstrapMessage;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Heartbeats, and the deadlines that turn silence into a failure and a long wait into a report. It
  * counts its own ticks rather than time, so a pause of this process is not blamed on the peer.
  */
 final class Liveness {
-  private static final Logger LOG = LoggerFactory.getLogger(Channel.class);
   private static final BootstrapMessage HEARTBEAT = new BootstrapMessage.Heartbeat();
-  private static final int TICKS_PER_TIMEOUT = 5;
-
-  /** Keeps a peer from making this end busy with heartbeats. */
-  private static final int MIN_HEARTBEAT_MS = 10;
 
   private final Session session;
   private final ChannelContext context;
@@ -46,19 +39,11 @@ final class Liveness {
     pairs = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     grants = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     // Every limit is counted in ticks, so the shortest one sets their length.
-    long wantedMs = Math.min(heartbeatMs(context.settings), peerHeartbeatMs);
-    long stallTickMs = context.settings.stallWarning.toMillis() / TICKS_PER_TIMEOUT;
-    tickMs = Math.max(MIN_HEARTBEAT_MS, Math.min(wantedMs, stallTickMs));
+    long wantedMs = Math.min(context.settings.heartbeatMs(), peerHeartbeatMs);
+    long stallTickMs = context.settings.stallWarning.toMillis() / ChannelConfig.TICKS_PER_TIMEOUT;
+    tickMs = Math.max(ChannelConfig.MIN_HEARTBEAT_MS, Math.min(wantedMs, stallTickMs));
     // Silence starts up to one tick before the first tick that sees none.
     limitMs = Math.max(2 * tickMs, context.settings.peerTimeout.toMillis() - tickMs);
-  }
-
-  /** How often an end with these settings wants to hear from its peer. */
-  static int heartbeatMs(ChannelSettings settings) {
-    return (int)
-        Math.max(
-            MIN_HEARTBEAT_MS,
-            Math.min(Integer.MAX_VALUE, settings.peerTimeout.toMillis() / TICKS_PER_TIMEOUT));
   }
 
   void start() {
@@ -137,7 +122,12 @@ final class Liveness {
       // A socket takes sends that never arrive, so only this end can tell that its path is gone. A
       // NIC's sender can tell, but may keep one pair waiting while it is short of staging buffers.
       long arrived = pair.bulk().holdsEarlySends() ? chunkBytesReceived(pair) : onAllPairs;
-      if (grants.get(i).passes(!pair.lost && pair.told > 0, arrived + lostPairs, 2 * limitMs)) {
+      if (grants
+          .get(i)
+          .passes(
+              !pair.lost && session.dataPath().chunkReceiver.awaitsChunks(pair),
+              arrived + lostPairs,
+              2 * limitMs)) {
         failOver.onStall(pair, "the peer does not send the chunks that it was granted");
       }
     }
@@ -167,12 +157,9 @@ final class Liveness {
   }
 
   private void reportStall(boolean isSending, long heldBytes, String explanation) {
-    LOG.warn(
+    Logs.CHANNEL.warn(
         "The channel with {} has stalled: {} {} bytes", session.peer(), explanation, heldBytes);
-    context
-        .audience
-        .handler()
-        .tell(new Channel.Stalled(context.audience.channel(), isSending, heldBytes));
+    session.listener.onStalled(isSending, heldBytes);
   }
 
   /** Measures how long something has waited without progress. */

@@ -50,7 +50,7 @@ final class LoopbackCheck {
     ChannelSettings own =
         settings.withOverrides(OVERRIDES).withoutTls().withSecret(UUID.randomUUID().toString());
     List<Trial> trials = new ArrayList<>();
-    for (String provider : settings.providers) {
+    for (String provider : settings.values.providers) {
       Trial trial = attempt(provider, own.withProvider(provider));
       trials.add(trial);
       // Why there is no usable port has been said already.

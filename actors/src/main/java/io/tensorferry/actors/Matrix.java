@@ -16,7 +16,6 @@ import io.tensorferry.verbs.internal.CompletionQueue;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Fabric;
 import io.tensorferry.verbs.internal.FabricContext;
-import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -39,9 +38,15 @@ import org.jspecify.annotations.Nullable;
 final class Matrix extends Source implements CompletionHandler {
   private static final int MAX_SCATTER = 128;
 
-  /** What takes the completions and posts the work: first the probe, then the data path. */
+  /** Takes the completions of one kind of work request. */
+  interface Completions {
+    void onCompletion(Pair pair, WorkStatus status, int bytes, int immediate);
+  }
+
+  /** What posts the work: first the probe, then the data path. */
   interface Driver {
-    void onCompletion(Pair pair, int kind, WorkStatus status, int bytes, int immediate);
+    /** A frame or a chunk has failed. Called before its completion is handed on. */
+    default void onFailure(Pair pair, WorkStatus status) {}
 
     /** Called in a turn after {@link Matrix#wake}. Returns how much it posted. */
     int flush();
@@ -51,6 +56,8 @@ final class Matrix extends Source implements CompletionHandler {
   }
 
   private final ChannelContext context;
+  private final FabricServices services;
+  private final Completions[] owners = new Completions[1 << Pair.KIND_BITS];
   private final List<Pair> pairs = new ArrayList<>();
 
   private @Nullable Fabric fabric;
@@ -69,21 +76,24 @@ final class Matrix extends Source implements CompletionHandler {
   private @Nullable Driver driver;
   private boolean dirty;
 
-  Matrix(ChannelContext context) {
+  Matrix(ChannelContext context, FabricServices services) {
+    this.services = services;
     this.context = context;
-    staging = Staging.fromPool(context.services.allocator);
+    staging = Staging.fromPool(services.allocator);
     sizes = QueueSizing.wanted(context.settings);
   }
 
   /** Opens the provider, and returns the number of local NICs. Off the loop. */
-  int open(Provider provider, Bootstrap bootstrap) {
+  int open(String provider, Bootstrap bootstrap) {
     fabric =
-        provider.open(
-            new FabricContext(
-                context.loop,
-                bootstrap,
-                () -> context.loop.activate(this),
-                context.services.allocator.cap()));
+        services
+            .provider(provider)
+            .open(
+                new FabricContext(
+                    context.loop,
+                    bootstrap,
+                    () -> context.loop.activate(this),
+                    services.allocator.cap()));
     devices =
         List.copyOf(
             fabric.devices().subList(0, Math.min(fabric.devices().size(), Limits.MAX_NICS)));
@@ -95,8 +105,7 @@ final class Matrix extends Source implements CompletionHandler {
     context.settings.limits.checkPeerNics(peerNics);
     remoteNics = peerNics;
     for (Device device : devices) {
-      sizes =
-          QueueSizing.fit(sizes, device.limits(), remoteNics, context.services.channels.count());
+      sizes = QueueSizing.fit(sizes, device.limits(), remoteNics, services.channels.getAsInt());
       maxScatter = Math.min(maxScatter, device.limits().maxScatter());
     }
     allocateBuffers();
@@ -287,6 +296,11 @@ final class Matrix extends Source implements CompletionHandler {
     requireNonNull(fabric).trim();
   }
 
+  /** Hands the completions of that kind of work request straight to their owner. */
+  void route(int kind, Completions owner) {
+    owners[kind] = owner;
+  }
+
   void drive(Driver next) {
     driver = next;
     wake();
@@ -305,14 +319,16 @@ final class Matrix extends Source implements CompletionHandler {
 
   @Override
   public void onCompletion(long workId, WorkStatus status, int bytes, int immediate) {
-    if (driver != null) {
-      driver.onCompletion(
-          pairs.get((int) (workId >>> Pair.KIND_BITS)),
-          (int) workId & ((1 << Pair.KIND_BITS) - 1),
-          status,
-          bytes,
-          immediate);
+    if (driver == null) {
+      return;
     }
+    Pair pair = pairs.get((int) (workId >>> Pair.KIND_BITS));
+    int kind = (int) workId & ((1 << Pair.KIND_BITS) - 1);
+    if (status != WorkStatus.SUCCESS && kind != Pair.PROBE) {
+      driver.onFailure(pair, status);
+    }
+    owners[kind].onCompletion(pair, status, bytes, immediate);
+    wake();
   }
 
   @Override
@@ -369,8 +385,7 @@ final class Matrix extends Source implements CompletionHandler {
     while (controlMemory == null) {
       try {
         controlMemory =
-            new ControlMemory(
-                context.services.allocator.cap(), QueueSizing.controlBytes(sizes), devices);
+            new ControlMemory(services.allocator.cap(), QueueSizing.controlBytes(sizes), devices);
       } catch (VerbsException e) {
         // Other channels have taken most of the locked-memory limit.
         if (QueueSizing.smaller(sizes).equals(sizes)) {
@@ -381,7 +396,7 @@ final class Matrix extends Source implements CompletionHandler {
     }
     registersMemory = controlMemory.isRegistered();
     if (registersMemory) {
-      staging = context.services.registeredStaging(context.loop, devices);
+      staging = services.registeredStaging(context.loop, devices);
       sizes =
           sizes.min(
               new Sizes(sizes.frames(), sizes.frameBytes(), sizes.chunks(), staging.maxBytes()));

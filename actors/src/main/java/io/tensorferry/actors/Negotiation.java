@@ -29,6 +29,7 @@ final class Negotiation {
 
   private final ChannelContext context;
   private final PeerLink link;
+  private final String systemName;
 
   /** The settings' providers, less one that would undo TLS. */
   private final List<String> allowed;
@@ -39,11 +40,12 @@ final class Negotiation {
   private @Nullable Terms peer;
   private String provider = "";
 
-  Negotiation(ChannelContext context, PeerLink link) {
+  Negotiation(ChannelContext context, PeerLink link, Credentials credentials, String systemName) {
+    this.systemName = systemName;
     this.context = context;
     this.link = link;
     // An accepted channel may have other settings than the listener that secured its connection.
-    Credentials credentials = context.settings.credentials;
+
     boolean encrypted = link.dialler ? credentials.usesTls() : link.isEncrypted();
     allowed =
         context.settings.providers.stream()
@@ -102,8 +104,14 @@ final class Negotiation {
     return requireNonNull(peer);
   }
 
-  Peer peer() {
+  PeerDetails peer() {
     return link.describe(peer);
+  }
+
+  /** Whether either end requires checksums. */
+  boolean usesChecksums() {
+    return context.settings.checksums
+        || peerTerms().features().contains(Frames.CHECKSUM_REQUIRED_FEATURE);
   }
 
   /** The provider in use or being tried, or empty. */
@@ -153,25 +161,33 @@ final class Negotiation {
 
   private void agree(Terms terms) {
     peer = terms;
-    Checksums.checkPeer(context, terms);
+    if (context.settings.checksums && !terms.features().contains(Frames.CHECKSUM_FEATURE)) {
+      context.end(
+          CloseReason.Kind.INCOMPATIBLE,
+          "one end requires checksums and the other cannot make them:"
+              + " turn tensorferry.channel.checksums off");
+    }
     agreed = terms.providers().stream().filter(allowed::contains).distinct().toList();
     untried.addAll(agreed);
   }
 
   private Terms terms(List<String> providers) {
-    ChannelSettings settings = context.settings;
-    List<String> features = new ArrayList<>(Checksums.features(settings));
+    ChannelConfig settings = context.settings;
+    List<String> features = new ArrayList<>(List.of(Frames.CHECKSUM_FEATURE));
+    if (settings.checksums) {
+      features.add(Frames.CHECKSUM_REQUIRED_FEATURE);
+    }
     // An offer is answered later, so a pushed message would always need a second copy.
     if (settings.receiveMode != ReceiveMode.OFFERS) {
       features.add(Frames.PUSH_FEATURE);
     }
     return new Terms(
-        context.services.systemName,
+        systemName,
         features,
         providers,
         settings.metadata,
         settings.windowBytes,
-        Liveness.heartbeatMs(settings),
+        settings.heartbeatMs(),
         settings.declines(),
         settings.limits.messages());
   }

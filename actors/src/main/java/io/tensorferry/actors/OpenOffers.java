@@ -16,6 +16,7 @@ final class OpenOffers {
           "the receiver did not answer the offer within its tensorferry.channel.offer-timeout");
 
   private final ChannelContext context;
+  private final ReceiveEvents events;
   private final BiConsumer<Incoming, Reason> decline;
   private final Set<Incoming> open = new HashSet<>();
   private long openCost;
@@ -23,8 +24,9 @@ final class OpenOffers {
   /** Every message before this one has been offered, or never will be. */
   private long next;
 
-  OpenOffers(ChannelContext context, BiConsumer<Incoming, Reason> decline) {
+  OpenOffers(ChannelContext context, ReceiveEvents events, BiConsumer<Incoming, Reason> decline) {
     this.context = context;
+    this.events = events;
     this.decline = decline;
   }
 
@@ -38,7 +40,7 @@ final class OpenOffers {
         openCost += message.windowCost;
         message.timer =
             context.after(context.settings.offerTimeout, () -> decline.accept(message, UNANSWERED));
-        context.audience.handler().tell(new Channel.Offer(context.audience.channel(), message));
+        events.offered(message);
       }
     }
   }

@@ -15,10 +15,10 @@ abstract class Operation implements Channel.Command {
   private volatile boolean claimed;
 
   /** On the channel's loop, in any state. */
-  abstract void applyTo(Session session);
+  abstract void applyTo(ChannelActor channel);
 
   /** Answers for a channel that has stopped. Any thread. */
-  void refuse(Remains channel) {}
+  void refuse(Remains closed, Audience events) {}
 
   /** True once: for the channel that gets to use the memory which this command holds. */
   final boolean claim() {

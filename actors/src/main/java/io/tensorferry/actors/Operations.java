@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Reason;
 import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -35,13 +36,13 @@ final class Operations {
   static Operation accept(Incoming offered, Supply supply) {
     return new Operation() {
       @Override
-      void applyTo(Session session) {
-        session.inbound.accept(offered, supply);
+      void applyTo(ChannelActor channel) {
+        channel.session.inbound.accept(offered, supply);
       }
 
       @Override
-      void refuse(Remains channel) {
-        supply.giveBack(channel.audience(), channel.reason());
+      void refuse(Remains closed, Audience events) {
+        supply.giveBack(events, closed.reason());
       }
     };
   }
@@ -49,8 +50,8 @@ final class Operations {
   private static Operation unanswered(Consumer<Session> action) {
     return new Operation() {
       @Override
-      void applyTo(Session session) {
-        action.accept(session);
+      void applyTo(ChannelActor channel) {
+        action.accept(channel.session);
       }
     };
   }
@@ -64,7 +65,7 @@ final class Operations {
     }
 
     @Override
-    void applyTo(Session session) {
+    void applyTo(ChannelActor channel) {
       action.run();
     }
   }
@@ -77,8 +78,8 @@ final class Operations {
     }
 
     @Override
-    void applyTo(Session session) {
-      session.outbound.cancel(send, Reason.SENDER_CANCELLED);
+    void applyTo(ChannelActor channel) {
+      channel.session.outbound.cancel(send, Reason.SENDER_CANCELLED);
     }
   }
 
@@ -90,8 +91,28 @@ final class Operations {
     }
 
     @Override
-    void applyTo(Session session) {
-      session.inbound.cancel(post);
+    void applyTo(ChannelActor channel) {
+      channel.session.inbound.cancel(post);
+    }
+  }
+
+  /** See {@link Session#finishTransfers}. Whoever stops waiting completes {@link #done} too. */
+  static final class FinishTransfers extends Operation {
+    final CompletableFuture<Void> done = new CompletableFuture<>();
+    final boolean last;
+
+    FinishTransfers(boolean last) {
+      this.last = last;
+    }
+
+    @Override
+    void applyTo(ChannelActor channel) {
+      channel.session.finishTransfers(last, done);
+    }
+
+    @Override
+    void refuse(Remains closed, Audience events) {
+      done.complete(null);
     }
   }
 
@@ -103,13 +124,13 @@ final class Operations {
     }
 
     @Override
-    void applyTo(Session session) {
-      replyTo.tell(session.info());
+    void applyTo(ChannelActor channel) {
+      replyTo.tell(new ChannelInfo(channel.session));
     }
 
     @Override
-    void refuse(Remains channel) {
-      replyTo.tell(channel.info());
+    void refuse(Remains closed, Audience events) {
+      replyTo.tell(closed.info());
     }
   }
 
@@ -130,16 +151,15 @@ final class Operations {
     }
 
     @Override
-    void applyTo(Session session) {
-      session.close(
-          deadline == null ? session.context.settings.closeTimeout : deadline, replyTo, failure);
+    void applyTo(ChannelActor channel) {
+      channel.close(this);
     }
 
     @Override
-    void refuse(Remains channel) {
-      channel.undelivered().onClose();
+    void refuse(Remains closed, Audience events) {
+      closed.undelivered().onClose();
       if (replyTo != null) {
-        replyTo.tell(channel.closed());
+        replyTo.tell(closed.closed(events.channel()));
       }
     }
   }

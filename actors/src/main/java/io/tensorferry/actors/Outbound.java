@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.MessageLimits;
@@ -22,25 +23,32 @@ import org.jspecify.annotations.Nullable;
  * unsettled until the peer has delivered or declined it. Only the peer knows whether a cancel came
  * in time, so an announced send always waits for that verdict.
  */
-final class Outbound {
+final class Outbound implements FrameReader.Verdicts {
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;
 
   final Undelivered undelivered;
 
   private final ChannelContext context;
+  private final SendEvents events;
   private final OwedReplies replies;
+  private final DeviceWork deviceWork;
+  private final ChannelStatistics statistics;
   private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
   private final NumberedRing<Outgoing> unsettled = new NumberedRing<>();
   private final ArrayDeque<Outgoing> cancels = new ArrayDeque<>();
   private final DescriptorWriter descriptors = new DescriptorWriter();
 
+  private @Nullable Matrix matrix;
   private @Nullable ChunkSender chunks;
   private MessageLimits peerLimits = MessageLimits.PROTOCOL;
   private int maxInlineBytes;
   private long peerWindowBytes;
   private boolean peerDeclines;
   private boolean peerTakesPushes;
+
+  /** If so, the peer's last count of settled messages is final. */
+  private boolean peerSaidGoodbye;
 
   /** The last message that needs grants. Until it is settled, one may cross a push. */
   private long lastAnnounced = -1;
@@ -56,13 +64,23 @@ final class Outbound {
 
   private @Nullable Reason closedReason;
 
-  Outbound(ChannelContext context, Undelivered undelivered, OwedReplies replies) {
+  Outbound(
+      ChannelContext context,
+      SendEvents events,
+      Undelivered undelivered,
+      OwedReplies replies,
+      DeviceWork deviceWork,
+      ChannelStatistics statistics) {
+    this.events = events;
+    this.deviceWork = deviceWork;
+    this.statistics = statistics;
     this.undelivered = undelivered;
     this.replies = replies;
     this.context = context;
   }
 
   ChunkSender attach(Matrix matrix, BootstrapMessage.Terms peer, @Nullable Checksums checksums) {
+    this.matrix = matrix;
     maxInlineBytes = Frames.maxInlineBytes(matrix.sizes().frameBytes());
     peerWindowBytes = peer.windowBytes();
     peerDeclines = peer.declines();
@@ -73,7 +91,7 @@ final class Outbound {
       }
     }
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
-    chunks = new ChunkSender(context, matrix, checksums, this);
+    chunks = new ChunkSender(context, matrix, deviceWork, checksums, this);
     return chunks;
   }
 
@@ -89,14 +107,14 @@ final class Outbound {
     } else if (!declineIfPastLimits(send)) {
       queue.addLast(send);
       queued++;
-      context.statistics.onSubmitted(send);
+      send.trace = statistics.onSubmitted(send.bytes);
       setAwaited(send, true);
       if (send.deadline != null) {
         send.timer = context.after(send.deadline, () -> cancel(send, Reason.PAST_DEADLINE));
       }
       context.wake();
-      if (queued == EARLY_FLUSH_SENDS && context.established != null) {
-        context.established.flushIfCheap();
+      if (queued == EARLY_FLUSH_SENDS && matrix != null) {
+        matrix.flushIfCheap();
       }
     }
   }
@@ -192,7 +210,8 @@ final class Outbound {
     }
   }
 
-  void onReady(long number, long offset, int bytes, int chunk, int localNic, int remoteNic) {
+  @Override
+  public void onReady(long number, long offset, int bytes, int chunk, int localNic, int remoteNic) {
     requireNonNull(chunks).grant(unsettledSend(number), offset, bytes, chunk, localNic, remoteNic);
   }
 
@@ -201,7 +220,8 @@ final class Outbound {
     answerIfFree(send);
   }
 
-  void onDeclined(long number, boolean cancelledBySender, String reason) {
+  @Override
+  public void onDeclined(long number, boolean cancelledBySender, String reason) {
     Outgoing send = unsettledSend(number);
     if (send.verdict != null) {
       throw new ProtocolException("it declined message " + number + " twice");
@@ -214,7 +234,8 @@ final class Outbound {
     }
   }
 
-  void onSettled(long count) {
+  @Override
+  public void onSettled(long count) {
     if (count < unsettled.first() || count > unsettled.end()) {
       throw new ProtocolException(
           "it settled "
@@ -240,12 +261,15 @@ final class Outbound {
     }
   }
 
-  /**
-   * Answers all that is open, once the fabric is closed.
-   *
-   * @param peerSaidGoodbye whether the peer's last count of settled messages is known to be final
-   */
-  void finish(Reason reason, boolean peerSaidGoodbye) {
+  @Override
+  public void onGoodbye() {
+    peerSaidGoodbye = true;
+    requireNonNull(matrix).halt();
+    context.end(CloseReason.Kind.PEER_CLOSED, "the peer closed it");
+  }
+
+  /** Answers all that is open, once the fabric is closed. */
+  void finish(Reason reason) {
     closedReason = reason;
     while (!unsettled.isEmpty()) {
       abandon(unsettled.removeFirst(), reason, peerSaidGoodbye);
@@ -318,7 +342,8 @@ final class Outbound {
     }
     setAwaited(send, needsVerdict);
     if (!needsVerdict) {
-      context.statistics.onWritten(send);
+      statistics.onSent(send.bytes, Outcome.SENT, send.trace);
+      send.trace = null;
     }
     if (!needsVerdict && send.replyTo != null) {
       answer(send, Outcome.SENT, Reason.NONE);
@@ -336,7 +361,7 @@ final class Outbound {
       List<Completion> work = payload.awaited();
       send.heldBack = !work.isEmpty();
       if (send.heldBack) {
-        send.workWait = context.deviceWork.await(work, failure -> onWorkOver(send, failure));
+        send.workWait = deviceWork.await(work, failure -> onWorkOver(send, failure));
       }
     }
     return send.heldBack;
@@ -384,7 +409,11 @@ final class Outbound {
   }
 
   private void conclude(Outgoing send, Outcome verdict, Reason reason) {
-    context.statistics.onVerdict(send, verdict);
+    if (verdict != Outcome.SENT && verdict != Outcome.DELIVERED) {
+      statistics.onFailedSend(verdict, send.trace);
+    } else if (send.awaited) {
+      statistics.onSent(send.bytes, Outcome.DELIVERED, send.trace);
+    }
     send.verdict = verdict;
     send.reason = reason;
     answerIfFree(send);
@@ -406,7 +435,7 @@ final class Outbound {
       send.workWait.cancel();
     }
     send.releaseMemory();
-    send.tell(context.audience, outcome, reason);
+    events.answer(send, outcome, reason);
   }
 
   private void setAwaited(Outgoing send, boolean waits) {

@@ -1,6 +1,5 @@
 package io.tensorferry.actors;
 
-import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
@@ -21,7 +20,9 @@ final class Outgoing {
   final int heapBytes;
   final boolean onGpu;
 
-  @Nullable ActorRef<? super Channel.Answer> replyTo;
+  /** Whom its sender wants answered, if anybody. Only {@link SendEvents} looks inside. */
+  @Nullable Object replyTo;
+
   @Nullable Object token;
   @Nullable Duration deadline;
   boolean confirm;
@@ -116,18 +117,10 @@ final class Outgoing {
   }
 
   /** Answers a send that no channel has taken. */
-  void refuse(Audience audience, Undelivered undelivered, Reason why) {
+  void refuse(SendEvents events, Undelivered undelivered, Reason why) {
     releaseMemory();
     if (replyTo != null || undelivered.reportsUnasked()) {
-      tell(audience, Outcome.NOT_SENT, why);
-    }
-  }
-
-  void tell(Audience audience, Outcome outcome, Reason why) {
-    if (replyTo != null) {
-      replyTo.tell(new Channel.Answer(audience.channel(), token, outcome, why));
-    } else if (outcome != Outcome.SENT && outcome != Outcome.DELIVERED) {
-      audience.handler().tell(new Channel.Answer(audience.channel(), null, outcome, why));
+      events.answer(this, Outcome.NOT_SENT, why);
     }
   }
 }

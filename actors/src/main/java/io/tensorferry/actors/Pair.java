@@ -10,7 +10,6 @@ import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.QueuePairAddress;
 import io.tensorferry.verbs.internal.QueuePairSpec;
 import io.tensorferry.verbs.internal.QueuePairState;
-import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.Stream;
@@ -29,19 +28,12 @@ final class Pair {
   static final int CHUNK_RECEIVE = 4;
   static final int KIND_BITS = 3;
 
+  /** Its place in the matrix, row by row. */
+  final int index;
+
   final int localNic;
   final int remoteNic;
   final Device device;
-
-  /** Chunks that the peer has asked for, then those posted. */
-  final ArrayDeque<Chunk<Outgoing>> granted = new ArrayDeque<>();
-
-  final ArrayDeque<Chunk<Outgoing>> sending = new ArrayDeque<>();
-
-  /** Chunks whose receive is posted, of which the peer has been told the first {@link #told}. */
-  final ArrayDeque<Chunk<Incoming>> receiving = new ArrayDeque<>();
-
-  int told;
 
   /** Why this pair is left out, or null. */
   @Nullable String problem;
@@ -52,13 +44,12 @@ final class Pair {
   /** Frames and chunks whose send is posted and not back. */
   int sendsInFlight;
 
-  long sendsCompleted;
+  private long sendsCompleted;
   long receivesCompleted;
   int probesCompleted;
   long bytesSent;
   long bytesReceived;
 
-  private final int index;
   private @Nullable QueuePair control;
   private @Nullable QueuePair bulk;
 
@@ -101,6 +92,12 @@ final class Pair {
     if (problem == null) {
       problem = why;
     }
+  }
+
+  /** A frame's or a chunk's send is back, whether or not it succeeded. */
+  void onSendOver() {
+    sendsInFlight--;
+    sendsCompleted++;
   }
 
   /** A number that changes whenever a byte leaves, as far as the provider can tell. */

@@ -54,16 +54,19 @@ final class PeerCheck {
   PeerCheck(ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings) {
     this.system = system;
     this.endpoint = endpoint;
-    Map<String, String> metadata = new LinkedHashMap<>(settings.metadata);
+    Map<String, String> metadata = new LinkedHashMap<>(settings.metadata());
     metadata.put(MARK, "1");
     // With no buffer ever posted, a service that sends to whoever connects loses no message.
     this.settings = settings.withMetadata(metadata).withReceiveMode(ReceiveMode.POSTED);
   }
 
-  Doctor.Report finish(Findings findings) throws InterruptedException {
+  Findings.Report finish(Findings findings) throws InterruptedException {
     Visit first = visit(settings);
     String chosen = first.chosen();
-    Peer peer = first.info == null ? new Peer(endpoint, "", Map.of()) : first.info.peer();
+    Peer peer =
+        first.info == null
+            ? new Peer(new PeerDetails(endpoint, "", Map.of(), null, false))
+            : first.info.peer();
     findings.fact(
         "peer",
         object(
@@ -81,7 +84,7 @@ final class PeerCheck {
     List<Trial> trials = new ArrayList<>();
     // With none begun, such as at a closed port, there is nothing to say of each.
     if (first.hasBegunProviders()) {
-      for (String provider : settings.providers) {
+      for (String provider : settings.values.providers) {
         trials.add(first.cameTo(provider) ? first.trial(provider) : tryAlone(provider));
       }
     }
@@ -112,7 +115,8 @@ final class PeerCheck {
     try (TrialEnd end = TrialEnd.handshakeOnly(system)) {
       Tensorferry.get(system).connect(endpoint, end.handler(), with);
       CloseReason reason =
-          end.awaitEnd(with.handshakeTimeout.multipliedBy(HANDSHAKE_TIMEOUTS).plus(LEAST_PATIENCE));
+          end.awaitEnd(
+              with.values.handshakeTimeout.multipliedBy(HANDSHAKE_TIMEOUTS).plus(LEAST_PATIENCE));
       return reason == null
           ? new Visit(end.info(), Kind.TIMED_OUT, "the handshake did not end")
           : new Visit(end.info(), reason.kind(), reason.cause());

@@ -45,7 +45,7 @@ final class PeerLink implements Bootstrap.Receiver {
   private @Nullable SecretExchange exchange;
 
   private boolean knowsSecret;
-  private ChannelContext.@Nullable Ending ending;
+  private @Nullable Ending ending;
   private Runnable onClose = () -> {};
   private boolean spoke;
   private boolean wanted;
@@ -88,8 +88,8 @@ final class PeerLink implements Bootstrap.Receiver {
   }
 
   /** The peer, with what it has proved and what it claims in {@code terms}. */
-  Peer describe(BootstrapMessage.@Nullable Terms terms) {
-    return new Peer(
+  PeerDetails describe(BootstrapMessage.@Nullable Terms terms) {
+    return new PeerDetails(
         peer,
         terms == null ? "" : terms.name(),
         terms == null ? Map.of() : terms.metadata(),
@@ -181,7 +181,7 @@ final class PeerLink implements Bootstrap.Receiver {
   /** Reports the end to this listener and any later one. */
   void end(Kind kind, String cause) {
     if (ending == null && !closed) {
-      ending = new ChannelContext.Ending(kind, cause);
+      ending = new Ending(kind, cause);
       if (listener != null) {
         listener.onEnd(kind, cause);
       }

@@ -1,7 +1,7 @@
 package io.tensorferry.actors;
 
-import akka.actor.typed.ActorRef;
-import akka.actor.typed.ActorSystem;
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.protocol.internal.BootstrapMessage;
@@ -9,6 +9,7 @@ import io.tensorferry.verbs.internal.Bootstrap;
 import java.net.InetSocketAddress;
 import java.util.Optional;
 import java.util.concurrent.RejectedExecutionException;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An incoming connection, until it is a channel. One that sends garbage or nothing ends here, and
@@ -16,12 +17,12 @@ import java.util.concurrent.RejectedExecutionException;
  */
 final class PendingConnection implements PeerLink.Listener {
   private final Acceptor acceptor;
-  private final Loop loop;
-  private final PeerLink link;
+  final Loop loop;
+  final PeerLink link;
   private final InetSocketAddress address;
   private final long acceptedNs = System.nanoTime();
   private Loop.Timer timer = Loop.Timer.NONE;
-  private volatile boolean offered;
+  private volatile @Nullable PeerDetails offered;
   private volatile boolean handedOver;
 
   PendingConnection(Acceptor acceptor, Loop loop, InetSocketAddress address) {
@@ -42,30 +43,27 @@ final class PendingConnection implements PeerLink.Listener {
     link.listen(this);
     link.next();
     link.attach(
-        connection, acceptor.settings.credentials.secretExchange(link, loop, acceptor.handshakes));
+        connection, SecretExchange.of(link, acceptor.credentials, loop, acceptor.handshakes));
   }
 
-  /** Any thread. */
-  ActorSystem<?> system() {
-    return acceptor.engine.system;
-  }
-
-  /** Any thread. */
-  ActorRef<Channel.Command> accept(
-      Peer peer, ActorRef<Channel.Event> handler, ChannelSettings settings) {
+  /** Makes it a channel's, which calls {@link #leave} as it starts. Any thread. */
+  void handOver(Credentials credentials) {
     // Now, since the listener may close before the channel starts.
     handedOver = true;
     // Ahead of the channel's start, so that the peer gets no welcome and the handler the cause.
-    settings
-        .credentials
-        .unmetBy(peer, acceptor.settings.credentials)
+    credentials
+        .unmetBy(Optional.ofNullable(peer().certificate()), acceptor.credentials)
         .ifPresent(cause -> loop.execute(() -> link.end(Kind.UNAUTHENTICATED, cause)));
-    return acceptor.engine.spawnChannel(loop, settings, link, handler, context -> leave());
+  }
+
+  /** Once it is offered. Any thread. */
+  PeerDetails peer() {
+    return requireNonNull(offered);
   }
 
   /** Whether the listener's owner has been told of it. Any thread. */
   boolean isOffered() {
-    return offered;
+    return offered != null;
   }
 
   /** Any thread. */
@@ -107,10 +105,11 @@ final class PendingConnection implements PeerLink.Listener {
   }
 
   private void onHello(BootstrapMessage.Hello hello) {
-    Peer peer = link.describe(hello.terms());
+    PeerDetails peer = link.describe(hello.terms());
     // Here and not in the TLS handshake, whose alerts cannot carry a reason.
-    Credentials credentials = acceptor.settings.credentials;
-    Optional<String> unmet = credentials.unmetBy(peer, credentials);
+    Credentials credentials = acceptor.credentials;
+    Optional<String> unmet =
+        credentials.unmetBy(Optional.ofNullable(peer.certificate()), credentials);
     if (unmet.isPresent()) {
       link.end(Kind.UNAUTHENTICATED, unmet.get());
       return;
@@ -133,15 +132,15 @@ final class PendingConnection implements PeerLink.Listener {
     }
   }
 
-  private void onUserChecked(Peer peer, Optional<String> refusal) {
+  private void onUserChecked(PeerDetails peer, Optional<String> refusal) {
     if (!link.isOver()) {
       refusal.ifPresentOrElse(cause -> link.end(Kind.UNAUTHENTICATED, cause), () -> offer(peer));
     }
   }
 
-  private void offer(Peer peer) {
-    offered = true;
-    acceptor.offer(new ConnectionRequest(peer, this, acceptor.settings));
+  private void offer(PeerDetails peer) {
+    offered = peer;
+    acceptor.offer(this);
   }
 
   private void refuse(String reason) {
@@ -150,7 +149,7 @@ final class PendingConnection implements PeerLink.Listener {
     }
   }
 
-  private void leave() {
+  void leave() {
     timer.cancel();
     acceptor.forget(this);
   }

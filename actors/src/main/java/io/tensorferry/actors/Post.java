@@ -12,24 +12,24 @@ public final class Post extends Operation {
   }
 
   @Override
-  void applyTo(Session session) {
-    if (claimFor(session.context.audience)) {
-      session.inbound.post(supply);
+  void applyTo(ChannelActor channel) {
+    if (claimFor(channel.events)) {
+      channel.session.inbound.post(supply);
     }
   }
 
   @Override
-  void refuse(Remains channel) {
-    if (claimFor(channel.audience())) {
-      supply.giveBack(channel.audience(), channel.reason());
+  void refuse(Remains closed, Audience events) {
+    if (claimFor(events)) {
+      supply.giveBack(events, closed.reason());
     }
   }
 
   /** Answers a second telling itself. */
-  boolean claimFor(Audience audience) {
+  boolean claimFor(Audience events) {
     boolean first = claim();
     if (!first) {
-      audience.returned(null, supply.token, USED_TWICE);
+      events.returned(null, supply.token, USED_TWICE);
     }
     return first;
   }

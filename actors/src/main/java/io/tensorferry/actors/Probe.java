@@ -45,11 +45,11 @@ final class Probe implements Matrix.Driver {
     Probe probe = new Probe(context, link, matrix, onDone);
     post(matrix, (queuePair, workId) -> queuePair.postSend(workId, new ScatterList(0), 0));
     probe.timer = context.after(context.settings.probeTimeout, probe::onTimeout);
+    matrix.route(Pair.PROBE, probe::onCompletion);
     matrix.drive(probe);
   }
 
-  @Override
-  public void onCompletion(Pair pair, int kind, WorkStatus status, int bytes, int immediate) {
+  private void onCompletion(Pair pair, WorkStatus status, int bytes, int immediate) {
     if (done) {
       return;
     }
@@ -58,7 +58,6 @@ final class Probe implements Matrix.Driver {
     } else {
       pair.leaveOut("its probe failed: " + status.explanation());
     }
-    matrix.wake();
   }
 
   @Override

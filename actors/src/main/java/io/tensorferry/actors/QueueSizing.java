@@ -15,7 +15,7 @@ final class QueueSizing {
 
   private QueueSizing() {}
 
-  static Sizes wanted(ChannelSettings settings) {
+  static Sizes wanted(ChannelConfig settings) {
     return new Sizes(
         settings.controlDepth,
         settings.limits.frameBytes(),

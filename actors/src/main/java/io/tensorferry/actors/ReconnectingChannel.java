@@ -9,7 +9,6 @@ import akka.actor.typed.ActorRef;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.PostStop;
 import akka.actor.typed.javadsl.Behaviors;
-import io.tensorferry.actors.ChannelContext.Ending;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.actors.internal.Reason;
@@ -51,9 +50,9 @@ final class ReconnectingChannel {
   private final Object key;
   private final ActorRef<Object> self;
   private final Loop loop;
-  private final Services services;
-  private final ChannelSettings settings;
-  private final Audience audience;
+  private final Engine.Shared shared;
+  private final ChannelConfig settings;
+  private final Audience events;
   private final Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial;
   private final RelayedSends sends;
   private final Backoff backoff;
@@ -87,22 +86,27 @@ final class ReconnectingChannel {
       Object key,
       ActorRef<Object> self,
       Loop loop,
-      Services services,
-      ChannelSettings settings,
+      Engine.Shared shared,
+      ChannelConfig settings,
       ActorRef<Channel.Event> handler,
       SendGate gate,
       Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
     this.key = key;
     this.self = self;
     this.loop = loop;
-    this.services = services;
+    this.shared = shared;
     this.settings = settings;
     this.dial = dial;
-    audience = new Audience(self.narrow(), handler);
+    events = new Audience(self.narrow(), handler);
     Task advance = new Task(this::advanceClose);
     sends =
         new RelayedSends(
-            loop, gate, services.statistics, audience, self.narrow(), () -> self.tell(advance));
+            loop,
+            gate,
+            shared.services().statistics,
+            events,
+            self.narrow(),
+            () -> self.tell(advance));
     backoff =
         new Backoff(
             settings.reconnectMinBackoff, settings.reconnectMaxBackoff, new SplittableRandom());
@@ -115,8 +119,8 @@ final class ReconnectingChannel {
   static Behavior<Channel.Command> create(
       Object key,
       Loop loop,
-      Services services,
-      ChannelSettings settings,
+      Engine.Shared shared,
+      ChannelConfig settings,
       ActorRef<Channel.Event> handler,
       SendGate gate,
       Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial) {
@@ -124,7 +128,7 @@ final class ReconnectingChannel {
             actor -> {
               ReconnectingChannel channel =
                   new ReconnectingChannel(
-                      key, actor.getSelf(), loop, services, settings, handler, gate, dial);
+                      key, actor.getSelf(), loop, shared, settings, handler, gate, dial);
               actor.watchWith(handler, new Task(channel::onHandlerStopped));
               channel.redial();
               return Behaviors.receive(Object.class)
@@ -154,7 +158,7 @@ final class ReconnectingChannel {
 
   private void onOperation(Operation operation) {
     if (operation instanceof Send send) {
-      if (send.claimFor(audience)) {
+      if (send.claimFor(events)) {
         sends.submit(send.outgoing);
       }
     } else if (operation instanceof Operations.CancelSend cancel) {
@@ -165,21 +169,23 @@ final class ReconnectingChannel {
           close.replyTo,
           close.failure);
     } else if (operation instanceof Post post && phase != Phase.UP) {
-      if (post.claimFor(audience)) {
+      if (post.claimFor(events)) {
         posts.add(post.supply);
       }
     } else if (operation instanceof Operations.CancelPost cancel && posts.remove(cancel.post)) {
-      cancel.post.giveBack(audience, Reason.RECEIVER_CANCELLED);
-    } else if (operation instanceof FinishTransfers finish && !finish.last && sends.hasWaiting()) {
+      cancel.post.giveBack(events, Reason.RECEIVER_CANCELLED);
+    } else if (operation instanceof Operations.FinishTransfers finish
+        && !finish.last
+        && sends.hasWaiting()) {
       if (!finish.done.isDone()) {
-        after(FinishTransfers.LOOK_INTERVAL, () -> onOperation(finish));
+        after(Session.LOOK_INTERVAL, () -> onOperation(finish));
       }
     } else if (connection != null) {
       connection.tell(operation);
     } else {
       operation.refuse(
-          new Remains(
-              audience, requireNonNull(lastReason), sends.undelivered, requireNonNull(firstInfo)));
+          new Remains(requireNonNull(lastReason), sends.undelivered, requireNonNull(firstInfo)),
+          events);
     }
   }
 
@@ -228,11 +234,11 @@ final class ReconnectingChannel {
       sends.failedAttempt = wasUp ? null : reason;
       Duration delay = backoff.next(wasUp ? loop.nowNs() - upSinceNs : 0);
       retry = after(delay, this::redial);
-      audience
+      events
           .handler()
           .tell(
               new Channel.Disconnected(
-                  audience.channel(), reason, backoff.failures(), delay, sends.needsResume()));
+                  events.channel(), reason, backoff.failures(), delay, sends.needsResume()));
     }
   }
 
@@ -316,7 +322,7 @@ final class ReconnectingChannel {
     if (lastInfo == null) {
       // The actor system is going, and not even the first connection has started.
       release(cause.cause());
-      services.channels.remove(key);
+      shared.live().remove(key);
     } else {
       finish(
           new CloseReason(cause.kind(), lastInfo.peer(), ChannelState.INITIALIZING, cause.cause()));
@@ -325,11 +331,12 @@ final class ReconnectingChannel {
 
   private void finish(CloseReason reason) {
     release(reason.message());
-    Remains remains = new Remains(audience, reason, sends.undelivered, requireNonNull(lastInfo));
-    services.stopped.put(remains);
-    audience.handler().tell(remains.closed());
-    closers.forEach(closer -> closer.tell(remains.closed()));
-    services.channels.remove(key);
+    Remains ended = new Remains(reason, sends.undelivered, requireNonNull(lastInfo));
+    shared.stopped().put(self, events.handler(), ended);
+    Channel.Closed closed = ended.closed(events.channel());
+    events.handler().tell(closed);
+    closers.forEach(closer -> closer.tell(closed));
+    shared.live().remove(key);
   }
 
   private void release(String why) {
@@ -338,12 +345,12 @@ final class ReconnectingChannel {
     retry.cancel();
     closeDeadlines.forEach(Loop.Timer::cancel);
     sends.finish(reason);
-    posts.forEach(post -> post.giveBack(audience, reason));
+    posts.forEach(post -> post.giveBack(events, reason));
     posts.clear();
   }
 
   private void report(Channel.Event event) {
-    audience.handler().tell(Channel.renamed(event, audience.channel()));
+    events.handler().tell(Channel.renamed(event, events.channel()));
   }
 
   private Loop.Timer after(Duration delay, Runnable work) {

@@ -2,12 +2,9 @@ package io.tensorferry.actors;
 
 import io.tensorferry.protocol.internal.Text;
 import java.time.Duration;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** Reports the peers that fail to authenticate, too rarely for them to fill a disk. Thread-safe. */
 final class RefusalLog {
-  private static final Logger LOG = LoggerFactory.getLogger(Listener.class);
   private static final Duration INTERVAL = Duration.ofSeconds(10);
 
   private long nextReportNs = System.nanoTime();
@@ -19,7 +16,7 @@ final class RefusalLog {
       unreported++;
       return;
     }
-    LOG.warn(
+    Logs.LISTENER.warn(
         "Refused {}: {}{}",
         peer,
         Text.reason(cause),

@@ -27,7 +27,7 @@ final class RelayedSends {
   private final Loop loop;
   private final SendGate gate;
   private final Statistics statistics;
-  private final Audience audience;
+  private final Audience events;
   private final ActorRef<Channel.Answer> answers;
   private final Runnable onNothingToDeliver;
   private final IdentityHashMap<Outgoing, Ticket> open = new IdentityHashMap<>();
@@ -57,14 +57,14 @@ final class RelayedSends {
       Loop loop,
       SendGate gate,
       Statistics statistics,
-      Audience audience,
+      Audience events,
       ActorRef<Channel.Answer> answers,
       Runnable onNothingToDeliver) {
     this.loop = loop;
     this.gate = gate;
     undelivered = gate.undelivered;
     this.statistics = statistics;
-    this.audience = audience;
+    this.events = events;
     this.answers = answers;
     this.onNothingToDeliver = onNothingToDeliver;
   }
@@ -118,8 +118,8 @@ final class RelayedSends {
       undelivered.addLost();
     } else if (!answer.succeeded() && !answer.reason.isTakenBack()) {
       gate.onLoss();
-      ticket.send.tell(
-          audience,
+      events.answer(
+          ticket.send,
           answer.outcome(),
           new Reason(Reason.Cause.LOST, answer.reason() + "; resume() the channel to go on"));
       for (Ticket later : List.copyOf(waiting)) {
@@ -129,7 +129,7 @@ final class RelayedSends {
       }
       return;
     }
-    ticket.send.tell(audience, answer.outcome(), answer.reason);
+    events.answer(ticket.send, answer.outcome(), answer.reason);
   }
 
   void attach(ActorRef<Channel.Command> established) {
@@ -220,6 +220,6 @@ final class RelayedSends {
   private void answerNotSent(Outgoing send, Reason reason) {
     statistics.onFailedSend(Outcome.NOT_SENT);
     send.releaseMemory();
-    send.tell(audience, Outcome.NOT_SENT, reason);
+    events.answer(send, Outcome.NOT_SENT, reason);
   }
 }

@@ -1,15 +1,24 @@
 package io.tensorferry.actors;
 
+import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.internal.Reason;
 
-/** What it takes to answer for a channel that has stopped. */
-record Remains(
-    Audience audience, CloseReason closeReason, Undelivered undelivered, ChannelInfo info) {
+/** What it takes to answer for a channel that has stopped. It must not refer to that channel. */
+record Remains(CloseReason closeReason, Undelivered undelivered, ChannelInfo info) {
+  static Remains of(Session session) {
+    ChannelInfo info = new ChannelInfo(session);
+    Ending ending = session.result().ending();
+    return new Remains(
+        new CloseReason(ending.kind(), info.peer(), session.result().state(), ending.cause()),
+        session.outbound.undelivered,
+        info);
+  }
+
   Reason reason() {
     return Reason.of(closeReason.message());
   }
 
-  Channel.Closed closed() {
-    return new Channel.Closed(audience.channel(), closeReason, undelivered.count());
+  Channel.Closed closed(ActorRef<Channel.Command> channel) {
+    return new Channel.Closed(channel, closeReason, undelivered.count());
   }
 }

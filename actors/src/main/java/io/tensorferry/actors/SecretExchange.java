@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The challenges and proofs by which two ends show that they hold the same secret. The dialler
@@ -19,10 +20,6 @@ import java.util.function.Consumer;
  * for what reads files or starts up the JDK's cryptography.
  */
 final class SecretExchange {
-  /** The secrets as they are now, of which a dialler uses the first. May block. */
-  interface Secrets {
-    List<Secret> read() throws IOException;
-  }
 
   /** What the two ends must send, if they share one particular secret. */
   @SuppressWarnings("ArrayRecordComponent")
@@ -34,17 +31,23 @@ final class SecretExchange {
   }
 
   private final PeerLink link;
-  private final Secrets secrets;
+  private final Credentials credentials;
   private final Executor loop;
   private final Executor offLoop;
   private final byte[] nonce = new byte[Challenge.BYTES];
   private Consumer<BootstrapMessage> onNext = this::onOutOfTurn;
 
-  SecretExchange(PeerLink link, Secrets secrets, Executor loop, Executor offLoop) {
+  private SecretExchange(PeerLink link, Credentials credentials, Executor loop, Executor offLoop) {
     this.link = link;
-    this.secrets = secrets;
+    this.credentials = credentials;
     this.loop = loop;
     this.offLoop = offLoop;
+  }
+
+  /** Null if there is no secret to prove. */
+  static @Nullable SecretExchange of(
+      PeerLink link, Credentials credentials, Executor loop, Executor offLoop) {
+    return credentials.usesSecret() ? new SecretExchange(link, credentials, loop, offLoop) : null;
   }
 
   void start() {
@@ -138,7 +141,7 @@ final class SecretExchange {
   }
 
   private List<Proofs> proofs(byte[] diallerNonce, byte[] listenerNonce) throws IOException {
-    return secrets.read().stream()
+    return credentials.readSecrets().stream()
         .map(
             secret ->
                 new Proofs(

@@ -45,25 +45,25 @@ public final class Send extends Operation {
   }
 
   @Override
-  void applyTo(Session session) {
-    if (claimFor(session.context.audience)) {
-      session.outbound.submit(outgoing);
+  void applyTo(ChannelActor channel) {
+    if (claimFor(channel.events)) {
+      channel.session.outbound.submit(outgoing);
     }
   }
 
   @Override
-  void refuse(Remains channel) {
-    if (claimFor(channel.audience())) {
-      channel.undelivered().addTooLate();
-      outgoing.refuse(channel.audience(), channel.undelivered(), channel.reason());
+  void refuse(Remains closed, Audience events) {
+    if (claimFor(events)) {
+      closed.undelivered().addTooLate();
+      outgoing.refuse(events, closed.undelivered(), closed.reason());
     }
   }
 
   /** Answers a second telling itself. */
-  boolean claimFor(Audience audience) {
+  boolean claimFor(Audience events) {
     boolean first = claim();
     if (!first) {
-      outgoing.tell(audience, Outcome.NOT_SENT, USED_TWICE);
+      events.answer(outgoing, Outcome.NOT_SENT, USED_TWICE);
     }
     return first;
   }

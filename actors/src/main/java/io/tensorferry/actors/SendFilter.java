@@ -4,7 +4,7 @@ import io.tensorferry.actors.internal.ChannelMailbox;
 import io.tensorferry.actors.internal.Reason;
 
 /** Puts a channel's commands before its {@link SendGate}, in the thread that tells them. */
-record SendFilter(SendGate gate, Audience audience, Statistics statistics)
+record SendFilter(SendGate gate, Audience events, Statistics statistics)
     implements ChannelMailbox.Filter, Channel.Command {
 
   @Override
@@ -24,13 +24,13 @@ record SendFilter(SendGate gate, Audience audience, Statistics statistics)
   private boolean admits(Send send) {
     Outgoing outgoing = send.outgoing;
     if (outgoing.gate != null || send.isClaimed()) {
-      outgoing.tell(audience, Outcome.NOT_SENT, Operation.USED_TWICE);
+      events.answer(outgoing, Outcome.NOT_SENT, Operation.USED_TWICE);
       return false;
     }
     Reason refusal = gate.admit(outgoing);
-    if (refusal != null && send.claimFor(audience)) {
+    if (refusal != null && send.claimFor(events)) {
       statistics.onFailedSend(Outcome.NOT_SENT);
-      outgoing.refuse(audience, gate.undelivered, refusal);
+      outgoing.refuse(events, gate.undelivered, refusal);
     }
     return refusal == null;
   }

@@ -2,7 +2,6 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
-import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.actors.internal.Reason;
@@ -10,6 +9,8 @@ import io.tensorferry.protocol.internal.BootstrapMessage.Abort;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,14 +21,36 @@ final class Session {
   /** Bounds the last look at the queues, which a live peer could keep busy for ever. */
   private static final int LAST_POLLS = 256;
 
+  static final Duration LOOK_INTERVAL = Duration.ofMillis(5);
+  private static final Reason SHUTTING_DOWN = Reason.of("the receiver is shutting down");
+
+  /** What a session reports beside its transfers. */
+  interface Listener {
+    void onState();
+
+    void onStalled(boolean sending, long heldBytes);
+
+    /** The teardown has begun, and {@link Session#result} is known. */
+    void onEnding();
+
+    /** Every operation is answered. */
+    void onEnded();
+  }
+
+  /** How it ended, and in which state. */
+  record Result(Ending ending, ChannelState state) {}
+
   final ChannelContext context;
   final PeerLink link;
+  final Listener listener;
   final Negotiation negotiation;
   final Outbound outbound;
   final Inbound inbound;
-  final OwedReplies replies = new OwedReplies();
+  final DeviceWork deviceWork;
+  final ChannelStatistics statistics;
 
-  private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>(1);
+  private final FabricServices fabrics;
+  private final OwedReplies replies = new OwedReplies();
   private final List<Loop.Timer> closeDeadlines = new ArrayList<>(1);
   private ChannelState state = ChannelState.INITIALIZING;
   private @Nullable Handshake handshake;
@@ -38,23 +61,35 @@ final class Session {
   /** What the peer is told instead of a goodbye, if the close is for work that has failed. */
   private @Nullable String failure;
 
-  private @Nullable CloseReason closeReason;
-  private @Nullable Remains remains;
+  private @Nullable Result result;
 
-  Session(ChannelContext context, PeerLink link, Undelivered undelivered) {
+  Session(
+      String name,
+      ChannelContext context,
+      PeerLink link,
+      Credentials credentials,
+      Services services,
+      Undelivered undelivered,
+      Listener listener,
+      SendEvents sends,
+      ReceiveEvents arrivals) {
     this.context = context;
     this.link = link;
+    this.listener = listener;
+    fabrics = services.fabrics;
     link.limit(context.settings.limits);
-    negotiation = new Negotiation(context, link);
-    outbound = new Outbound(context, undelivered, replies);
-    inbound = new Inbound(context, replies);
+    deviceWork = new DeviceWork(context, services.gpus);
+    statistics = new ChannelStatistics(services.statistics, context.loop, name);
+    negotiation = new Negotiation(context, link, credentials, services.systemName);
+    outbound = new Outbound(context, sends, undelivered, replies, deviceWork, statistics);
+    inbound = new Inbound(context, arrivals, services.receiving, replies, deviceWork, statistics);
   }
 
   ChannelState state() {
     return state;
   }
 
-  Peer peer() {
+  PeerDetails peer() {
     return negotiation.peer();
   }
 
@@ -70,33 +105,20 @@ final class Session {
     return closeRequested;
   }
 
-  ChannelInfo info() {
-    List<ChannelInfo.NicPair> pairs =
-        dataPath == null
-            ? List.of()
-            : handshake().matrix.pairs().stream().map(ChannelInfo.NicPair::new).toList();
-    return new ChannelInfo(
-        state,
-        peer(),
-        negotiation.provider(),
-        negotiation.skippedProviders(),
-        pairs,
-        context.devicePaths.snapshot(),
-        inbound.heldBytes(),
-        outbound.waitingBytes(),
-        context.statistics);
+  /** Empty until the channel is established. */
+  List<Pair> pairs() {
+    return dataPath == null ? List.of() : handshake().matrix.pairs();
+  }
+
+  Result result() {
+    return requireNonNull(result);
   }
 
   void enter(ChannelState next) {
     state = next;
-    context.statistics.onState(info());
-    Audience audience = context.audience;
-    audience
-        .handler()
-        .tell(
-            next == ChannelState.ESTABLISHED
-                ? new Channel.Established(audience.channel(), info(), context.loop.props())
-                : new Channel.StateChanged(audience.channel(), info()));
+    statistics.onState(
+        next, negotiation.provider(), peer().toString(), negotiation.skippedProviders());
+    listener.onState();
   }
 
   /** Starts on the next provider, or ends the channel and says false if none is left. */
@@ -108,7 +130,7 @@ final class Session {
     if (!negotiation.nextProvider()) {
       return false;
     }
-    handshake = new Handshake(context, link, negotiation.provider());
+    handshake = new Handshake(context, link, negotiation.provider(), fabrics);
     handshake.open(previous);
     return true;
   }
@@ -116,9 +138,9 @@ final class Session {
   /** Starts the data path on the matrix that the handshake left. */
   void establish() {
     Matrix matrix = handshake().matrix;
-    DataPath path = new DataPath(context, link, matrix, negotiation.peerTerms(), outbound, inbound);
+    DataPath path = new DataPath(context, link, matrix, negotiation, statistics, outbound, inbound);
     dataPath = path;
-    context.established = matrix;
+    context.wakeWith(matrix::wake);
     matrix.drive(path);
     if (closeRequested) {
       path.close(failure);
@@ -132,17 +154,10 @@ final class Session {
    * Asks for a close, which is orderly if there is no {@code cause} of failure. A handshake under
    * way goes on, to deliver what was sent.
    */
-  void close(
-      Duration deadline,
-      @Nullable ActorRef<? super Channel.Closed> replyTo,
-      @Nullable String cause) {
+  void close(Duration deadline, @Nullable String cause) {
+
     outbound.undelivered.onClose();
-    if (replyTo != null && remains != null) {
-      replyTo.tell(remains.closed());
-    } else if (replyTo != null) {
-      closers.add(replyTo);
-    }
-    if (context.ending != null) {
+    if (context.ending() != null) {
       return;
     }
     closeRequested = true;
@@ -167,6 +182,35 @@ final class Session {
   }
 
   /**
+   * Completes {@code done} once the messages that are open now are through, in both directions, and
+   * have had the replies that they are owed. Later ones do not count, or a busy channel would never
+   * be done. It looks on a timer, so that the data path pays nothing for it.
+   *
+   * @param last whether the close comes next: it then waits only for replies, and takes no more
+   *     requests
+   */
+  void finishTransfers(boolean last, CompletableFuture<Void> done) {
+    long sends = outbound.takenCount();
+    long arrivals = inbound.arrivedCount();
+    if (last && replies.anyAmong(arrivals)) {
+      inbound.refuseAll(SHUTTING_DOWN);
+    }
+    await(
+        done,
+        () ->
+            !replies.anyAmong(arrivals)
+                && (last || (outbound.isThrough(sends) && inbound.isThrough(arrivals))));
+  }
+
+  private void await(CompletableFuture<Void> done, BooleanSupplier isThrough) {
+    if (done.isDone() || context.ending() != null || isThrough.getAsBoolean()) {
+      done.complete(null);
+    } else {
+      context.loop.schedule(LOOK_INTERVAL.toNanos(), () -> await(done, isThrough));
+    }
+  }
+
+  /**
    * The bootstrap connection has ended, but what the peer sent before may still lie in the queues.
    */
   void onLinkEnd(Kind kind, String cause) {
@@ -187,24 +231,23 @@ final class Session {
   }
 
   /**
-   * Stops the queue pairs, frees them, answers every open operation, and then runs {@code onDone}.
+   * Stops the queue pairs, frees them and answers every open operation, once the scope has its
+   * ending.
    */
-  void tearDown(ChannelContext.Ending ending, Runnable onDone) {
-    if (closeReason != null) {
+  void tearDown() {
+    if (result != null) {
       return;
     }
+    Ending ending = requireNonNull(context.ending());
     // With all its sends delivered, a closing end has what it asked for, however the peer then
     // leaves.
     boolean closed = closeRequested && failure == null && outbound.isDrained() && dataPath != null;
-    CloseReason reason =
-        closed
-            ? new CloseReason(Kind.CLOSED, peer(), state, "this end closed it")
-            : new CloseReason(ending.kind(), peer(), state, ending.cause());
-    closeReason = reason;
+    result = new Result(closed ? new Ending(Kind.CLOSED, "this end closed it") : ending, state);
+    Reason reason = Reason.of(peer().describe(result.ending.cause()));
     if (state != ChannelState.CLOSING) {
       enter(ChannelState.CLOSING);
     }
-    outbound.close(Reason.of(reason.message()));
+    outbound.close(reason);
     inbound.stop();
     closeDeadlines.forEach(Loop.Timer::cancel);
     if (liveness != null) {
@@ -216,13 +259,12 @@ final class Session {
       link.abort(
           ending.kind() == Kind.INCOMPATIBLE ? Abort.INCOMPATIBLE : Abort.FAILED, ending.cause());
     }
-    // Until the teardown is over, this is all that is known for a command that comes too late.
-    context.services.stopped.put(
-        new Remains(context.audience, reason, outbound.undelivered, info()));
+    listener.onEnding();
     destroyMatrix(
         () -> {
-          finish(reason);
-          onDone.run();
+          outbound.finish(reason);
+          inbound.finish(reason);
+          listener.onEnded();
         });
   }
 
@@ -238,18 +280,5 @@ final class Session {
           matrix.toError();
           context.jobs.run(matrix::close, () -> context.jobs.whenIdle(then));
         });
-  }
-
-  private void finish(CloseReason reason) {
-    outbound.finish(Reason.of(reason.message()), dataPath != null && dataPath.heardGoodbye());
-    inbound.finish(Reason.of(reason.message()));
-    Remains last = new Remains(context.audience, reason, outbound.undelivered, info());
-    remains = last;
-    context.statistics.onClosed(last.closed());
-    context.services.stopped.put(last);
-    context.services.channels.uncount(link);
-    context.audience.handler().tell(last.closed());
-    closers.forEach(closer -> closer.tell(last.closed()));
-    context.services.channels.remove(link);
   }
 }

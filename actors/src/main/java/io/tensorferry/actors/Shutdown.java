@@ -17,20 +17,55 @@ final class Shutdown {
 
   /** {@code listeners} is a live view of those that are open. */
   static void register(
-      ActorSystem<?> system, Collection<Listener> listeners, LiveChannels channels) {
+      ActorSystem<?> system,
+      Collection<Listener> listeners,
+      LiveChannels<Channel.Command> channels) {
     CoordinatedShutdown shutdown = CoordinatedShutdown.get(system);
     add(shutdown, CoordinatedShutdown.PhaseServiceUnbind(), patience -> unbind(listeners));
     add(
         shutdown,
         CoordinatedShutdown.PhaseServiceRequestsDone(),
-        patience -> channels.finishTransfers(after(system, patience)));
+        patience -> finishTransfers(channels, after(system, patience)));
     add(
         shutdown,
         CoordinatedShutdown.PhaseServiceStop(),
         patience ->
             CompletableFuture.allOf(
                 unbind(listeners),
-                channels.closeAll(after(system, patience.dividedBy(2)), patience)));
+                closeAll(channels, after(system, patience.dividedBy(2)), patience)));
+  }
+
+  /**
+   * Completes when no transfer or request that is open now is left, or when {@code deadline} does.
+   */
+  private static CompletableFuture<Void> finishTransfers(
+      LiveChannels<Channel.Command> channels, CompletableFuture<Void> deadline) {
+    return channels.forAll(channel -> finish(channel, false, deadline));
+  }
+
+  /**
+   * Closes each channel once it owes no reply, or {@code lastReplies} completes, and waits for its
+   * end.
+   */
+  private static CompletableFuture<Void> closeAll(
+      LiveChannels<Channel.Command> channels,
+      CompletableFuture<Void> lastReplies,
+      Duration deadline) {
+    return channels.forAll(
+        channel -> {
+          var unused =
+              finish(channel, true, lastReplies)
+                  .thenRun(() -> channel.tell(Channel.close(deadline)));
+          return channel.ended();
+        });
+  }
+
+  private static CompletableFuture<?> finish(
+      LiveChannels.Entry<Channel.Command> channel, boolean last, CompletableFuture<Void> deadline) {
+    Operations.FinishTransfers command = new Operations.FinishTransfers(last);
+    channel.tell(command);
+    var unused = deadline.thenRun(() -> command.done.complete(null));
+    return CompletableFuture.anyOf(command.done, channel.ended());
   }
 
   private static CompletableFuture<Void> unbind(Collection<Listener> listeners) {

@@ -8,59 +8,46 @@ import java.lang.ref.WeakReference;
 import java.util.Collections;
 import java.util.Map;
 import java.util.WeakHashMap;
+import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Remembers how each channel ended, for as long as anybody can still tell it something.
  * Thread-safe.
+ *
+ * @param <E> what a handler takes
+ * @param <V> what is remembered
  */
-final class StoppedChannels {
+final class StoppedChannels<E, V> {
   /** Must not refer to its channel, or the weak key would never go. */
-  private record Entry(
-      Supplier<@Nullable ActorRef<Channel.Event>> handler,
-      CloseReason reason,
-      Undelivered undelivered,
-      ChannelInfo info) {}
+  private record Entry<E, V>(Supplier<@Nullable ActorRef<E>> handler, V ending) {}
 
   /** By the path object, which is reachable for as long as any reference to the channel is. */
-  private final Map<akka.actor.ActorPath, Entry> entries =
+  private final Map<akka.actor.ActorPath, Entry<E, V>> entries =
       Collections.synchronizedMap(new WeakHashMap<>());
 
-  void put(Remains remains) {
-    Audience audience = remains.audience();
-    entries.put(
-        audience.channel().path(),
-        new Entry(
-            weakly(audience.handler()),
-            remains.closeReason(),
-            remains.undelivered(),
-            remains.info()));
+  void put(ActorRef<?> channel, ActorRef<E> handler, V ending) {
+    entries.put(channel.path(), new Entry<>(weakly(handler), ending));
   }
 
-  /** Answers a message to an actor that has stopped, if it is a command. Says whether it was. */
-  boolean answer(akka.actor.ActorRef channel, Object message, ActorRef<Channel.Event> deadLetters) {
-    Entry entry = entries.get(channel.path());
-    if (message instanceof Operations.Barrier barrier) {
-      barrier.action.run();
-    } else if (entry != null && message instanceof Operation operation) {
-      ActorRef<Channel.Event> handler = requireNonNullElse(entry.handler.get(), deadLetters);
-      operation.refuse(
-          new Remains(
-              new Audience(Adapter.toTyped(channel), handler),
-              entry.reason,
-              entry.undelivered,
-              entry.info));
+  /**
+   * Gives {@code action} its ending and its handler, or else {@code deadLetters}, if it is one of
+   * ours.
+   */
+  void ifKnown(
+      akka.actor.ActorRef channel, ActorRef<E> deadLetters, BiConsumer<V, ActorRef<E>> action) {
+    Entry<E, V> entry = entries.get(channel.path());
+    if (entry != null) {
+      action.accept(entry.ending, requireNonNullElse(entry.handler.get(), deadLetters));
     }
-    return message instanceof Channel.Command;
   }
 
   /**
    * A handler's reference reaches its behavior, even once it has stopped, and that may hold the
    * channel. Akka keeps a classic reference reachable for as long as its actor lives.
    */
-  private static Supplier<@Nullable ActorRef<Channel.Event>> weakly(
-      ActorRef<Channel.Event> handler) {
+  private static <E> Supplier<@Nullable ActorRef<E>> weakly(ActorRef<E> handler) {
     WeakReference<akka.actor.ActorRef> weak;
     try {
       weak = new WeakReference<>(Adapter.toClassic(handler));

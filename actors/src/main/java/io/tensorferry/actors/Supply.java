@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Payload;
 import org.jspecify.annotations.Nullable;
 
@@ -30,7 +31,7 @@ final class Supply {
 
   /** Takes over the buffers if they can hold a message, and {@code wanted} if that is known. */
   static Supply take(TensorMessage buffers, @Nullable Descriptor wanted, @Nullable Object token) {
-    Payload memory = Payloads.pin(buffers);
+    Payload memory = TensorAccess.get().pin(buffers);
     String problem = wanted == null ? null : memory.mismatch(wanted);
     if (problem == null) {
       problem = memory.problemAsTarget();
@@ -43,8 +44,8 @@ final class Supply {
     return new Supply(memory, token);
   }
 
-  void giveBack(Audience audience, Reason reason) {
+  void giveBack(ReceiveEvents events, Reason reason) {
     postedTo = null;
-    audience.returned(memory, token, reason);
+    events.returned(memory, token, reason);
   }
 }

@@ -8,7 +8,6 @@ import akka.actor.typed.Extension;
 import akka.actor.typed.ExtensionId;
 import akka.actor.typed.Props;
 import com.typesafe.config.Config;
-import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.actors.internal.config.UnknownSettings;
 import io.tensorferry.protocol.DType;
@@ -18,7 +17,6 @@ import io.tensorferry.tensors.internal.TensorAccess;
 import java.util.Map;
 import java.util.concurrent.CompletionStage;
 import java.util.function.Consumer;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The Akka extension that opens tensor channels. Each actor system has one, and its threads, pool
@@ -40,16 +38,16 @@ public final class Tensorferry implements Extension {
       };
 
   private final ChannelSettings settings;
-  private final Engine engine;
+  private final Engine spawner;
   private final TensorPool pool;
 
   private Tensorferry(ActorSystem<?> system) {
     UnknownSettings.refuse(system.settings().config());
     Config config = system.settings().config().getConfig("tensorferry");
     settings = new ChannelSettings(config.getConfig("channel"), Map.of());
-    engine = new Engine(system, new SettingsReader(config, "tensorferry."));
-    pool = TensorAccess.get().borrowedPool(engine.services.allocator);
-    engine.start();
+    spawner = new Engine(system, new SettingsReader(config, "tensorferry."));
+    pool = TensorAccess.get().borrowedPool(spawner.services.allocator);
+    spawner.start();
   }
 
   /**
@@ -89,7 +87,7 @@ public final class Tensorferry implements Extension {
    * With more than one loop, use each channel's {@link Channel.Established#loopProps}.
    */
   public Props loopProps() {
-    return engine.firstLoop().props();
+    return spawner.loopProps();
   }
 
   /**
@@ -106,12 +104,10 @@ public final class Tensorferry implements Extension {
    */
   public ActorRef<Channel.Command> connect(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
-    return dial(
-        engine.nextLoop(),
-        endpoint,
-        handler,
-        channelSettings,
-        engine.newGate(requireNonNull(channelSettings, "settings")));
+    return spawner.connect(
+        requireNonNull(endpoint, "endpoint"),
+        requireNonNull(handler, "handler"),
+        requireNonNull(channelSettings, "settings"));
   }
 
   /** With the default settings. See {@link #keepConnected(Endpoint, ActorRef, ChannelSettings)}. */
@@ -131,27 +127,10 @@ public final class Tensorferry implements Extension {
    */
   public ActorRef<Channel.Command> keepConnected(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {
-    requireNonNull(endpoint, "endpoint");
-    return engine.spawnReconnecting(
-        requireNonNull(channelSettings, "settings"),
+    return spawner.keepConnected(
+        requireNonNull(endpoint, "endpoint"),
         requireNonNull(handler, "handler"),
-        (loop, events) -> dial(loop, endpoint, events, channelSettings, null));
-  }
-
-  private ActorRef<Channel.Command> dial(
-      Loop loop,
-      Endpoint endpoint,
-      ActorRef<Channel.Event> handler,
-      ChannelSettings channelSettings,
-      @Nullable SendGate gate) {
-    PeerLink link = new PeerLink(requireNonNull(endpoint, "endpoint"), true);
-    return engine.spawnChannel(
-        loop,
-        channelSettings,
-        link,
-        requireNonNull(handler, "handler"),
-        context -> new Dialler(context, link, engine).start(),
-        gate);
+        requireNonNull(channelSettings, "settings"));
   }
 
   /**
@@ -199,7 +178,7 @@ public final class Tensorferry implements Extension {
   }
 
   Services services() {
-    return engine.services;
+    return spawner.services;
   }
 
   private CompletionStage<Listener> bind(
@@ -207,7 +186,7 @@ public final class Tensorferry implements Extension {
       ActorRef<?> owner,
       ChannelSettings channelSettings,
       Consumer<ConnectionRequest> onRequest) {
-    return engine.listen(
+    return spawner.listen(
         requireNonNull(endpoint, "endpoint"),
         requireNonNull(channelSettings, "settings"),
         requireNonNull(owner, "handler"),

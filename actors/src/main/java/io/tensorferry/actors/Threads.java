@@ -1,10 +1,7 @@
 package io.tensorferry.actors;
 
-import akka.actor.ActorRef;
-import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.internal.EventLoop;
 import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.LoopDispatcher;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
@@ -22,13 +19,11 @@ import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.BiPredicate;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 
 /** One actor system's event loops and background threads. Thread-safe. */
 final class Threads {
-  private static final Logger LOG = LoggerFactory.getLogger(Tensorferry.class);
   private static final int BACKGROUND_THREADS = 8;
   private static final int MAX_QUEUED_HANDSHAKES = 8192;
 
@@ -43,7 +38,7 @@ final class Threads {
   /** Work that any stranger can cause, and that reads credentials. */
   final KeyedExecutor handshakes;
 
-  private final ActorSystem<?> system;
+  private final String systemName;
   private final ThreadPoolExecutor mayHang;
   private final Set<Thread> backgroundThreads = weakSet();
   private final Set<Thread> threadsThatMayHang = weakSet();
@@ -56,8 +51,8 @@ final class Threads {
       Executors.newCachedThreadPool(work -> newThread(work, backgroundThreads));
 
   /** Holds nothing until {@link #createLoops}, so that a bad setting leaves nothing behind. */
-  Threads(ActorSystem<?> system) {
-    this.system = system;
+  Threads(String systemName) {
+    this.systemName = systemName;
     background =
         newExecutor(
             BACKGROUND_THREADS, BACKGROUND_THREADS, new LinkedBlockingQueue<>(), backgroundThreads);
@@ -68,10 +63,11 @@ final class Threads {
     handshakes = new KeyedExecutor(mayHang, BACKGROUND_THREADS, MAX_QUEUED_HANDSHAKES);
   }
 
-  void createLoops(int loopCount, Duration spin, BiPredicate<ActorRef, Object> answerLate) {
+  List<Loop> createLoops(int loopCount, Duration spin) {
     for (int i = 0; i < loopCount; i++) {
-      loops.add(newLoop(i, spin.toNanos(), answerLate));
+      loops.add(newLoop(i, spin.toNanos()));
     }
+    return List.copyOf(loops);
   }
 
   void start() {
@@ -86,8 +82,9 @@ final class Threads {
     return loops.get((int) (loopTurn.getAndIncrement() % loops.size()));
   }
 
-  void startGpuWorker(GpuWorker worker) {
-    gpuWork.execute(() -> worker.run(gpuWork::isShutdown));
+  /** Runs {@code work} on a thread of its own, and hands it the test of whether to stop. */
+  void startGpuWork(Consumer<BooleanSupplier> work) {
+    gpuWork.execute(() -> work.accept(gpuWork::isShutdown));
   }
 
   void warnIfBlocked() {
@@ -117,14 +114,13 @@ final class Threads {
     return Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
   }
 
-  private EventLoop newLoop(int index, long spinNs, BiPredicate<ActorRef, Object> answerLate) {
-    String dispatcherId = "tensorferry.loop-" + index;
+  private EventLoop newLoop(int index, long spinNs) {
     try {
-      EventLoop loop =
-          new EventLoop(
-              system.name() + "-tensorferry-loop-" + index, dispatcherId, spinNs, background);
-      LoopDispatcher.register(system.classicSystem().dispatchers(), dispatcherId, loop, answerLate);
-      return loop;
+      return new EventLoop(
+          systemName + "-tensorferry-loop-" + index,
+          "tensorferry.loop-" + index,
+          spinNs,
+          background);
     } catch (IOException e) {
       throw new UncheckedIOException("cannot start an event loop: check `ulimit -n`", e);
     }
@@ -141,13 +137,13 @@ final class Threads {
 
   private Thread newThread(Runnable work, Set<Thread> group) {
     Thread thread =
-        new Thread(work, system.name() + "-tensorferry-background-" + names.incrementAndGet());
+        new Thread(work, systemName + "-tensorferry-background-" + names.incrementAndGet());
     thread.setDaemon(true);
     thread.setUncaughtExceptionHandler(
         (failed, e) -> {
           // A result that comes after its loop has stopped has nobody to go to.
           if (!(e instanceof RejectedExecutionException)) {
-            LOG.error("{} failed", failed.getName(), e);
+            Logs.EXTENSION.error("{} failed", failed.getName(), e);
           }
         });
     group.add(thread);

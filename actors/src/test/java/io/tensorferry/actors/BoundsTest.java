@@ -86,7 +86,7 @@ class BoundsTest {
     List<HeapAllowance.Share> others = new ArrayList<>();
     List<Long> held = new ArrayList<>();
     for (int i = 0; i < 12; i++) {
-      others.add(receiver.services.descriptorHeap.newShare());
+      others.add(receiver.services.receiving.descriptorHeap().newShare());
       held.add(takeAll(others.get(i)));
     }
     sender.send(Patterns.message(sender.pool, 0, new int[20]), 0);

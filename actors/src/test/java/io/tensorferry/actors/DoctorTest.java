@@ -83,7 +83,7 @@ class DoctorTest {
         FERRY.listen(ANY_PORT, handler.ref(), rails).toCompletableFuture().join()) {
       Doctor.Report report =
           Doctor.examinePeer(KIT.system(), listener.endpoint(), FERRY.settings());
-      Config json = FakeHost.parse(report);
+      Config json = FakeHost.parse(report.toJson());
       assertThat(json.getString("peer.provider")).isEqualTo("shm");
       assertThat(json.getConfigList("providers"))
           .map(each -> each.getString("name") + " " + each.getBoolean("works"))
@@ -92,7 +92,7 @@ class DoctorTest {
           .map(pair -> pair.getBoolean("works"))
           .containsExactly(true, false, false, true);
       assertThat(report.toString()).containsPattern("tcp0 +ok  --\n +tcp1 +--  ok");
-      assertThat(FakeHost.problems(report)).noneMatch(problem -> problem.startsWith("p"));
+      assertThat(FakeHost.problems(report.toJson())).noneMatch(problem -> problem.startsWith("p"));
 
       FERRY.connect(
           listener.endpoint(),
@@ -170,7 +170,7 @@ class DoctorTest {
                   TCP.withOverrides(ConfigFactory.parseString("handshake-timeout = 50ms")))
               .get();
       assertThat(report.works()).isFalse();
-      assertThat(FakeHost.problems(report)).contains("peer-failed " + endpoint);
+      assertThat(FakeHost.problems(report.toJson())).contains("peer-failed " + endpoint);
       assertThat(report.toString()).contains("handshake-timeout");
     }
   }

@@ -13,20 +13,20 @@ import java.util.List;
 final class FakeHost {
   final HostFiles files;
   final Findings findings = new Findings();
-  private Doctor.Report report;
+  private Findings.Report report;
 
   FakeHost(Path root) {
     files = new HostFiles(root);
   }
 
-  static Config parse(Doctor.Report report) {
+  static Config parse(String json) {
     return ConfigFactory.parseString(
-        report.toJson(), ConfigParseOptions.defaults().setSyntax(ConfigSyntax.JSON));
+        json, ConfigParseOptions.defaults().setSyntax(ConfigSyntax.JSON));
   }
 
   /** Each as "id subject...". */
-  static List<String> problems(Doctor.Report report) {
-    return parse(report).getConfigList("problems").stream()
+  static List<String> problems(String json) {
+    return parse(json).getConfigList("problems").stream()
         .map(each -> each.getString("id") + " " + String.join(" ", each.getStringList("subjects")))
         .toList();
   }
@@ -36,7 +36,7 @@ final class FakeHost {
     return Files.writeString(files.path(name), text + "\n");
   }
 
-  Doctor.Report report() {
+  Findings.Report report() {
     if (report == null) {
       report = findings.finish(true, "");
     }
@@ -44,14 +44,14 @@ final class FakeHost {
   }
 
   Config json() {
-    return parse(report());
+    return parse(report().json());
   }
 
   String text() {
-    return report().toString();
+    return report().text();
   }
 
   List<String> problems() {
-    return problems(report());
+    return problems(report().json());
   }
 }

@@ -45,7 +45,8 @@ final class SimEnd {
 
   Services services;
   private final SimWorld world;
-  private Remains remains;
+  private Engine.Shared shared;
+  private Remains ended;
   private SendFilter filter;
   private BehaviorTestKit<Channel.Command> actor;
 
@@ -76,35 +77,37 @@ final class SimEnd {
   }
 
   void start() {
+    LiveChannels<Channel.Command> live = new LiveChannels<>();
     services =
         new Services(
             "simulated",
-            allocator,
-            1L << 30,
-            List.copyOf(providers.values()),
-            1,
+            new FabricServices(allocator, List.copyOf(providers.values()), 1, live::count),
             new GpuServices(
-                new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()));
+                new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()),
+            1L << 30);
+    shared = new Engine.Shared(services, live, new StoppedChannels<>());
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
-    SendGate gate = new SendGate(settings.limits, allocator.cap());
-    services.channels.add(
-        link,
-        () -> {
-          actor =
-              SimActors.spawn(
-                  ChannelActor.create(
-                      loop,
-                      services,
-                      settings,
-                      link,
-                      handler.getRef(),
-                      gate.undelivered,
-                      context -> link.attach(bootstrap)));
-          filter =
-              new SendFilter(
-                  gate, new Audience(actor.getRef(), handler.getRef()), services.statistics);
-          return actor.getRef();
-        });
+    SendGate gate = new SendGate(settings.values.limits, allocator.cap());
+    shared
+        .live()
+        .add(
+            link,
+            () -> {
+              actor =
+                  SimActors.spawn(
+                      ChannelActor.create(
+                          loop,
+                          shared,
+                          settings,
+                          link,
+                          handler.getRef(),
+                          gate.undelivered,
+                          context -> link.attach(bootstrap)));
+              filter =
+                  new SendFilter(
+                      gate, new Audience(actor.getRef(), handler.getRef()), services.statistics);
+              return actor.getRef();
+            });
   }
 
   boolean step() {
@@ -124,8 +127,8 @@ final class SimEnd {
     world.note(event.getClass().getName().hashCode());
     if (event instanceof Channel.Closed closed) {
       ChannelInfo info = events(Channel.StateChanged.class).get(states().size() - 1).info();
-      Audience audience = new Audience(actor.getRef(), handler.getRef());
-      remains = new Remains(audience, closed.reason(), new Undelivered(), info);
+
+      ended = new Remains(closed.reason(), new Undelivered(), info);
     }
     onEvent.accept(event);
   }
@@ -139,7 +142,7 @@ final class SimEnd {
     if (actor.isAlive() && !(command instanceof ChannelMailbox.Shortcut)) {
       actor.run(command);
     } else if (command instanceof Operation operation) {
-      operation.refuse(remains);
+      operation.refuse(ended, filter.events());
     }
     return true;
   }
@@ -229,9 +232,9 @@ final class SimEnd {
     events(Channel.Returned.class).forEach(returned -> returned.memory().close());
     assertThat(pool.bytesInUse()).isZero();
     assertThat(gpus).allMatch(gpu -> pool.on(gpu.device).bytesInUse() == 0 && gpu.openEvents == 0);
-    assertThat(services.channels.whenEnded()).isDone();
+    assertThat(shared.live().whenEnded()).isDone();
     assertThat(bootstrap.closed).isTrue();
-    assertThat(services.descriptorHeap.usedBytes()).isZero();
+    assertThat(services.receiving.descriptorHeap().usedBytes()).isZero();
     services.close();
     assertThat(gpus).allMatch(gpu -> gpu.allocations.isEmpty() && gpu.pinned.isEmpty());
     assertThat(providers.values())

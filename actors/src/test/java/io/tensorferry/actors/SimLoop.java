@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.micrometer.core.instrument.Timer;
 import io.tensorferry.actors.internal.Loop;
 import io.tensorferry.actors.internal.Source;
 import java.nio.channels.SelectableChannel;

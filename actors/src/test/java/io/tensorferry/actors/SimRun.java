@@ -72,7 +72,7 @@ final class SimRun {
     pair.start();
     users.forEach(SimUser::start);
     for (int round = 0; round < MESSAGES; round++) {
-      users.forEach(user -> user.send(peerOf(user).end.settings.receiveMode));
+      users.forEach(user -> user.send(peerOf(user).end.settings.values.receiveMode));
       world.runFor(Duration.ofNanos(4 * world.jitterNs()));
     }
     // Without a close's deadline to help, so that a hang shows as one.
@@ -276,7 +276,7 @@ final class SimRun {
   }
 
   private void corrupt() {
-    if (world.ends.stream().anyMatch(end -> end.settings.checksums)) {
+    if (world.ends.stream().anyMatch(end -> end.settings.values.checksums)) {
       allowed.addAll(List.of(Kind.CORRUPTED, Kind.PEER_LOST));
     } else {
       // Nothing is promised about the bytes, but there must be no crash, hang or leak.

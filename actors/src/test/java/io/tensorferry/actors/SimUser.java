@@ -57,7 +57,7 @@ final class SimUser {
   }
 
   void start() {
-    if (end.settings.receiveMode == ReceiveMode.POSTED) {
+    if (end.settings.values.receiveMode == ReceiveMode.POSTED) {
       IntStream.rangeClosed(0, world.random.nextInt(3)).forEach(i -> act(this::post));
     }
   }
@@ -256,7 +256,7 @@ final class SimUser {
     heldMessages += pooled;
     heldBytes += bytes;
     check(
-        heldMessages <= 1 || heldBytes <= end.settings.budgetBytes,
+        heldMessages <= 1 || heldBytes <= end.settings.values.budgetBytes,
         "%d bytes were delivered past the budget",
         heldBytes);
     afterUse(
@@ -276,12 +276,12 @@ final class SimUser {
     if (token == null) {
       poolAcceptances--;
       check(
-          poolAcceptances >= 0 || end.settings.receiveMode == ReceiveMode.POOL,
+          poolAcceptances >= 0 || end.settings.values.receiveMode == ReceiveMode.POOL,
           "an acceptance ended twice");
       return;
     }
     check(supplied.remove(token), "supplied memory came back twice");
-    if (end.settings.receiveMode == ReceiveMode.POSTED) {
+    if (end.settings.values.receiveMode == ReceiveMode.POSTED) {
       afterUse(this::post);
     }
   }

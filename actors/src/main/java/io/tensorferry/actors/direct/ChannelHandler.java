@@ -8,8 +8,8 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.internal.Asks;
 import io.tensorferry.actors.internal.ChannelAccess;
-import io.tensorferry.actors.internal.OpenRequests;
 import io.tensorferry.actors.internal.Reason;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayList;
@@ -34,7 +34,7 @@ final class ChannelHandler {
   final Inbox<Channel.Offer> offers = new Inbox<>(MAX_OFFERS, Channel.Offer::cancel);
   final CompletableFuture<ChannelInfo> established = new CompletableFuture<>();
   final CompletableFuture<Channel.Closed> closed = new CompletableFuture<>();
-  final OpenRequests requests;
+  final Asks requests;
   final ActorRef<Object> self;
 
   /** The token of a transfer. Identity tells them apart. */
@@ -61,7 +61,7 @@ final class ChannelHandler {
   private volatile Channel.@Nullable Closed end;
 
   ChannelHandler(ActorSystem<?> system) {
-    requests = new OpenRequests(system);
+    requests = ChannelAccess.get().newAsks(system);
     self = Bridge.spawn(system, this::onEvent, this::onTerminated);
   }
 

@@ -1,8 +1,6 @@
 package io.tensorferry.actors.internal;
 
-import io.tensorferry.actors.CloseReason;
-import io.tensorferry.actors.RequestFailedException;
-import org.jspecify.annotations.Nullable;
+import akka.actor.typed.ActorSystem;
 
 /** What other packages need of the public one beyond its API. That package has the one instance. */
 public abstract class ChannelAccess {
@@ -20,11 +18,7 @@ public abstract class ChannelAccess {
   /** Has a full queue take this send all the same, since its sender's thread waits for it. */
   public abstract void waitForRoom(Object send);
 
-  public abstract RequestFailedException requestFailure(
-      RequestFailedException.Kind kind,
-      String reason,
-      @Nullable CloseReason closeReason,
-      boolean needsResume);
+  public abstract Asks newAsks(ActorSystem<?> system);
 
   private static ChannelAccess load() {
     try {

@@ -1,5 +1,6 @@
 package io.tensorferry.actors.internal;
 
+import io.micrometer.core.instrument.Timer;
 import io.tensorferry.verbs.internal.io.IoSelector;
 import java.io.IOException;
 import java.nio.channels.ClosedChannelException;

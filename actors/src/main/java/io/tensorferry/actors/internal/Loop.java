@@ -1,7 +1,5 @@
 package io.tensorferry.actors.internal;
 
-import akka.actor.typed.DispatcherSelector;
-import akka.actor.typed.Props;
 import io.tensorferry.verbs.internal.Poller;
 
 /**
@@ -26,11 +24,6 @@ public interface Loop extends Poller {
 
   /** The Akka dispatcher that runs actors on this loop. Any thread. */
   String dispatcherId();
-
-  /** What an actor is spawned with to run on this loop. Any thread. */
-  default Props props() {
-    return DispatcherSelector.fromConfig(dispatcherId());
-  }
 
   /** A scheduled task. */
   interface Timer {

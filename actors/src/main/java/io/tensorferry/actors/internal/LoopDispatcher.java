@@ -2,6 +2,8 @@ package io.tensorferry.actors.internal;
 
 import akka.actor.ActorCell;
 import akka.actor.ActorRef;
+import akka.actor.typed.DispatcherSelector;
+import akka.actor.typed.Props;
 import akka.dispatch.Dispatcher;
 import akka.dispatch.Dispatchers;
 import akka.dispatch.Envelope;
@@ -52,8 +54,14 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
    *     whether it has dealt with it. As a dead letter it would be logged, or lose its recipient.
    */
   public static void register(
-      Dispatchers dispatchers, String id, Executor loop, BiPredicate<ActorRef, Object> answerLate) {
+      Dispatchers dispatchers, Loop loop, BiPredicate<ActorRef, Object> answerLate) {
+    String id = loop.dispatcherId();
     dispatchers.registerConfigurator(id, new LoopDispatcher(dispatchers, id, loop, answerLate));
+  }
+
+  /** What an actor is spawned with to run on that loop. */
+  public static Props props(Loop loop) {
+    return DispatcherSelector.fromConfig(loop.dispatcherId());
   }
 
   @Override

@@ -18,8 +18,8 @@ public final class FrameReader {
   private @Nullable Descriptor descriptor;
   private int descriptorBytes;
 
-  /** Takes a frame's records, in order. Numbers from the peer are passed on unchecked. */
-  public interface Handler {
+  /** Takes the records about the peer's messages, in order. Its numbers are passed on unchecked. */
+  public interface Arrivals {
     /** The descriptor so far will take about this much heap. Throwing stops it being decoded. */
     void onDescriptor(long heapBytes);
 
@@ -30,13 +30,16 @@ public final class FrameReader {
 
     void onPush(Descriptor descriptor, long windowCost);
 
-    void onReady(long message, long offset, int bytes, int chunk, int senderNic, int receiverNic);
-
-    void onDeclined(long message, boolean cancelledBySender, String reason);
-
     void onCancel(long message);
 
     void onConfirmAll();
+  }
+
+  /** Takes the records about this end's messages, likewise. */
+  public interface Verdicts {
+    void onReady(long message, long offset, int bytes, int chunk, int senderNic, int receiverNic);
+
+    void onDeclined(long message, boolean cancelledBySender, String reason);
 
     void onGoodbye();
 
@@ -62,7 +65,7 @@ public final class FrameReader {
   }
 
   /** Reads the frame of {@code bytes} at {@code offset}. Records of unknown types are skipped. */
-  public void read(int offset, int bytes, Handler handler) {
+  public void read(int offset, int bytes, Arrivals arrivals, Verdicts verdicts) {
     if (bytes < Frames.HEADER_BYTES || bytes % 8 != 0) {
       throw new ProtocolException("a control frame has the impossible length " + bytes);
     }
@@ -75,37 +78,44 @@ public final class FrameReader {
       if (length > end - body) {
         throw new ProtocolException("a record of " + length + " bytes overruns its control frame");
       }
-      dispatch((int) header & 0xff, (header >>> 8 & Frames.FLAG) != 0, body, (int) length, handler);
+      dispatch(
+          (int) header & 0xff,
+          (header >>> 8 & Frames.FLAG) != 0,
+          body,
+          (int) length,
+          arrivals,
+          verdicts);
       position = body + Frames.padded((int) length);
     }
-    handler.onSettled(buffer.getLong(offset + Frames.SETTLED_OFFSET));
+    verdicts.onSettled(buffer.getLong(offset + Frames.SETTLED_OFFSET));
   }
 
-  private void dispatch(int type, boolean flag, int body, int length, Handler handler) {
+  private void dispatch(
+      int type, boolean flag, int body, int length, Arrivals arrivals, Verdicts verdicts) {
     switch (type) {
-      case Frames.DESCRIPTOR -> addPart(body, length, flag, handler);
+      case Frames.DESCRIPTOR -> addPart(body, length, flag, arrivals);
       case Frames.INLINE -> {
         Descriptor current = take();
         if (length != current.payloadBytes()) {
           throw new ProtocolException(
               "a message of " + current.payloadBytes() + " bytes came with " + length);
         }
-        handler.onInline(current, Frames.windowCost(descriptorBytes, length), body, flag);
+        arrivals.onInline(current, Frames.windowCost(descriptorBytes, length), body, flag);
       }
       case Frames.ANNOUNCE -> {
         checkLength(length, Integer.BYTES);
         int maxChunkBytes =
             (int) Math.min(Integer.MAX_VALUE, Integer.toUnsignedLong(buffer.getInt(body)));
         NicRuns nics = NicRuns.read(buffer, body + Integer.BYTES, length - Integer.BYTES);
-        handler.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes, nics);
+        arrivals.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes, nics);
       }
       case Frames.PUSH -> {
         Descriptor current = take();
-        handler.onPush(current, Frames.windowCost(descriptorBytes, current.payloadBytes()));
+        arrivals.onPush(current, Frames.windowCost(descriptorBytes, current.payloadBytes()));
       }
       case Frames.READY -> {
         checkLength(length, Frames.READY_BYTES);
-        handler.onReady(
+        verdicts.onReady(
             buffer.getLong(body),
             buffer.getLong(body + 8),
             buffer.getInt(body + 16),
@@ -117,27 +127,27 @@ public final class FrameReader {
         checkLength(length, Long.BYTES);
         byte[] reason = new byte[length - Long.BYTES];
         buffer.get(body + Long.BYTES, reason);
-        handler.onDeclined(
+        verdicts.onDeclined(
             buffer.getLong(body), flag, Text.reason(new String(reason, StandardCharsets.UTF_8)));
       }
       case Frames.CANCEL -> {
         checkLength(length, Long.BYTES);
-        handler.onCancel(buffer.getLong(body));
+        arrivals.onCancel(buffer.getLong(body));
       }
-      case Frames.CONFIRM_ALL -> handler.onConfirmAll();
-      case Frames.GOODBYE -> handler.onGoodbye();
+      case Frames.CONFIRM_ALL -> arrivals.onConfirmAll();
+      case Frames.GOODBYE -> verdicts.onGoodbye();
       default -> {}
     }
   }
 
-  private void addPart(int body, int length, boolean last, Handler handler) {
+  private void addPart(int body, int length, boolean last, Arrivals arrivals) {
     int total = partBytes + length;
     MessageLimits.Kind.DESCRIPTOR.enforce(total, limits.descriptorBytes());
     if (total > parts.length) {
       parts = Arrays.copyOf(parts, Math.min(2 * total, limits.descriptorBytes()));
     }
     buffer.get(body, parts, partBytes, length);
-    handler.onDescriptor(DescriptorCodec.heapBytes(parts, total));
+    arrivals.onDescriptor(DescriptorCodec.heapBytes(parts, total));
     partBytes = last ? 0 : total;
     descriptor = last ? DescriptorCodec.decode(parts, total, limits) : null;
     descriptorBytes = total;

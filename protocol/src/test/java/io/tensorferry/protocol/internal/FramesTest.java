@@ -126,7 +126,7 @@ class FramesTest {
     Object handler =
         Proxy.newProxyInstance(
             FramesTest.class.getClassLoader(),
-            new Class<?>[] {FrameReader.Handler.class},
+            new Class<?>[] {FrameReader.Arrivals.class, FrameReader.Verdicts.class},
             (proxy, method, args) -> {
               Stream<Object> shown =
                   args == null
@@ -137,7 +137,8 @@ class FramesTest {
               return null;
             });
     byte[] bytes = hex(frame);
-    new FrameReader(littleEndian(bytes)).read(0, bytes.length, (FrameReader.Handler) handler);
+    new FrameReader(littleEndian(bytes))
+        .read(0, bytes.length, (FrameReader.Arrivals) handler, (FrameReader.Verdicts) handler);
     return calls;
   }
 

@@ -47,7 +47,7 @@ class RecordedConversationTest {
       input.put(0, frame.bytes());
       Narrator narrator = new Narrator(input, reader.number(0), reader.framesReceived(0));
 
-      reader.read(0, frame.bytes().length, narrator);
+      reader.read(0, frame.bytes().length, narrator, narrator);
 
       assertThat(String.join("; ", narrator.told)).isEqualTo(frame.meaning);
       assertThat(narrator.rewritten()).isEqualTo(frame.bytes());
@@ -113,7 +113,7 @@ class RecordedConversationTest {
   }
 
   /** Says what one frame holds, and writes it again. */
-  private static final class Narrator implements FrameReader.Handler {
+  private static final class Narrator implements FrameReader.Arrivals, FrameReader.Verdicts {
     final List<String> told = new ArrayList<>();
 
     private final ByteBuffer output =

@@ -7,6 +7,8 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Outcome;
 import java.lang.ref.WeakReference;
+import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -51,12 +53,13 @@ class ClosedChannelTest {
   }
 
   private WeakReference<?> openAndClose(End client) {
-    ChannelSettings settings = rig.settings("");
+    String heldBySession = UUID.randomUUID().toString();
+    ChannelSettings settings = rig.settings("").withMetadata(Map.of("key", heldBySession));
     rig.ferry.connect(rig.listen(rig.end().ref(), ""), client.ref(), settings);
     client.first(Channel.Established.class);
     client.tell(Channel.close());
     client.first(Channel.Closed.class);
-    return new WeakReference<>(settings);
+    return new WeakReference<>(heldBySession);
   }
 
   private static void awaitCollected(WeakReference<?> reference) {

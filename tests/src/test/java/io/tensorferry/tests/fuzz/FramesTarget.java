@@ -13,7 +13,7 @@ import java.util.Arrays;
 import java.util.List;
 
 /** Control frames, each after its 16-bit length. A read past a frame's end throws. */
-final class FramesTarget implements Target, FrameReader.Handler {
+final class FramesTarget implements Target, FrameReader.Arrivals, FrameReader.Verdicts {
   private ByteBuffer buffer;
   private int frameStart;
 
@@ -51,7 +51,7 @@ final class FramesTarget implements Target, FrameReader.Handler {
         frameStart = at + Short.BYTES;
         int length = Math.min(buffer.clear().getChar(at), input.length - frameStart);
         buffer.limit(frameStart + length);
-        reader.read(frameStart, length, this);
+        reader.read(frameStart, length, this, this);
       }
       return true;
     } catch (ProtocolException e) {

@@ -1,16 +1,14 @@
-package io.tensorferry.actors.internal;
+package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
 import akka.actor.Cancellable;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
-import io.tensorferry.actors.Channel;
-import io.tensorferry.actors.CloseReason;
-import io.tensorferry.actors.Outcome;
-import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.RequestFailedException.Kind;
-import io.tensorferry.actors.Send;
+import io.tensorferry.actors.internal.Asks;
+import io.tensorferry.actors.internal.Metadata;
+import io.tensorferry.actors.internal.Timeouts;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -25,11 +23,8 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Matches one handler's replies to its requests. Any thread may ask; the handler shows it each
- * event. A request ends with its future, so a reply, a timeout and a cancel can race freely.
- */
-public final class OpenRequests {
+/** The requests that await a reply, and the channels that their replies may come from. */
+final class OpenRequests implements Asks {
   /** How long a channel's first event gets to come through a handler that passes it on. */
   private static final Duration FORWARDING_PATIENCE = Duration.ofSeconds(1);
 
@@ -47,7 +42,7 @@ public final class OpenRequests {
 
     void fail(Kind kind, String reason, @Nullable CloseReason closeReason, boolean needsResume) {
       reply.completeExceptionally(
-          ChannelAccess.get().requestFailure(kind, reason, closeReason, needsResume));
+          new RequestFailedException(kind, reason, closeReason, needsResume));
     }
   }
 
@@ -65,18 +60,14 @@ public final class OpenRequests {
 
   private volatile @Nullable String endReason;
 
-  public OpenRequests(ActorSystem<?> system) {
+  OpenRequests(ActorSystem<?> system) {
     this.system = system;
   }
 
-  /**
-   * Gives the request away, unless it throws. {@code handler} shows its events to this object.
-   *
-   * @param blocking whether the caller's thread will wait, so that a full queue need not refuse it
-   */
+  @Override
   public CompletableFuture<TensorMessage> ask(
-      ActorRef<Channel.Command> channel,
-      ActorRef<? super Channel.Answer> handler,
+      ActorRef<?> channel,
+      ActorRef<?> handler,
       TensorMessage message,
       Duration timeout,
       boolean blocking) {
@@ -91,14 +82,14 @@ public final class OpenRequests {
               Metadata.unmark(metadata);
               metadata.put(Metadata.REQUEST, id);
             });
-    Open request = new Open(channel, new CompletableFuture<>(), new AtomicBoolean());
+    Open request = new Open(channel.unsafeUpcast(), new CompletableFuture<>(), new AtomicBoolean());
     // Registered first: either end() finds it, or this thread finds the end.
     open.put(id, request);
     var unused = request.reply.whenComplete((reply, failure) -> open.remove(id));
     try (marked) {
       String reason = endReason;
       if (reason == null) {
-        send(request, marked, handler, timeout, blocking);
+        send(request, marked, handler.unsafeUpcast(), timeout, blocking);
       } else {
         request.fail(Kind.NOT_SENT, reason, null);
       }
@@ -106,7 +97,7 @@ public final class OpenRequests {
     return request.reply;
   }
 
-  /** Says whether the event was a reply or a request's answer, which nobody else should see. */
+  @Override
   public boolean consume(Object event) {
     if (event instanceof Channel.Received received) {
       return consumeReply(received);
@@ -115,8 +106,7 @@ public final class OpenRequests {
       request.left.set(true);
       // UNKNOWN waits for the Closed or Disconnected that follows it and has the reason.
       if (!answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
-        request.fail(
-            Kind.NOT_SENT, answer.reason(), null, ChannelAccess.get().reason(answer).needsResume());
+        request.fail(Kind.NOT_SENT, answer.reason(), null, answer.reason.needsResume());
       } else if (!channels.containsKey(request.channel)) {
         failUnlessHeardOf(request);
       }
@@ -139,7 +129,7 @@ public final class OpenRequests {
     return false;
   }
 
-  /** Fails every request, and all later ones: the handler will show no more events. */
+  @Override
   public void end(String reason) {
     endReason = reason;
     open.values().forEach(request -> request.fail(Kind.CHANNEL_CLOSED, reason, null));
@@ -191,9 +181,7 @@ public final class OpenRequests {
       return;
     }
     Send send = Channel.send(message).answerTo(handler, request);
-    if (blocking) {
-      ChannelAccess.get().waitForRoom(send);
-    }
+    send.outgoing.waitsForRoom = blocking;
     Channel.Command withdraw = Channel.cancel(send);
     request.channel.tell(send);
     var unused =
