@@ -6,7 +6,9 @@ import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Props;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.receive.Incoming;
+import io.tensorferry.actors.internal.receive.ReceiveBuffers;
+import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
@@ -101,17 +103,17 @@ public final class Channel {
    * @throws IllegalStateException if the message or one of its tensors is closed
    */
   public static Post post(TensorMessage buffers) {
-    return new Post(Supply.take(buffers, null, null));
+    return new Post(ReceiveBuffers.take(buffers, null, null));
   }
 
   /** Like {@link #post(TensorMessage)}, with a token that comes back with the memory. */
   public static Post post(TensorMessage buffers, Object token) {
-    return new Post(Supply.take(buffers, null, token));
+    return new Post(ReceiveBuffers.take(buffers, null, token));
   }
 
   /** Asks for posted buffers back, declining any message that is arriving in them. */
   public static Command cancel(Post post) {
-    return Operations.cancel(post.supply);
+    return Operations.cancel(post.buffers);
   }
 
   /** Asks for the channel's current {@link ChannelInfo}. */
@@ -325,17 +327,21 @@ public final class Channel {
      * @throws IllegalStateException if a tensor is closed, or the offer is answered already
      */
     public void accept(TensorMessage memory) {
-      answer(() -> Operations.accept(incoming, Supply.take(memory, incoming.descriptor, null)));
+      answer(
+          () ->
+              Operations.accept(incoming, ReceiveBuffers.take(memory, incoming.descriptor, null)));
     }
 
     /** Like {@link #accept(TensorMessage)}, with a token that comes back with the memory. */
     public void accept(TensorMessage memory, Object token) {
-      answer(() -> Operations.accept(incoming, Supply.take(memory, incoming.descriptor, token)));
+      answer(
+          () ->
+              Operations.accept(incoming, ReceiveBuffers.take(memory, incoming.descriptor, token)));
     }
 
     /** Receives the message into the pool, under the channel's budget. */
     public void acceptIntoPool() {
-      answer(() -> Operations.accept(incoming, Supply.pool()));
+      answer(() -> Operations.accept(incoming, ReceiveBuffers.pool()));
     }
 
     /** Refuses the message. The sender's answer has the reason. */

@@ -10,9 +10,15 @@ import akka.actor.typed.Signal;
 import akka.actor.typed.TypedActorContext;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.CloseReason.Kind;
-import io.tensorferry.actors.internal.ChannelMailbox;
-import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.LoopDispatcher;
+import io.tensorferry.actors.internal.akka.ChannelMailbox;
+import io.tensorferry.actors.internal.akka.LoopDispatcher;
+import io.tensorferry.actors.internal.bootstrap.PeerLink;
+import io.tensorferry.actors.internal.loop.Logs;
+import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.receive.Inbound;
+import io.tensorferry.actors.internal.scope.ChannelScope;
+import io.tensorferry.actors.internal.send.Undelivered;
+import io.tensorferry.actors.internal.session.Session;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.HandshakeConnected;
@@ -47,32 +53,32 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
   private record TornDown() implements Channel.Command {}
 
   final Session session;
-  final Audience events;
+  final EventPublisher events;
 
   private final ActorRef<Channel.Command> self;
-  private final Engine.Shared shared;
-  private final ChannelContext context;
+  private final ChannelSpawner.Shared shared;
+  private final ChannelScope scope;
   private final PeerLink link;
   private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>(1);
   private Loop.Timer deadline = Loop.Timer.NONE;
-  private @Nullable Remains ended;
+  private @Nullable ClosedChannel ended;
 
   private ChannelActor(
       Loop loop,
-      Engine.Shared shared,
+      ChannelSpawner.Shared shared,
       ChannelSettings settings,
       PeerLink link,
-      Audience events,
+      EventPublisher events,
       Undelivered undelivered) {
     this.shared = shared;
     this.link = link;
     this.events = events;
     self = events.channel();
-    context = new ChannelContext(loop, settings.values, () -> self.tell(new EndRequested()));
+    scope = new ChannelScope(loop, settings.values, () -> self.tell(new EndRequested()));
     session =
         new Session(
             self.path().name(),
-            context,
+            scope,
             link,
             settings.credentials,
             shared.services(),
@@ -85,20 +91,20 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
   /** {@code connect} runs on the loop as the actor starts, to bring up a dialler's link. */
   static Behavior<Channel.Command> create(
       Loop loop,
-      Engine.Shared shared,
+      ChannelSpawner.Shared shared,
       ChannelSettings settings,
       PeerLink link,
       ActorRef<Channel.Event> handler,
       Undelivered undelivered,
-      Consumer<ChannelContext> connect) {
+      Consumer<ChannelScope> connect) {
     return Behaviors.setup(
         actor -> {
-          Audience events = new Audience(actor.getSelf(), handler);
+          EventPublisher events = new EventPublisher(actor.getSelf(), handler);
           ChannelActor channel =
               new ChannelActor(loop, shared, settings, link, events, undelivered);
           actor.watchWith(handler, new HandlerStopped());
           Behavior<Channel.Command> first = channel.initializing();
-          channel.context.guarded(() -> connect.accept(channel.context)).run();
+          channel.scope.guarded(() -> connect.accept(channel.scope)).run();
           return first;
         });
   }
@@ -203,18 +209,18 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
     session.enter(state);
     deadline.cancel();
     deadline =
-        context.after(
-            context.settings.handshakeTimeout,
+        scope.after(
+            scope.settings.handshakeTimeout,
             () -> {
               String within =
                   " within tensorferry.channel.handshake-timeout ("
-                      + context.settings.handshakeTimeout.toMillis()
+                      + scope.settings.handshakeTimeout.toMillis()
                       + " ms)";
               if (link.isConnected()) {
-                context.end(
+                scope.end(
                     Kind.TIMED_OUT, "the peer did not finish its step of the handshake" + within);
               } else {
-                context.end(
+                scope.end(
                     Kind.UNREACHABLE,
                     "no connection was made" + within + ": check the address and any firewall");
               }
@@ -239,7 +245,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
         .handler()
         .tell(
             info.state() == ChannelState.ESTABLISHED
-                ? new Channel.Established(self, info, LoopDispatcher.props(context.loop))
+                ? new Channel.Established(self, info, LoopDispatcher.props(scope.loop))
                 : new Channel.StateChanged(self, info));
   }
 
@@ -252,12 +258,12 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
   @Override
   public void onEnding() {
     deadline.cancel();
-    shared.stopped().put(self, events.handler(), Remains.of(session));
+    shared.stopped().put(self, events.handler(), ClosedChannel.of(session));
   }
 
   @Override
   public void onEnded() {
-    ended = Remains.of(session);
+    ended = ClosedChannel.of(session);
     Channel.Closed closed = ended.closed(self);
     session.statistics.onClosed(closed.reason().kind(), closed.toString());
     shared.stopped().put(self, events.handler(), ended);
@@ -269,7 +275,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
   }
 
   void close(Operations.Close close) {
-    session.close(requireNonNullElse(close.deadline, context.settings.closeTimeout), close.failure);
+    session.close(requireNonNullElse(close.deadline, scope.settings.closeTimeout), close.failure);
     if (close.replyTo != null && ended != null) {
       close.replyTo.tell(ended.closed(self));
     } else if (close.replyTo != null) {
@@ -288,7 +294,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
       try {
         ((Operation) message).applyTo(ChannelActor.this);
       } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-        context.crash(e);
+        scope.crash(e);
       }
       return true;
     }
@@ -311,7 +317,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
       try {
         return handle(command);
       } catch (RuntimeException | VirtualMachineError | LinkageError e) {
-        context.crash(e);
+        scope.crash(e);
         return Behaviors.same();
       }
     }
@@ -323,7 +329,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
 
         // Stopped from outside, with no time to drain: the loop sees the teardown through.
         Kind kind = session.outbound.isDrained() ? Kind.CLOSED : Kind.LOCAL_FAILURE;
-        context.end(kind, "the actor system terminated");
+        scope.end(kind, "the actor system terminated");
         session.tearDown();
       }
       return Behaviors.same();
@@ -333,7 +339,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
       if (command instanceof Operation operation) {
         operation.applyTo(ChannelActor.this);
       } else if (command instanceof FromPeer peer) {
-        return context.ending() == null ? onPeer(peer.message) : Behaviors.same();
+        return scope.ending() == null ? onPeer(peer.message) : Behaviors.same();
       } else if (command instanceof EndRequested) {
         session.tearDown();
         return closing();
@@ -342,7 +348,7 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
       } else if (command instanceof HandlerStopped) {
         session.inbound.refuseAll(Inbound.HANDLER_STOPPED);
         session.close(
-            context.settings.closeTimeout,
+            scope.settings.closeTimeout,
             session.isCloseRequested() ? null : Operations.HANDLER_STOPPED);
       } else {
         Logs.CHANNEL.warn(

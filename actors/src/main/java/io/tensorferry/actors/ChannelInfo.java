@@ -1,6 +1,8 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.actors.ChannelStatistics.Direction;
+import io.tensorferry.actors.internal.session.Session;
+import io.tensorferry.actors.internal.stats.ChannelStatistics;
+import io.tensorferry.actors.internal.stats.ChannelStatistics.Direction;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -126,7 +128,7 @@ public final class ChannelInfo {
     private final long bytesSent;
     private final long bytesReceived;
 
-    NicPair(Pair pair) {
+    NicPair(io.tensorferry.actors.internal.fabric.NicPair pair) {
       localNic = pair.localNic;
       remoteNic = pair.remoteNic;
       nic = pair.device.name();

@@ -1,9 +1,9 @@
 package io.tensorferry.actors;
 
 import akka.actor.typed.ActorSystem;
-import io.tensorferry.actors.internal.Asks;
-import io.tensorferry.actors.internal.ChannelAccess;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.akka.Asks;
+import io.tensorferry.actors.internal.akka.ChannelAccess;
+import io.tensorferry.actors.internal.scope.Reason;
 
 /** Made by {@link ChannelAccess}, through reflection. */
 final class ChannelInternals extends ChannelAccess {

@@ -6,6 +6,7 @@ import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.internal.bootstrap.PendingConnection;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
@@ -16,13 +17,14 @@ import java.util.concurrent.atomic.AtomicBoolean;
  */
 public final class ConnectionRequest
     implements NoSerializationVerificationNeeded, DeadLetterSuppression {
-  private final Engine spawner;
+  private final ChannelSpawner spawner;
   private final Peer peer;
   private final PendingConnection connection;
   private final ChannelSettings defaults;
   private final AtomicBoolean answered = new AtomicBoolean();
 
-  ConnectionRequest(Engine spawner, PendingConnection connection, ChannelSettings defaults) {
+  ConnectionRequest(
+      ChannelSpawner spawner, PendingConnection connection, ChannelSettings defaults) {
     this.spawner = spawner;
     peer = new Peer(connection.peer());
     this.connection = connection;

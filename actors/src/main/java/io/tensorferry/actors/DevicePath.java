@@ -1,5 +1,6 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.gpu.DevicePaths;
 import io.tensorferry.tensors.TensorDevice;
 
 /**

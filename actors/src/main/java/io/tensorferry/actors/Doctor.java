@@ -3,6 +3,13 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.internal.host.Findings;
+import io.tensorferry.actors.internal.host.GpuCheck;
+import io.tensorferry.actors.internal.host.HostCheck;
+import io.tensorferry.actors.internal.host.HostFiles;
+import io.tensorferry.actors.internal.host.RdmaCheck;
+import io.tensorferry.actors.internal.host.TimedCall;
+import io.tensorferry.actors.internal.session.Services;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.gpu.Gpus;
 import io.tensorferry.verbs.internal.ibverbs.IbverbsProvider;

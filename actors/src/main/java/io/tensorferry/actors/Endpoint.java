@@ -1,7 +1,6 @@
 package io.tensorferry.actors;
 
 import io.tensorferry.protocol.internal.Text;
-import java.net.InetSocketAddress;
 import org.jspecify.annotations.Nullable;
 
 /** A host and a TCP port. Immutable, and safe on any thread. The name is looked up only on use. */
@@ -43,10 +42,6 @@ public final class Endpoint {
           Text.quote(text) + " is not HOST:PORT, such as 127.0.0.1:7421 or [::1]:7421");
     }
     return of(bracketed ? host.substring(1, host.length() - 1) : host, Integer.parseInt(port));
-  }
-
-  static Endpoint of(InetSocketAddress address) {
-    return new Endpoint(address.getAddress().getHostAddress(), address.getPort());
   }
 
   public String host() {

@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.akka.ListenerActor;
 import java.util.concurrent.CompletionStage;
 
 /**

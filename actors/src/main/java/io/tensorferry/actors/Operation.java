@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.tensors.internal.pool.Handles;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
@@ -18,7 +18,7 @@ abstract class Operation implements Channel.Command {
   abstract void applyTo(ChannelActor channel);
 
   /** Answers for a channel that has stopped. Any thread. */
-  void refuse(Remains closed, Audience events) {}
+  void refuse(ClosedChannel closed, EventPublisher events) {}
 
   /** True once: for the channel that gets to use the memory which this command holds. */
   final boolean claim() {

@@ -1,7 +1,12 @@
 package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.receive.Inbound;
+import io.tensorferry.actors.internal.receive.Incoming;
+import io.tensorferry.actors.internal.receive.ReceiveBuffers;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.send.Outgoing;
+import io.tensorferry.actors.internal.session.Session;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
@@ -25,7 +30,7 @@ final class Operations {
     return new CancelSend(send);
   }
 
-  static Operation cancel(Supply post) {
+  static Operation cancel(ReceiveBuffers post) {
     return new CancelPost(post);
   }
 
@@ -33,16 +38,16 @@ final class Operations {
     return unanswered(session -> session.inbound.decline(offered, reason));
   }
 
-  static Operation accept(Incoming offered, Supply supply) {
+  static Operation accept(Incoming offered, ReceiveBuffers buffers) {
     return new Operation() {
       @Override
       void applyTo(ChannelActor channel) {
-        channel.session.inbound.accept(offered, supply);
+        channel.session.inbound.accept(offered, buffers);
       }
 
       @Override
-      void refuse(Remains closed, Audience events) {
-        supply.giveBack(events, closed.reason());
+      void refuse(ClosedChannel closed, EventPublisher events) {
+        buffers.giveBack(events, closed.reason());
       }
     };
   }
@@ -84,9 +89,9 @@ final class Operations {
   }
 
   static final class CancelPost extends Operation {
-    final Supply post;
+    final ReceiveBuffers post;
 
-    CancelPost(Supply post) {
+    CancelPost(ReceiveBuffers post) {
       this.post = post;
     }
 
@@ -111,7 +116,7 @@ final class Operations {
     }
 
     @Override
-    void refuse(Remains closed, Audience events) {
+    void refuse(ClosedChannel closed, EventPublisher events) {
       done.complete(null);
     }
   }
@@ -129,7 +134,7 @@ final class Operations {
     }
 
     @Override
-    void refuse(Remains closed, Audience events) {
+    void refuse(ClosedChannel closed, EventPublisher events) {
       replyTo.tell(closed.info());
     }
   }
@@ -156,7 +161,7 @@ final class Operations {
     }
 
     @Override
-    void refuse(Remains closed, Audience events) {
+    void refuse(ClosedChannel closed, EventPublisher events) {
       closed.undelivered().onClose();
       if (replyTo != null) {
         replyTo.tell(closed.closed(events.channel()));

@@ -1,5 +1,7 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.bootstrap.PeerDetails;
+import io.tensorferry.actors.internal.security.CertificateNames;
 import java.security.cert.X509Certificate;
 import java.util.Map;
 import java.util.Optional;

@@ -1,9 +1,12 @@
 package io.tensorferry.actors;
 
-import static io.tensorferry.actors.Findings.object;
+import static io.tensorferry.actors.internal.host.Findings.object;
 
 import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.bootstrap.PeerDetails;
+import io.tensorferry.actors.internal.handshake.Negotiation;
+import io.tensorferry.actors.internal.host.Findings;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;

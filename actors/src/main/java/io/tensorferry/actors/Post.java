@@ -1,35 +1,37 @@
 package io.tensorferry.actors;
 
+import io.tensorferry.actors.internal.receive.ReceiveBuffers;
+
 /**
  * A command from {@link Channel#post}. It holds the buffers, so tell it to a channel, once. Safe on
  * any thread.
  */
 public final class Post extends Operation {
-  final Supply supply;
+  final ReceiveBuffers buffers;
 
-  Post(Supply supply) {
-    this.supply = supply;
+  Post(ReceiveBuffers buffers) {
+    this.buffers = buffers;
   }
 
   @Override
   void applyTo(ChannelActor channel) {
     if (claimFor(channel.events)) {
-      channel.session.inbound.post(supply);
+      channel.session.inbound.post(buffers);
     }
   }
 
   @Override
-  void refuse(Remains closed, Audience events) {
+  void refuse(ClosedChannel closed, EventPublisher events) {
     if (claimFor(events)) {
-      supply.giveBack(events, closed.reason());
+      buffers.giveBack(events, closed.reason());
     }
   }
 
   /** Answers a second telling itself. */
-  boolean claimFor(Audience events) {
+  boolean claimFor(EventPublisher events) {
     boolean first = claim();
     if (!first) {
-      events.returned(null, supply.token, USED_TWICE);
+      events.returned(null, buffers.token, USED_TWICE);
     }
     return first;
   }

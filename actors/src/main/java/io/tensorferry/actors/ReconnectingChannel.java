@@ -10,8 +10,14 @@ import akka.actor.typed.Behavior;
 import akka.actor.typed.PostStop;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.CloseReason.Kind;
-import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.bootstrap.Backoff;
+import io.tensorferry.actors.internal.config.ChannelConfig;
+import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.receive.ReceiveBuffers;
+import io.tensorferry.actors.internal.scope.Ending;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.send.SendGate;
+import io.tensorferry.actors.internal.session.Session;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
@@ -50,13 +56,13 @@ final class ReconnectingChannel {
   private final Object key;
   private final ActorRef<Object> self;
   private final Loop loop;
-  private final Engine.Shared shared;
+  private final ChannelSpawner.Shared shared;
   private final ChannelConfig settings;
-  private final Audience events;
+  private final EventPublisher events;
   private final Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> dial;
   private final RelayedSends sends;
   private final Backoff backoff;
-  private final Set<Supply> posts = new LinkedHashSet<>();
+  private final Set<ReceiveBuffers> posts = new LinkedHashSet<>();
   private final List<ActorRef<? super Channel.Closed>> closers = new ArrayList<>();
   private final List<Loop.Timer> closeDeadlines = new ArrayList<>();
 
@@ -86,7 +92,7 @@ final class ReconnectingChannel {
       Object key,
       ActorRef<Object> self,
       Loop loop,
-      Engine.Shared shared,
+      ChannelSpawner.Shared shared,
       ChannelConfig settings,
       ActorRef<Channel.Event> handler,
       SendGate gate,
@@ -97,7 +103,7 @@ final class ReconnectingChannel {
     this.shared = shared;
     this.settings = settings;
     this.dial = dial;
-    events = new Audience(self.narrow(), handler);
+    events = new EventPublisher(self.narrow(), handler);
     Task advance = new Task(this::advanceClose);
     sends =
         new RelayedSends(
@@ -119,7 +125,7 @@ final class ReconnectingChannel {
   static Behavior<Channel.Command> create(
       Object key,
       Loop loop,
-      Engine.Shared shared,
+      ChannelSpawner.Shared shared,
       ChannelConfig settings,
       ActorRef<Channel.Event> handler,
       SendGate gate,
@@ -170,7 +176,7 @@ final class ReconnectingChannel {
           close.failure);
     } else if (operation instanceof Post post && phase != Phase.UP) {
       if (post.claimFor(events)) {
-        posts.add(post.supply);
+        posts.add(post.buffers);
       }
     } else if (operation instanceof Operations.CancelPost cancel && posts.remove(cancel.post)) {
       cancel.post.giveBack(events, Reason.RECEIVER_CANCELLED);
@@ -184,7 +190,8 @@ final class ReconnectingChannel {
       connection.tell(operation);
     } else {
       operation.refuse(
-          new Remains(requireNonNull(lastReason), sends.undelivered, requireNonNull(firstInfo)),
+          new ClosedChannel(
+              requireNonNull(lastReason), sends.undelivered, requireNonNull(firstInfo)),
           events);
     }
   }
@@ -331,7 +338,7 @@ final class ReconnectingChannel {
 
   private void finish(CloseReason reason) {
     release(reason.message());
-    Remains ended = new Remains(reason, sends.undelivered, requireNonNull(lastInfo));
+    ClosedChannel ended = new ClosedChannel(reason, sends.undelivered, requireNonNull(lastInfo));
     shared.stopped().put(self, events.handler(), ended);
     Channel.Closed closed = ended.closed(events.channel());
     events.handler().tell(closed);

@@ -3,7 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import akka.japi.function.Function;
-import io.tensorferry.actors.internal.Metadata;
+import io.tensorferry.actors.internal.requests.Metadata;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.Base64;

@@ -3,8 +3,12 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorRef;
-import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.send.Outgoing;
+import io.tensorferry.actors.internal.send.SendGate;
+import io.tensorferry.actors.internal.send.Undelivered;
+import io.tensorferry.actors.internal.stats.Statistics;
 import java.time.Duration;
 import java.util.IdentityHashMap;
 import java.util.LinkedHashSet;
@@ -27,7 +31,7 @@ final class RelayedSends {
   private final Loop loop;
   private final SendGate gate;
   private final Statistics statistics;
-  private final Audience events;
+  private final EventPublisher events;
   private final ActorRef<Channel.Answer> answers;
   private final Runnable onNothingToDeliver;
   private final IdentityHashMap<Outgoing, Ticket> open = new IdentityHashMap<>();
@@ -57,7 +61,7 @@ final class RelayedSends {
       Loop loop,
       SendGate gate,
       Statistics statistics,
-      Audience events,
+      EventPublisher events,
       ActorRef<Channel.Answer> answers,
       Runnable onNothingToDeliver) {
     this.loop = loop;

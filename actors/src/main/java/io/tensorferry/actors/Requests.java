@@ -2,7 +2,7 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
-import io.tensorferry.actors.internal.Metadata;
+import io.tensorferry.actors.internal.requests.Metadata;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 

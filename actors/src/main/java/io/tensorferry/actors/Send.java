@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static java.util.Objects.requireNonNull;
 
 import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.send.Outgoing;
 import io.tensorferry.tensors.internal.payload.Payload;
 import java.time.Duration;
 
@@ -52,7 +53,7 @@ public final class Send extends Operation {
   }
 
   @Override
-  void refuse(Remains closed, Audience events) {
+  void refuse(ClosedChannel closed, EventPublisher events) {
     if (claimFor(events)) {
       closed.undelivered().addTooLate();
       outgoing.refuse(events, closed.undelivered(), closed.reason());
@@ -60,7 +61,7 @@ public final class Send extends Operation {
   }
 
   /** Answers a second telling itself. */
-  boolean claimFor(Audience events) {
+  boolean claimFor(EventPublisher events) {
     boolean first = claim();
     if (!first) {
       events.answer(outgoing, Outcome.NOT_SENT, USED_TWICE);

@@ -1,10 +1,13 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.actors.internal.ChannelMailbox;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.akka.ChannelMailbox;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.send.Outgoing;
+import io.tensorferry.actors.internal.send.SendGate;
+import io.tensorferry.actors.internal.stats.Statistics;
 
 /** Puts a channel's commands before its {@link SendGate}, in the thread that tells them. */
-record SendFilter(SendGate gate, Audience events, Statistics statistics)
+record SendFilter(SendGate gate, EventPublisher events, Statistics statistics)
     implements ChannelMailbox.Filter, Channel.Command {
 
   @Override

@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import akka.Done;
 import akka.actor.CoordinatedShutdown;
 import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.internal.akka.LiveChannels;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.concurrent.CompletableFuture;

@@ -10,6 +10,7 @@ import akka.actor.typed.Props;
 import com.typesafe.config.Config;
 import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.actors.internal.config.UnknownSettings;
+import io.tensorferry.actors.internal.session.Services;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorPool;
@@ -38,14 +39,14 @@ public final class Tensorferry implements Extension {
       };
 
   private final ChannelSettings settings;
-  private final Engine spawner;
+  private final ChannelSpawner spawner;
   private final TensorPool pool;
 
   private Tensorferry(ActorSystem<?> system) {
     UnknownSettings.refuse(system.settings().config());
     Config config = system.settings().config().getConfig("tensorferry");
     settings = new ChannelSettings(config.getConfig("channel"), Map.of());
-    spawner = new Engine(system, new SettingsReader(config, "tensorferry."));
+    spawner = new ChannelSpawner(system, new SettingsReader(config, "tensorferry."));
     pool = TensorAccess.get().borrowedPool(spawner.services.allocator);
     spawner.start();
   }

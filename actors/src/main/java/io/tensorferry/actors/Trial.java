@@ -1,8 +1,10 @@
 package io.tensorferry.actors;
 
-import static io.tensorferry.actors.Findings.object;
+import static io.tensorferry.actors.internal.host.Findings.object;
 
 import io.tensorferry.actors.ChannelInfo.NicPair;
+import io.tensorferry.actors.internal.handshake.Negotiation;
+import io.tensorferry.actors.internal.host.Findings;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;

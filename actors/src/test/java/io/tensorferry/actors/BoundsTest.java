@@ -3,6 +3,8 @@ package io.tensorferry.actors;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.bootstrap.PeerLink;
+import io.tensorferry.actors.internal.receive.HeapAllowance;
 import io.tensorferry.protocol.internal.BootstrapCodec;
 import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.protocol.internal.Frames;

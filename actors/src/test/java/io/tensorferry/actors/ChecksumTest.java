@@ -3,6 +3,7 @@ package io.tensorferry.actors;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.tensorferry.actors.CloseReason.Kind;
+import io.tensorferry.actors.internal.chunk.Checksums;
 import io.tensorferry.protocol.internal.BootstrapMessage.Hello;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.verbs.internal.DeviceLimits;

@@ -9,6 +9,8 @@ import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.direct.BlockingListener;
 import io.tensorferry.actors.direct.BlockingTensorferry;
+import io.tensorferry.actors.internal.fabric.NicPair;
+import io.tensorferry.actors.internal.host.FakeHost;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.verbs.internal.Device;
 import java.lang.reflect.Proxy;
@@ -183,7 +185,8 @@ class DoctorTest {
                 Device.class.getClassLoader(),
                 new Class<?>[] {Device.class},
                 (proxy, method, arguments) -> "mlx5_0:1");
-    List<Pair> pairs = IntStream.range(0, 3).mapToObj(i -> new Pair(i, 0, i, device)).toList();
+    List<NicPair> pairs =
+        IntStream.range(0, 3).mapToObj(i -> new NicPair(i, 0, i, device)).toList();
     pairs.subList(1, 3).forEach(pair -> pair.leaveOut("its probe failed"));
     FakeHost host = new FakeHost(root);
     Trial.report(

@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import static io.tensorferry.actors.ChannelStatistics.SAMPLING_INTERVAL;
+import static io.tensorferry.actors.internal.stats.ChannelStatistics.SAMPLING_INTERVAL;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;

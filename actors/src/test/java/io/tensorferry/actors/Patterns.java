@@ -25,7 +25,7 @@ final class Patterns {
   static TensorMessage message(IntFunction<TensorPool> pools, long seed, int... sizes) {
     TensorMessage.Builder message = TensorMessage.builder().metadata("seed", Long.toString(seed));
     for (int i = 0; i < sizes.length; i++) {
-      Tensor tensor = pools.apply(i).allocate(DType.U8, sizes[i]);
+      Tensor tensor = pools.apply(i).allocateUninitialized(DType.U8, sizes[i]);
       SimGpu.peek(tensor).put(bytes(seed + i, sizes[i]));
       message.add("t" + i, tensor);
     }

@@ -6,7 +6,16 @@ import akka.actor.testkit.typed.Effect;
 import akka.actor.testkit.typed.javadsl.BehaviorTestKit;
 import akka.actor.testkit.typed.javadsl.TestInbox;
 import com.typesafe.config.ConfigFactory;
-import io.tensorferry.actors.internal.ChannelMailbox;
+import io.tensorferry.actors.internal.akka.ChannelMailbox;
+import io.tensorferry.actors.internal.akka.LiveChannels;
+import io.tensorferry.actors.internal.akka.StoppedChannels;
+import io.tensorferry.actors.internal.bootstrap.PeerLink;
+import io.tensorferry.actors.internal.fabric.FabricServices;
+import io.tensorferry.actors.internal.gpu.GpuServices;
+import io.tensorferry.actors.internal.gpu.GpuWorker;
+import io.tensorferry.actors.internal.send.SendGate;
+import io.tensorferry.actors.internal.send.Undelivered;
+import io.tensorferry.actors.internal.session.Services;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
 import io.tensorferry.tensors.internal.TensorAccess;
@@ -45,8 +54,8 @@ final class SimEnd {
 
   Services services;
   private final SimWorld world;
-  private Engine.Shared shared;
-  private Remains ended;
+  private ChannelSpawner.Shared shared;
+  private ClosedChannel ended;
   private SendFilter filter;
   private BehaviorTestKit<Channel.Command> actor;
 
@@ -85,7 +94,7 @@ final class SimEnd {
             new GpuServices(
                 new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()),
             1L << 30);
-    shared = new Engine.Shared(services, live, new StoppedChannels<>());
+    shared = new ChannelSpawner.Shared(services, live, new StoppedChannels<>());
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
     SendGate gate = new SendGate(settings.values.limits, allocator.cap());
     shared
@@ -105,7 +114,9 @@ final class SimEnd {
                           context -> link.attach(bootstrap)));
               filter =
                   new SendFilter(
-                      gate, new Audience(actor.getRef(), handler.getRef()), services.statistics);
+                      gate,
+                      new EventPublisher(actor.getRef(), handler.getRef()),
+                      services.statistics);
               return actor.getRef();
             });
   }
@@ -128,7 +139,7 @@ final class SimEnd {
     if (event instanceof Channel.Closed closed) {
       ChannelInfo info = events(Channel.StateChanged.class).get(states().size() - 1).info();
 
-      ended = new Remains(closed.reason(), new Undelivered(), info);
+      ended = new ClosedChannel(closed.reason(), new Undelivered(), info);
     }
     onEvent.accept(event);
   }

@@ -1,8 +1,8 @@
 package io.tensorferry.actors;
 
 import io.micrometer.core.instrument.Timer;
-import io.tensorferry.actors.internal.Loop;
-import io.tensorferry.actors.internal.Source;
+import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.loop.Source;
 import java.nio.channels.SelectableChannel;
 import java.nio.channels.SelectionKey;
 import java.util.ArrayDeque;

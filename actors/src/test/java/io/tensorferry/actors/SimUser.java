@@ -305,7 +305,7 @@ final class SimUser {
     }
     TensorMessage.Builder buffers = TensorMessage.builder();
     for (int i = 0; i < POSTED_SIZES.length; i++) {
-      buffers.add("t" + i, anyPool().allocate(DType.U8, POSTED_SIZES[i]));
+      buffers.add("t" + i, anyPool().allocateUninitialized(DType.U8, POSTED_SIZES[i]));
     }
     Post post = Channel.post(afterKernel(buffers.build()), newSupply());
     end.tell(post);
@@ -323,7 +323,9 @@ final class SimUser {
       offer.acceptIntoPool();
     } else {
       TensorMessage.Builder memory = TensorMessage.builder();
-      offer.specs().forEach((name, spec) -> memory.add(name, anyPool().allocate(spec)));
+      offer
+          .specs()
+          .forEach((name, spec) -> memory.add(name, anyPool().allocateUninitialized(spec)));
       offer.accept(afterKernel(memory.build()), newSupply());
     }
     if (world.oneIn(8)) {

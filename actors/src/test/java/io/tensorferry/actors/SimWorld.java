@@ -1,6 +1,6 @@
 package io.tensorferry.actors;
 
-import io.tensorferry.actors.internal.Timers;
+import io.tensorferry.actors.internal.loop.Timers;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;

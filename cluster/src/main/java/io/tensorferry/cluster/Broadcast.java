@@ -3,7 +3,7 @@ package io.tensorferry.cluster;
 import akka.actor.Address;
 import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
-import io.tensorferry.actors.internal.Perishable;
+import io.tensorferry.actors.internal.akka.HoldsMemory;
 import io.tensorferry.cluster.internal.broadcast.BroadcastResult;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.Collections;
@@ -64,7 +64,7 @@ public final class Broadcast {
   }
 
   /** Keeps the internal interface out of the public type. */
-  private static final class Delivery extends Received implements Perishable {
+  private static final class Delivery extends Received implements HoldsMemory {
     Delivery(String topic, Address source, TensorMessage message) {
       super(topic, source, message);
     }

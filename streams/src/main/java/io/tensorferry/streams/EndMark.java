@@ -1,7 +1,7 @@
 package io.tensorferry.streams;
 
 import io.tensorferry.actors.Peer;
-import io.tensorferry.actors.internal.Metadata;
+import io.tensorferry.actors.internal.requests.Metadata;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.LinkedHashMap;

@@ -1,4 +1,8 @@
-/** Tensor channels as Akka Streams. Start at {@link io.tensorferry.streams.TensorStreams}. */
+/**
+ * Tensor channels as Akka Streams. Start at {@link io.tensorferry.streams.TensorStreams}.
+ *
+ * <p>May use: nothing else of this module.
+ */
 @NullMarked
 package io.tensorferry.streams;
 

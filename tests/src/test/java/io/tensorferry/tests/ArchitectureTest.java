@@ -2,7 +2,10 @@ package io.tensorferry.tests;
 
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
+import static org.assertj.core.api.Assertions.assertThat;
 
+import com.tngtech.archunit.core.domain.Dependency;
+import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
@@ -11,11 +14,14 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryCap;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
-/** Holds the arrows of docs/architecture.md. */
+/** Holds the arrows of docs/architecture.md, and those that each package-info states. */
 class ArchitectureTest {
   private static final String ROOT = "io.tensorferry.";
   private static final JavaClasses PRODUCT =
@@ -44,6 +50,48 @@ class ArchitectureTest {
         .should()
         .onlyDependOnClassesThat()
         .resideInAnyPackage(("java.. org.jspecify.. " + own + " " + allowed).split(" "))
+        .check(PRODUCT);
+  }
+
+  @ParameterizedTest
+  @MethodSource("io.tensorferry.tests.SourcePackage#all")
+  void eachPackageIsSmallAndUsesOnlyWhatItSays(SourcePackage source) {
+    assertThat(source.files()).isLessThanOrEqualTo(40);
+    assertThat(
+            PRODUCT.getPackage(source.name()).getClasses().stream()
+                .flatMap(type -> type.getDirectDependenciesFromSelf().stream())
+                .map(Dependency::getTargetClass)
+                .map(JavaClass::getBaseComponentType)
+                .filter(used -> used.getName().startsWith(source.module() + "."))
+                .filter(used -> !used.getName().contains(".shaded."))
+                .filter(used -> !used.getPackageName().equals(source.name()))
+                .filter(used -> !source.mayUse().contains(used.getPackageName()))
+                .map(used -> used.getName().replace('$', '.'))
+                .distinct())
+        .isSubsetOf(source.mayUse());
+  }
+
+  /** The plain public values that a package-info names one by one are no arrow. */
+  @Test
+  void noPackageTakesPartInACycle() {
+    List<SourcePackage> left = new ArrayList<>(SourcePackage.all());
+    for (int round = left.size(); round > 0; round--) {
+      List<String> names = left.stream().map(SourcePackage::name).toList();
+      left.removeIf(source -> source.mayUse().stream().noneMatch(names::contains));
+    }
+    assertThat(left).isEmpty();
+  }
+
+  @Test
+  void theChannelsEngineKnowsNothingOfAkka() {
+    noClasses()
+        .that()
+        .resideInAPackage(ROOT + "actors.internal..")
+        .and()
+        .resideOutsideOfPackage(ROOT + "actors.internal.akka")
+        .should()
+        .dependOnClassesThat()
+        .resideInAnyPackage("akka..", "scala..")
         .check(PRODUCT);
   }
 

@@ -6,7 +6,7 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Send;
-import io.tensorferry.actors.internal.ChannelAccess;
+import io.tensorferry.actors.internal.akka.ChannelAccess;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.time.Duration;

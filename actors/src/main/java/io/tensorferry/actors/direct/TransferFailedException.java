@@ -2,7 +2,7 @@ package io.tensorferry.actors.direct;
 
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Outcome;
-import io.tensorferry.actors.internal.Reason;
+import io.tensorferry.actors.internal.scope.Reason;
 import java.io.IOException;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;

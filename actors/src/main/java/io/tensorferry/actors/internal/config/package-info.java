@@ -1,7 +1,7 @@
 /**
  * Reads the settings, and refuses those that are bad or unknown. Not for users.
  *
- * <p>May use: nothing else of this module.
+ * <p>May use: {@code io.tensorferry.actors.ReceiveMode}.
  */
 @NullMarked
 package io.tensorferry.actors.internal.config;

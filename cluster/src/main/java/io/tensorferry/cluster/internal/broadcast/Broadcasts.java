@@ -13,7 +13,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
 import io.tensorferry.actors.Channel;
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.cluster.internal.members.ClusterSettings;
 import io.tensorferry.cluster.internal.members.Fields;
 import io.tensorferry.cluster.internal.members.LocalMember;

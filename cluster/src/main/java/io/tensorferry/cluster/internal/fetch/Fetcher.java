@@ -5,7 +5,7 @@ import akka.actor.Cancellable;
 import io.tensorferry.actors.Asker;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.RequestFailedException;
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.cluster.internal.members.ClusterSettings;
 import io.tensorferry.cluster.internal.members.FailureKind;
 import io.tensorferry.cluster.internal.members.LocalMember;

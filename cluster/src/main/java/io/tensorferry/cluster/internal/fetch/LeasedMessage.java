@@ -1,7 +1,7 @@
 package io.tensorferry.cluster.internal.fetch;
 
 import akka.actor.Cancellable;
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.TensorAccess;

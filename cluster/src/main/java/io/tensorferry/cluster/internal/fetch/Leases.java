@@ -1,6 +1,6 @@
 package io.tensorferry.cluster.internal.fetch;
 
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;

@@ -6,7 +6,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.ReceiveMode;
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.actors.internal.config.SettingsReader;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.MessageLimits;

@@ -2,7 +2,7 @@ package io.tensorferry.cluster.internal.members;
 
 import akka.actor.Address;
 import akka.actor.AddressFromURIString;
-import io.tensorferry.actors.internal.Timeouts;
+import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.protocol.internal.Text;
 import java.time.Duration;
 import java.util.Map;

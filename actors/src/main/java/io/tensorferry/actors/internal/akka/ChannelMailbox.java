@@ -1,0 +1,110 @@
+package io.tensorferry.actors.internal.akka;
+
+import akka.actor.ActorRef;
+import akka.actor.ActorSystem;
+import akka.dispatch.Envelope;
+import akka.dispatch.MailboxType;
+import akka.dispatch.MessageQueue;
+import akka.dispatch.ProducesMessageQueue;
+import akka.dispatch.UnboundedMessageQueueSemantics;
+import com.typesafe.config.Config;
+import java.util.Queue;
+import org.jctools.queues.MpscUnboundedArrayQueue;
+import org.jspecify.annotations.Nullable;
+import scala.Option;
+
+/**
+ * A mailbox in which every message is either processed, or told again once its actor has stopped,
+ * for the {@link LoopDispatcher} to answer. In Akka's own, a tell that races the stop can land
+ * after the clean-up, and its sender would wait for ever.
+ */
+public final class ChannelMailbox
+    implements MailboxType, ProducesMessageQueue<ChannelMailbox.Messages> {
+  /** Bounds one run of the mailbox, which Akka does by counting what it is handed. */
+  private static final int MAX_TAKEN = 64;
+
+  /** Akka calls this constructor by reflection. */
+  @SuppressWarnings("unused")
+  public ChannelMailbox(ActorSystem.Settings settings, Config config) {}
+
+  @Override
+  public MessageQueue create(Option<ActorRef> owner, Option<ActorSystem> system) {
+    return new Messages();
+  }
+
+  /**
+   * Told by an actor to itself, to be shown its later messages as they leave the queue. Akka's way
+   * from there to a behavior costs as much as the rest of a small send.
+   */
+  public abstract static class Shortcut {
+    protected Shortcut() {}
+
+    /** Handles a message in its turn, on the actor's thread, or leaves it to the behavior. */
+    protected abstract boolean take(Object message);
+  }
+
+  /** Told to an actor before anything else, to be shown its messages ahead of the queue. */
+  public interface Filter {
+    /** In the thread that tells it. A message that is not admitted has been dealt with. */
+    boolean admits(Object message);
+  }
+
+  /** One channel's queue. */
+  public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
+    private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
+    private volatile boolean cleanedUp;
+    private volatile Filter filter = message -> true;
+    private @Nullable Shortcut shortcut;
+
+    @Override
+    public void enqueue(ActorRef receiver, Envelope envelope) {
+      if (envelope.message() instanceof Filter offered) {
+        filter = offered;
+      } else if (filter.admits(envelope.message())) {
+        queue.offer(envelope);
+        // Either this sees the clean-up, or the clean-up sees the message.
+        if (cleanedUp) {
+          tellAgain(receiver);
+        }
+      }
+    }
+
+    @Override
+    public @Nullable Envelope dequeue() {
+      for (int taken = 0; taken < MAX_TAKEN; taken++) {
+        Envelope envelope = queue.poll();
+        if (envelope == null) {
+          return null;
+        } else if (envelope.message() instanceof Shortcut offered) {
+          shortcut = offered;
+        } else if (shortcut == null || !shortcut.take(envelope.message())) {
+          return envelope;
+        }
+      }
+      // Akka sees that messages remain, and runs this mailbox again after the others.
+      return null;
+    }
+
+    @Override
+    public int numberOfMessages() {
+      return queue.size();
+    }
+
+    @Override
+    public boolean hasMessages() {
+      return !queue.isEmpty();
+    }
+
+    @Override
+    public void cleanUp(ActorRef owner, MessageQueue deadLetters) {
+      cleanedUp = true;
+      tellAgain(owner);
+    }
+
+    private synchronized void tellAgain(ActorRef owner) {
+      for (Envelope envelope = queue.poll(); envelope != null; envelope = queue.poll()) {
+        owner.tell(envelope.message(), envelope.sender());
+      }
+    }
+  }
+}

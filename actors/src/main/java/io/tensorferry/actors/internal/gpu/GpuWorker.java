@@ -1,0 +1,110 @@
+package io.tensorferry.actors.internal.gpu;
+
+import io.tensorferry.tensors.internal.pool.Completion;
+import io.tensorferry.verbs.internal.gpu.CopyQueue;
+import io.tensorferry.verbs.internal.gpu.Gpu;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Starts one GPU's copies and polls its events, for all of an actor system's channels. Even a poll
+ * can wait for the driver's lock, which another thread's {@code cudaFree} holds until the device is
+ * idle, so none of this runs on a loop.
+ */
+public final class GpuWorker {
+  /** Something to look at again and again. */
+  interface Task {
+    /** Says whether it is over. Never throws. */
+    boolean poll(GpuWorker worker);
+  }
+
+  /** Gives a worker a thread. */
+  public interface Runner {
+    /** Has {@link GpuWorker#step} called until it says {@link Step#IDLE}. */
+    void start(GpuWorker worker);
+  }
+
+  public enum Step {
+    WORKED,
+    WAITING,
+    IDLE
+  }
+
+  final Gpu gpu;
+
+  private final Runner runner;
+  private final Queue<Task> submitted = new ConcurrentLinkedQueue<>();
+  private final AtomicBoolean running = new AtomicBoolean();
+  private final List<Task> open = new ArrayList<>();
+
+  /** One for each direction, so that the two can overlap. */
+  private final Map<Boolean, CopyQueue> queues = new ConcurrentHashMap<>();
+
+  private volatile @Nullable Thread thread;
+
+  GpuWorker(Gpu gpu, Runner runner) {
+    this.gpu = gpu;
+    this.runner = runner;
+  }
+
+  /** Any thread. */
+  void submit(Task task) {
+    submitted.add(task);
+    if (!running.compareAndSet(false, true)) {
+      LockSupport.unpark(thread);
+      return;
+    }
+    try {
+      runner.start(this);
+    } catch (RuntimeException | OutOfMemoryError e) {
+      // The next task tries for a thread again.
+      running.set(false);
+      throw e;
+    }
+  }
+
+  /** Steps this on the calling thread, with pauses that grow while nothing happens. */
+  public void run(BooleanSupplier stopped) {
+    thread = Thread.currentThread();
+    long workedNs = System.nanoTime();
+    for (Step step = step(); step != Step.IDLE && !stopped.getAsBoolean(); step = step()) {
+      if (step == Step.WORKED) {
+        workedNs = System.nanoTime();
+      } else {
+        Completion.pause(System.nanoTime() - workedNs);
+      }
+    }
+  }
+
+  public Step step() {
+    boolean worked = false;
+    for (Task task = submitted.poll(); task != null; task = submitted.poll()) {
+      worked = open.add(task);
+    }
+    worked |= open.removeIf(task -> task.poll(this));
+    if (!open.isEmpty()) {
+      return worked ? Step.WORKED : Step.WAITING;
+    }
+    running.set(false);
+    // A task that came just now may have seen this still running.
+    return !submitted.isEmpty() && running.compareAndSet(false, true) ? Step.WORKED : Step.IDLE;
+  }
+
+  /** For a task. */
+  CopyQueue queue(boolean towardsHost) {
+    return queues.computeIfAbsent(towardsHost, direction -> gpu.createCopyQueue());
+  }
+
+  /** Once nothing steps this any more. */
+  void close() {
+    queues.values().forEach(CopyQueue::close);
+  }
+}

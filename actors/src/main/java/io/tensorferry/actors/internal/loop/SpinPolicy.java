@@ -1,0 +1,96 @@
+package io.tensorferry.actors.internal.loop;
+
+/** How long a loop polls a source that has no work, and what it does between polls. On the loop. */
+final class SpinPolicy {
+  /** A lone message is polled after for this fraction of the longest spin. */
+  private static final int LONE_SPIN_DIVISOR = 10;
+
+  /** The gaps within a transfer last as long as the peer's copy of a chunk. */
+  private static final int TRANSFER_SPINS = 7;
+
+  private static final int IDLE_TURNS_PER_CLOCK_READ = 16;
+
+  /** After this long without work, a spin lets other threads have the processor. */
+  private static final long YIELD_AFTER_NS = 10_000;
+
+  /** A yield this long went to a thread that computes, and not to one that handles a message. */
+  private static final long COSTLY_YIELD_NS = 500_000;
+
+  /** Two of those this close together mean a rival that is always there, and not one pause. */
+  private static final long RIVAL_GAP_NS = 5_000_000;
+
+  /** The loop then does without yields, since a sleeper gets the processor back sooner. */
+  private static final long YIELD_BAN_NS = 100_000_000;
+
+  private final long spinNs;
+  private long lastWorkNs = System.nanoTime();
+  private long yieldBanEndNs = lastWorkNs;
+  private long costlyYieldEndNs = lastWorkNs - RIVAL_GAP_NS;
+  private boolean mayYield = true;
+  private boolean quiet;
+  private boolean handlerIsElsewhere;
+
+  /** With a {@code spinNs} of 0, the loop yields once before it sleeps. */
+  SpinPolicy(long spinNs) {
+    this.spinNs = spinNs;
+  }
+
+  /** How many turns without work the loop takes before it looks at the clock. */
+  int idleTurns() {
+    return spinNs > 0 ? IDLE_TURNS_PER_CLOCK_READ : 2;
+  }
+
+  /** Between two turns without work. */
+  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
+  void pause() {
+    if (!mayYield || !(quiet || othersNeedProcessor())) {
+      Thread.onSpinWait();
+      return;
+    }
+    long startNs = System.nanoTime();
+    Thread.yield();
+    long endNs = System.nanoTime();
+    if (endNs - startNs >= COSTLY_YIELD_NS) {
+      if (startNs - costlyYieldEndNs < RIVAL_GAP_NS) {
+        mayYield = false;
+        yieldBanEndNs = endNs + YIELD_BAN_NS;
+      }
+      costlyYieldEndNs = endNs;
+    }
+  }
+
+  /** A delivery that starts no task on the loop has woken an actor on another dispatcher. */
+  void onDelivery(boolean startedTask) {
+    handlerIsElsewhere = !startedTask;
+  }
+
+  void onClock(long nowNs, boolean worked) {
+    lastWorkNs = worked ? nowNs : lastWorkNs;
+    quiet = nowNs - lastWorkNs >= YIELD_AFTER_NS;
+    mayYield = nowNs - yieldBanEndNs >= 0;
+  }
+
+  void onWork(Source source, long nowNs) {
+    if (nowNs - source.lastWorkNs > spinNs) {
+      source.busySinceNs = nowNs;
+    }
+    source.lastWorkNs = nowNs;
+  }
+
+  /**
+   * A source is polled for as long as it has been busy. So a quick exchange soon outlasts the time
+   * it takes to wake a peer, and sparse requests waste little.
+   */
+  boolean hasSpunEnough(Source source, long nowNs) {
+    long idleNs = nowNs - source.lastWorkNs;
+    long busyNs = source.lastWorkNs - source.busySinceNs;
+    boolean overdue =
+        idleNs >= Math.min(spinNs, Math.max(busyNs, spinNs / LONE_SPIN_DIVISOR))
+            || (!mayYield && othersNeedProcessor());
+    return overdue && (idleNs >= TRANSFER_SPINS * spinNs || !source.expectsWork());
+  }
+
+  private boolean othersNeedProcessor() {
+    return spinNs == 0 || handlerIsElsewhere;
+  }
+}

@@ -1,0 +1,13 @@
+/**
+ * A message, from its first record to its delivery. Not for users.
+ *
+ * <p>May use: {@code io.tensorferry.actors.internal.requests}, {@code
+ * io.tensorferry.actors.internal.chunk}, {@code io.tensorferry.actors.internal.gpu}, {@code
+ * io.tensorferry.actors.internal.fabric}, {@code io.tensorferry.actors.internal.scope}, {@code
+ * io.tensorferry.actors.internal.stats}, {@code io.tensorferry.actors.internal.config}, {@code
+ * io.tensorferry.actors.internal.loop}, {@code io.tensorferry.actors.ReceiveMode}.
+ */
+@NullMarked
+package io.tensorferry.actors.internal.receive;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,9 @@
+/**
+ * Who a peer is: secrets, certificates and local users. Not for users.
+ *
+ * <p>May use: {@code io.tensorferry.actors.internal.config}.
+ */
+@NullMarked
+package io.tensorferry.actors.internal.security;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,128 @@
+package io.tensorferry.actors.internal.send;
+
+import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.stats.ChannelStatistics;
+import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.Segments;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+
+/** One send, from its command to its answer. Once told to a channel, on its loop. */
+public final class Outgoing {
+  /** About the heap of a send's own objects, and of those of each tensor and metadata entry. */
+  private static final int SEND_HEAP_BYTES = 256;
+
+  private static final int ENTRY_HEAP_BYTES = 128;
+
+  final long bytes;
+  final long pooledBytes;
+  final int heapBytes;
+  final boolean onGpu;
+
+  /** Whom its sender wants answered, if anybody. Only {@link SendEvents} looks inside. */
+  public @Nullable Object replyTo;
+
+  public @Nullable Object token;
+  public @Nullable Duration deadline;
+  public boolean confirm;
+
+  /** Whether its sender's thread waits for the answer, so that a full queue need not refuse it. */
+  public boolean waitsForRoom;
+
+  /** The gate that has admitted it. */
+  public @Nullable SendGate gate;
+
+  private boolean leftQueue;
+
+  int lossesBefore;
+
+  /** Null once the bytes are no longer needed. */
+  public @Nullable Payload payload;
+
+  public @Nullable Outbound owner;
+  Loop.Timer timer = Loop.Timer.NONE;
+  ChannelStatistics.@Nullable Trace trace;
+
+  /** The message's number once the peer has been told of it. */
+  long number = -1;
+
+  long windowCost;
+
+  /** Set for a message that goes in chunks. */
+  @Nullable Segments segments;
+
+  /** Whether it may still have to wait for its sender's work on a GPU. */
+  boolean heldBack;
+
+  Loop.@Nullable Timer workWait;
+
+  boolean registering;
+  int openChunks;
+  long postedBytes;
+
+  /** Whether somebody waits on this send, so that its lack of progress is a stall. */
+  boolean awaited;
+
+  public @Nullable Reason cancelReason;
+  @Nullable Outcome verdict;
+  Reason reason = Reason.NONE;
+  boolean answered;
+
+  public Outgoing(Payload payload) {
+    this.payload = payload;
+    Descriptor descriptor = payload.descriptor();
+    bytes = descriptor.payloadBytes();
+    pooledBytes = payload.pooledBytes();
+    heapBytes =
+        SEND_HEAP_BYTES
+            + 2 * descriptor.encodedBytes()
+            + ENTRY_HEAP_BYTES * (descriptor.count() + descriptor.metadata().size());
+    heldBack = !payload.isPlain();
+    onGpu = heldBack && payload.isOnGpu();
+  }
+
+  /** Whether it was a GPU's failure, not the sender, that set the {@link #cancelReason}. */
+  boolean hasFailed() {
+    return cancelReason != null && !cancelReason.isTakenBack();
+  }
+
+  boolean isStopped() {
+    return cancelReason != null || verdict != null;
+  }
+
+  /** Whether the peer cannot have the whole message. */
+  boolean isIncomplete() {
+    return number < 0 || (segments != null && postedBytes < bytes);
+  }
+
+  /** Gives its place in the queue back to the gate, unless that is done. */
+  void leaveQueue() {
+    if (gate != null && !leftQueue) {
+      leftQueue = true;
+      gate.onLeftQueue();
+    }
+  }
+
+  /** Lets go of the message, and gives all its room back to the gate, unless that is done. */
+  public void releaseMemory() {
+    leaveQueue();
+    if (payload != null) {
+      payload.release();
+      payload = null;
+      if (gate != null) {
+        gate.onReleased(this);
+      }
+    }
+  }
+
+  /** Answers a send that no channel has taken. */
+  public void refuse(SendEvents events, Undelivered undelivered, Reason why) {
+    releaseMemory();
+    if (replyTo != null || undelivered.reportsUnasked()) {
+      events.answer(this, Outcome.NOT_SENT, why);
+    }
+  }
+}

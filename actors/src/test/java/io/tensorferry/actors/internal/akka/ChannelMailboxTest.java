@@ -1,0 +1,73 @@
+package io.tensorferry.actors.internal.akka;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import akka.actor.ActorRef;
+import akka.actor.EmptyLocalActorRef;
+import akka.dispatch.Envelope;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class ChannelMailboxTest {
+  private final ChannelMailbox.Messages mailbox = new ChannelMailbox.Messages();
+  private final List<Object> handled = new ArrayList<>();
+  private final List<Object> toldAgain = new ArrayList<>();
+  private final ActorRef owner =
+      new EmptyLocalActorRef(null, null, null) {
+        @Override
+        public void $bang(Object message, ActorRef sender) {
+          toldAgain.add(message);
+        }
+      };
+  private final ChannelMailbox.Shortcut numbers =
+      new ChannelMailbox.Shortcut() {
+        @Override
+        protected boolean take(Object message) {
+          return message instanceof Integer && handled.add(message);
+        }
+      };
+
+  @Test
+  void aShortcutKeepsTheOrder() {
+    List.of(1, numbers, 2, 3, "close", 4).forEach(this::tell);
+    List<Object> viaBehavior = new ArrayList<>();
+    for (Envelope next = mailbox.dequeue(); next != null; next = mailbox.dequeue()) {
+      viaBehavior.add(next.message());
+      handled.add(next.message());
+    }
+    assertThat(handled).containsExactly(1, 2, 3, "close", 4);
+    assertThat(viaBehavior).containsExactly(1, "close");
+  }
+
+  @Test
+  void aFloodLetsOtherMailboxesRun() {
+    tell(numbers);
+    IntStream.range(0, 1000).forEach(this::tell);
+    assertThat(mailbox.dequeue()).isNull();
+    assertThat(handled).hasSizeBetween(1, 100);
+    assertThat(mailbox.hasMessages()).isTrue();
+  }
+
+  @Test
+  void whatIsLeftOrLateIsToldAgain() {
+    tell(1);
+    mailbox.cleanUp(owner, null);
+    tell(2);
+    assertThat(toldAgain).containsExactly(1, 2);
+    assertThat(mailbox.hasMessages()).isFalse();
+  }
+
+  @Test
+  void aFilterKeepsMessagesOutOfTheQueue() {
+    ChannelMailbox.Filter even = message -> (Integer) message % 2 == 0;
+    List.of(even, 1, 2, 3).forEach(this::tell);
+    assertThat(mailbox.dequeue().message()).isEqualTo(2);
+    assertThat(mailbox.hasMessages()).isFalse();
+  }
+
+  private void tell(Object message) {
+    mailbox.enqueue(owner, new Envelope(message, null));
+  }
+}
