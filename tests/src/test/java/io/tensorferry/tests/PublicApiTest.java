@@ -19,6 +19,8 @@ class PublicApiTest {
       new ClassFileImporter()
               .withImportOption(new ImportOption.DoNotIncludeTests())
               .withImportOption(location -> !location.contains("/internal/"))
+              // The command is a program: nothing links against it.
+              .withImportOption(location -> !location.contains("/io/tensorferry/cli/"))
               .importPackages("io.tensorferry")
               .stream()
               .<Class<?>>map(JavaClass::reflect)

@@ -30,6 +30,7 @@ import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
@@ -78,9 +79,10 @@ class ShutdownTest extends SharedRig {
     leaving.all(Received.class).forEach(received -> received.message().close());
   }
 
-  @Test
-  void itWaitsForTheRepliesThatAreOwed() {
-    Rig leaver = leaver("20m", "20m");
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void itWaitsForAReplyThatIsOwed(boolean untilTheLastPhase) {
+    Rig leaver = leaver(untilTheLastPhase ? "100ms" : "20m", "20m");
     try (leaver.log) {
       CompletableFuture<Void> finishing = start(leaver, "service-requests-done");
       CompletableFuture<Void> stopping = start(leaver, "service-stop");
@@ -88,24 +90,31 @@ class ShutdownTest extends SharedRig {
       AsyncChannel client =
           Rig.await(
               AsyncChannel.connect(rig.system, leaver.listen(server.ref(), ""), rig.settings("")));
-      var early = client.ask(rig.message(0, SMALL), Rig.PATIENCE);
-      Received first = server.receive(0, SMALL);
+      var reply = client.ask(rig.message(0, SMALL), Rig.PATIENCE);
+      Received request = server.receive(0, SMALL);
       leaver.system.terminate();
       Rig.await(finishing);
-      var late = client.ask(rig.message(1, SMALL), Rig.PATIENCE);
-      Received second = server.receive(1, SMALL);
-      assertThat(stopping).isNotDone();
+      if (untilTheLastPhase) {
+        Rig.awaitTrue(() -> "it still takes messages", () -> isDeclined(client));
+      } else {
+        assertThat(isDeclined(client)).isFalse();
+        assertThat(stopping).isNotDone();
+      }
 
-      server.tell(Channel.send(Requests.reply(first.message(), leaver.message(2, LARGE))));
-      Rig.await(stopping);
-      Rig.await(early).close();
-      assertThat(server.inspect().state()).isEqualTo(ChannelState.ESTABLISHED);
-      server.tell(Channel.send(Requests.reply(second.message(), leaver.message(3, LARGE))));
-      Rig.await(late).close();
-      assertThat(Rig.await(client.whenClosed()).succeeded()).isTrue();
+      server.tell(Channel.send(Requests.reply(request.message(), leaver.message(1, LARGE))));
+      Rig.await(reply).close();
+      assertThat(Rig.await(client.whenClosed()).reason().kind()).isEqualTo(Kind.PEER_CLOSED);
     } finally {
       leaver.terminate();
     }
+  }
+
+  private static boolean isDeclined(AsyncChannel channel) {
+    var sent = channel.send(TensorMessage.of(Map.of()), Send::confirmDelivery).result();
+    return Rig.await(
+        sent.handle(
+            (outcome, failure) ->
+                failure != null && failure.getMessage().contains("shutting down")));
   }
 
   @Test
