@@ -142,10 +142,12 @@ public final class Tensorferry implements Extension {
   }
 
   /**
-   * Accepts every peer, and has each channel but a {@link Doctor}'s report to {@code handler}. The
-   * result fails with an {@link java.io.IOException} if the address cannot be bound, if a secret or
-   * PEM file is bad, or if the address is not loopback and the settings have no secret, no TLS and
-   * no {@code insecure}. It completes on a background thread, which its callbacks should not block.
+   * Accepts every peer that proves the secret or a certificate, or with neither every process of
+   * this user and of root, and has each channel but a {@link Doctor}'s report to {@code handler}.
+   * The result fails with an {@link java.io.IOException} if the address cannot be bound, if a
+   * secret or PEM file is bad, or if the address is not loopback and the settings have no secret,
+   * no TLS and no {@code insecure}. It completes on a background thread, which its callbacks should
+   * not block.
    */
   public CompletionStage<Listener> listen(
       Endpoint endpoint, ActorRef<Channel.Event> handler, ChannelSettings channelSettings) {

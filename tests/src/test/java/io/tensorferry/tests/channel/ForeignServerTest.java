@@ -4,10 +4,12 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.net.httpserver.HttpServer;
+import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Channel.Closed;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Endpoint;
+import java.io.DataInputStream;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -52,6 +54,21 @@ class ForeignServerTest extends AdmissionSuite {
         socket.getOutputStream().write(answer.getBytes(US_ASCII));
       }
       expectNoListener(client);
+    }
+  }
+
+  @Test
+  void aDiallerWithASecretPromptsBriefly() throws IOException {
+    try (ServerSocket silent = serverSocket()) {
+      End client = rig.dial(endpointOf(silent), rig.settings("").withSecret("secret"));
+      try (Socket socket = silent.accept()) {
+        var heard = new StringBuilder();
+        while (heard.indexOf("\r\n\r\n") < 0) {
+          heard.append((char) new DataInputStream(socket.getInputStream()).readUnsignedByte());
+        }
+        client.tell(Channel.close());
+        assertThat(socket.getInputStream().readAllBytes()).hasSizeLessThan(1024);
+      }
     }
   }
 

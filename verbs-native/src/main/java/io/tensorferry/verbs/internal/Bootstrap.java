@@ -19,8 +19,12 @@ public interface Bootstrap {
   /** Queues a message, ahead of queue-pair traffic. Does nothing once the connection has ended. */
   void send(byte[] message);
 
-  /** For a dialler that has not been greeted: makes a server of another kind give itself away. */
-  default void promptIfSilent() {}
+  /**
+   * For a dialler that has not been greeted: makes a server of another kind give itself away.
+   *
+   * @param briefly for a listener that takes only a few bytes from a stranger
+   */
+  default void promptIfSilent(boolean briefly) {}
 
   /**
    * Writes what the socket takes at once of the queued messages and closes, so that the peer reads

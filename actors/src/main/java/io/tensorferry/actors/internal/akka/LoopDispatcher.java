@@ -51,6 +51,8 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
   }
 
   /**
+   * Makes the loop a dispatcher under its own id.
+   *
    * @param answerLate gets each message to a stopped actor, in the thread that tells it, and says
    *     whether it has dealt with it. As a dead letter it would be logged, or lose its recipient.
    */

@@ -127,7 +127,9 @@ public final class Dialler {
       if (connecting.finishConnect()) {
         socket = null;
         timer.cancel();
-        timer = scope.after(GREETING_PATIENCE, () -> link.bootstrap().promptIfSilent());
+        timer =
+            scope.after(
+                GREETING_PATIENCE, () -> link.bootstrap().promptIfSilent(credentials.usesSecret()));
         link.attach(
             tcp.dialled(
                 scope.loop, connecting, credentials.tlsForDialling(link.peer.host(), handshakes)),

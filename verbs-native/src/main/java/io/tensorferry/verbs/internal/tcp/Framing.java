@@ -48,8 +48,8 @@ final class Framing {
    * A send that a listener skips, since it has no pair yet. Its line ends make a server answer that
    * reads lines, and its length one such as Redis, which sees no line end after a zero byte.
    */
-  static ByteBuffer prompt() {
-    byte[] lines = "\r\n".repeat(32 << 10).getBytes(StandardCharsets.US_ASCII);
+  static ByteBuffer prompt(int lineEnds) {
+    byte[] lines = "\r\n".repeat(lineEnds).getBytes(StandardCharsets.US_ASCII);
     ByteBuffer frame =
         ByteBuffer.allocate(HEADER_BYTES + lines.length).order(ByteOrder.LITTLE_ENDIAN);
     return putHeader(frame, TYPE_SEND, 0, lines.length, 0).put(lines).flip();

@@ -127,9 +127,9 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   }
 
   @Override
-  public synchronized void promptIfSilent() {
+  public synchronized void promptIfSilent(boolean briefly) {
     if (preamble != null && !hasEnded()) {
-      queue(Framing.prompt());
+      queue(Framing.prompt(briefly ? 2 : 32 << 10));
       flush();
     }
   }
