@@ -40,8 +40,8 @@
     <!-- Where UnknownSettings finds its copy of the actors' reference.conf. -->
     <known.settings>io/tensorferry/actors/internal/config</known.settings>
     <forkCount>2</forkCount>
-    <!-- For modules whose tests run much code briefly. The others, and the contract on Pekko, meet the optimizing compiler. -->
-    <quick.jvm>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</quick.jvm>
+    <!-- Tests run much code briefly. Those on Pekko, and CI's on JDK 25, keep the optimizing compiler. -->
+    <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>
     <relocation.phase>package</relocation.phase>
     <unpublished>false</unpublished>
     <maven.deploy.skip>${unpublished}</maven.deploy.skip>

@@ -11,7 +11,6 @@
 
   <properties>
     <module.name>io.tensorferry.actors</module.name>
-    <argLine>${quick.jvm}</argLine>
   </properties>
 
   <dependencies>

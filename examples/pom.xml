@@ -11,7 +11,6 @@
 
   <properties>
     <module.name>io.tensorferry.examples</module.name>
-    <argLine>${quick.jvm}</argLine>
     <unpublished>true</unpublished>
     <djl.version>0.36.0</djl.version>
     <pytorch.version>2.7.1</pytorch.version>

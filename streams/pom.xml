@@ -11,7 +11,6 @@
 
   <properties>
     <module.name>io.tensorferry.streams</module.name>
-    <argLine>${quick.jvm}</argLine>
   </properties>
 
   <dependencies>

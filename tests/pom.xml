@@ -11,7 +11,6 @@
 
   <properties>
     <module.name>io.tensorferry.tests</module.name>
-    <argLine>${quick.jvm}</argLine>
     <unpublished>true</unpublished>
   </properties>
 

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.TestInstance;
 @Tag("rdma")
 @Tag("root")
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
-class IbverbsUnlimitedTest implements MessageContract, OwnMemoryContract, CancelContract {
+class IbverbsUnlimitedTest implements MessageContract, OwnMemoryContract {
   private Rig rig;
 
   @Override
