@@ -407,7 +407,7 @@
         </plugins>
       </build>
     </profile>
-    <!-- Adds sources, Javadoc, the BOM and the command's archive. See docs/install.md. -->
+    <!-- Adds sources, Javadoc, the BOM and the command's archive. See docs/reference/install.md. -->
     <profile>
       <id>release</id>
       <modules>

@@ -12,7 +12,7 @@ from support import PATIENT, Pair, Start, read_line
 import tensorferry
 
 PACKAGE = Path(__file__).parent.parent
-MANUAL = (PACKAGE.parent / "docs/python.md").read_text("utf-8")
+MANUAL = (PACKAGE.parent / "docs/tasks/python.md").read_text("utf-8")
 
 
 def stripped(text: str) -> str:

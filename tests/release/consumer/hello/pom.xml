@@ -7,7 +7,7 @@
     <version>1</version>
   </parent>
   <artifactId>hello</artifactId>
-  <description>The README's example, on `actors` alone.</description>
+  <description>The example `hello`, on `actors` alone.</description>
 
   <dependencies>
     <dependency>

@@ -7,7 +7,7 @@
     <version>1</version>
   </parent>
   <artifactId>modular</artifactId>
-  <description>The README's example as a named module that requires every jar of ours.</description>
+  <description>The example `hello` as a named module that requires every jar of ours.</description>
 
   <dependencies>
     <dependency>

@@ -7,7 +7,7 @@
     <version>1</version>
   </parent>
   <artifactId>on-pekko</artifactId>
-  <description>The README's example, with its imports changed, on the modules for Pekko.</description>
+  <description>The example `hello`, with its imports changed, on the modules for Pekko.</description>
 
   <dependencies>
     <dependency>

@@ -192,7 +192,7 @@ class ObservabilityTest {
   void theManualListsEveryMeterAndNoOther() throws Exception {
     assertThat(
             Pattern.compile("(?m)^\\| `(tensorferry\\.[a-z.]+)` ")
-                .matcher(Files.readString(Path.of("../docs/observability.md")))
+                .matcher(Files.readString(Path.of("../docs/tasks/observability.md")))
                 .results()
                 .map(match -> match.group(1)))
         .containsExactlyInAnyOrderElementsOf(

@@ -9,13 +9,14 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Writes the tables of docs/settings.md from reference.conf. A comment describes the settings that
- * follow it, up to a blank line. It needs only the JDK, so {@link #COMMAND} runs it with no build.
+ * Writes the tables of docs/reference/settings.md from reference.conf. A comment describes the
+ * settings that follow it, up to a blank line. It needs only the JDK, so {@link #COMMAND} runs it
+ * with no build.
  */
 final class SettingsPage {
   static final String COMMAND = "java actors/src/test/java/io/tensorferry/actors/SettingsPage.java";
   static final String REFERENCE = "actors/src/main/resources/reference.conf";
-  static final String PAGE = "docs/settings.md";
+  static final String PAGE = "docs/reference/settings.md";
   private static final String MARK = "<!-- The rest is generated from reference.conf: ";
 
   /** Each setting's full name, and its comment. */

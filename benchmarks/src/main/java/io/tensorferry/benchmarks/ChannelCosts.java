@@ -6,7 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.stream.Stream;
 
-/** What one more idle channel costs the process that dials it, for docs/scaling.md. */
+/** What one more idle channel costs the process that dials it, for docs/tasks/scaling.md. */
 final class ChannelCosts {
   private static final int WARM_UP_CHANNELS = 8;
   private static final int CHANNELS = 50;

@@ -9,8 +9,9 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The message that ends one direction of a stream, as docs/protocol.md has it. A channel closes
- * both ways at once, and its close does not tell a stream's completion from its failure.
+ * The message that ends one direction of a stream, as docs/contributing/protocol.md has it. A
+ * channel closes both ways at once, and its close does not tell a stream's completion from its
+ * failure.
  */
 final class EndMark {
   private static final String STREAM = "tensorferry.stream";

@@ -21,7 +21,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Holds the arrows of docs/architecture.md, and those that each package-info states. */
+/**
+ * Holds the arrows of docs/contributing/architecture.md, and those that each package-info states.
+ */
 class ArchitectureTest {
   private static final String ROOT = "io.tensorferry.";
   private static final JavaClasses PRODUCT =

@@ -9,9 +9,9 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The messages of {@code send} and {@code receive}, as {@code docs/file-protocol.md} has them.
- * Other releases speak this too: add keys, which a peer ignores, and change nothing within a
- * version.
+ * The messages of {@code send} and {@code receive}, as {@code docs/contributing/file-protocol.md}
+ * has them. Other releases speak this too: add keys, which a peer ignores, and change nothing
+ * within a version.
  */
 final class FileProtocol {
   /** The key of the hello metadata that lists the sender's versions, separated by commas. */

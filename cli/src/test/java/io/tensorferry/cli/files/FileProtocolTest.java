@@ -28,7 +28,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** A sender written from docs/file-protocol.md, in literals: a change to the wire fails here. */
+/**
+ * A sender written from docs/contributing/file-protocol.md, in literals: a change to the wire fails
+ * here.
+ */
 class FileProtocolTest {
   private static final byte[] MODEL = Models.of("one");
   private static final String FILE = "type=file name=m format=safetensors size=" + MODEL.length;

@@ -16,7 +16,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The code of docs/files.md. */
+/** The code of docs/tasks/files.md. */
 class ConversionTest {
   @Test
   void aModelsFolderBecomesAnNpzFile(@TempDir Path directory) throws IOException {

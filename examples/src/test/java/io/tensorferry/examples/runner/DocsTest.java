@@ -23,9 +23,13 @@ class DocsTest {
 
   private static List<Path> pages() throws IOException {
     try (Stream<Path> top = Files.list(Path.of(".."));
-        Stream<Path> docs = Files.list(Path.of("../docs"))) {
+        Stream<Path> docs = Files.walk(Path.of("../docs"))) {
       return Stream.concat(top, docs).filter(file -> file.toString().endsWith(".md")).toList();
     }
+  }
+
+  static List<String> javaBlocks(Path page) throws IOException {
+    return JAVA_BLOCK.matcher(Files.readString(page)).results().map(it -> it.group(1)).toList();
   }
 
   @Test
@@ -33,7 +37,7 @@ class DocsTest {
     List<List<String>> sources = sourcesOfExamplesThatRun();
     List<String> blocks = new ArrayList<>();
     for (Path page : pages()) {
-      JAVA_BLOCK.matcher(Files.readString(page)).results().forEach(it -> blocks.add(it.group(1)));
+      blocks.addAll(javaBlocks(page));
     }
     assertThat(blocks)
         .isNotEmpty()
@@ -55,6 +59,7 @@ class DocsTest {
         }
       }
     }
+    sources.add(lines(ReadmeTest.firstProgram()));
     sources.add(lines(Files.readString(GPU_MANUAL)));
     try (Stream<Path> tests = Files.walk(Path.of("src/test/java"))) {
       for (Path file : tests.filter(Files::isRegularFile).toList()) {

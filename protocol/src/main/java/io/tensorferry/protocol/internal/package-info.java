@@ -1,5 +1,5 @@
 /**
- * The wire format, as {@code docs/protocol.md} states it. Not for users.
+ * The wire format, as {@code docs/contributing/protocol.md} states it. Not for users.
  *
  * <p>May use: {@code io.tensorferry.protocol}.
  */

@@ -19,7 +19,7 @@ import scala.jdk.javaapi.CollectionConverters;
 
 /**
  * Uses its own Jackson, and each part of Tensorferry that uses ours, in one JVM. The arguments are
- * one of the README's programs, whose handshake is CBOR, and its endpoint.
+ * a program of the example hello, whose handshake is CBOR, and its endpoint.
  */
 public final class Service {
   private Service() {}

@@ -229,7 +229,7 @@ class TlsTest extends AdmissionSuite {
 
   @Test
   void theManualsCommandsMakeFilesThatWork(@TempDir Path made) throws IOException {
-    String script = String.join("", Page.named("docs/security.md").blocks("sh"));
+    String script = String.join("", Page.named("docs/tasks/security.md").blocks("sh"));
     Process shell =
         new ProcessBuilder("sh", "-ec", script)
             .directory(made.toFile())

@@ -62,11 +62,10 @@ class ManualTest {
 
   @Test
   void everySettingThatAPageNamesExists() throws IOException {
-    // The page of settings shows a misspelt one, and is generated.
     assertThat(
             failing(
                 page -> matches(SETTING, page.text()).toList(),
-                (page, name) -> DEFAULTS.hasPath(name) || page.file.endsWith("settings.md")))
+                (page, name) -> DEFAULTS.hasPath(name)))
         .isEmpty();
   }
 

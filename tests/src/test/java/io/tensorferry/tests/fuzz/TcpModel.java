@@ -5,7 +5,10 @@ import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
 
-/** What docs/tcp-framing.md says that a stream of frames delivers, to a control pair or none. */
+/**
+ * What docs/contributing/tcp-framing.md says that a stream of frames delivers, to a control pair or
+ * none.
+ */
 final class TcpModel {
   static final int MESSAGE = 1;
   static final int SEND = 2;

@@ -17,7 +17,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 
-/** Runs the code of docs/gpu.md. */
+/** Runs the code of docs/tasks/gpu.md. */
 @Tag("cuda")
 @ExtendWith(CudaDriver.class)
 class GpuManualTest {

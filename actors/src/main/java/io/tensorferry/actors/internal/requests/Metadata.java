@@ -8,7 +8,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 
-/** The reserved metadata keys of docs/protocol.md, and how a message gains or loses one. */
+/**
+ * The reserved metadata keys of docs/contributing/protocol.md, and how a message gains or loses
+ * one.
+ */
 public final class Metadata {
   public static final String REQUEST = "tensorferry.request";
   public static final String REPLY = "tensorferry.reply";

@@ -5,8 +5,9 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 
 /**
- * The messages between two neighbours in a broadcast's chain, which docs/cluster.md describes. Each
- * names its broadcast, and the <i>rank</i> of the upstream member: how many follow that one.
+ * The messages between two neighbours in a broadcast's chain, which
+ * docs/contributing/cluster-protocol.md describes. Each names its broadcast, and the <i>rank</i> of
+ * the upstream member: how many follow that one.
  */
 enum Step {
   OPEN,

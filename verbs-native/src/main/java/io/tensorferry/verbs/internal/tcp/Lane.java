@@ -42,7 +42,7 @@ final class Lane extends Connection {
   synchronized void dial(byte[] peerToken) {
     if (peerToken.length != Framing.TOKEN_BYTES) {
       throw new VerbsException(
-          "the peer's lane token has %d bytes, not %d: the peer must follow docs/tcp-framing.md"
+          "the peer's lane token has %d bytes, not %d: the peer must follow docs/contributing/tcp-framing.md"
               .formatted(peerToken.length, Framing.TOKEN_BYTES));
     }
     if (dialled) {

@@ -1,6 +1,6 @@
 /**
  * The {@code tcp} provider, and the bootstrap connection of every channel. {@code
- * docs/tcp-framing.md} specifies the bytes.
+ * docs/contributing/tcp-framing.md} specifies the bytes.
  *
  * <p>May use: {@code io.tensorferry.verbs.internal}, {@code io.tensorferry.verbs.internal.memory},
  * {@code io.tensorferry.verbs.internal.soft}.

@@ -27,7 +27,7 @@ import org.junit.jupiter.api.BeforeEach;
 
 /**
  * A listener on loopback, and a bare socket to play its peer. The bytes are spelt out here from
- * docs/tcp-framing.md, and not taken from the code under test.
+ * docs/contributing/tcp-framing.md, and not taken from the code under test.
  */
 abstract class TcpFixture {
   static final byte[] PREAMBLE = {'T', 'F', 'E', 'R', 'R', 'Y', 1, 0};
