@@ -57,13 +57,11 @@ public final class SendGate {
 
   /** Counts the send in, or says why it is refused. Any thread. */
   public synchronized @Nullable Reason admit(Outgoing send) {
-    if (refusal != null && !closed) {
-      undelivered.addRefused();
-      return refusal;
-    }
     // By the loop's last known counts first, since reading its own costs a cache miss.
-    Reason full = send.waitsForRoom || ifFull(send) == null ? null : lookAgain(send);
-    if (full == null) {
+    if (refusal == null && !send.waitsForRoom && ifFull(send) != null) {
+      refusal = lookAgain(send);
+    }
+    if (refusal == null) {
       send.gate = this;
       send.lossesBefore = losses;
       sends.taken++;
@@ -72,12 +70,12 @@ public final class SendGate {
       heapBytes.taken += send.heapBytes;
       return null;
     }
+    // Refused here too, since another thread's send can still reach the mailbox before the close.
     if (closed) {
       return CLOSING;
     }
-    refusal = full;
     undelivered.addRefused();
-    return full;
+    return refusal;
   }
 
   /** The send no longer waits in the queue. On the loop, once. */
@@ -128,7 +126,7 @@ public final class SendGate {
   }
 
   public synchronized boolean needsResume() {
-    return refusal != null;
+    return refusal != null && !closed;
   }
 
   private @Nullable Reason lookAgain(Outgoing send) {
