@@ -76,6 +76,7 @@
             <include>**/ClosedChannelTest.java</include>
             <include>**/ShutdownTest.java</include>
             <include>**/ChannelMailboxTest.java</include>
+            <include>**/LoopDispatcherTest.java</include>
             <include>**/TensorStreamsTest.java</include>
             <include>**/SetUpTest.java</include>
             <include>**/TensorRefTest.java</include>

@@ -9,14 +9,15 @@ import akka.dispatch.ProducesMessageQueue;
 import akka.dispatch.UnboundedMessageQueueSemantics;
 import com.typesafe.config.Config;
 import java.util.Queue;
+import java.util.function.Consumer;
 import org.jctools.queues.MpscUnboundedArrayQueue;
 import org.jspecify.annotations.Nullable;
 import scala.Option;
 
 /**
- * A mailbox in which every message is either processed, or told again once its actor has stopped,
- * for the {@link LoopDispatcher} to answer. In Akka's own, a tell that races the stop can land
- * after the clean-up, and its sender would wait for ever.
+ * A mailbox in which every message is either processed or, once its actor has stopped, answered by
+ * the {@link LoopDispatcher}. In Akka's own, a tell that races the stop can land after the
+ * clean-up, and its sender would wait for ever.
  */
 public final class ChannelMailbox
     implements MailboxType, ProducesMessageQueue<ChannelMailbox.Messages> {
@@ -52,7 +53,7 @@ public final class ChannelMailbox
   /** One channel's queue. */
   public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
     private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
-    private volatile boolean cleanedUp;
+    private volatile @Nullable Consumer<Envelope> late;
     private volatile Filter filter = message -> true;
     private @Nullable Shortcut shortcut;
 
@@ -62,9 +63,10 @@ public final class ChannelMailbox
         filter = offered;
       } else if (filter.admits(envelope.message())) {
         queue.offer(envelope);
-        // Either this sees the clean-up, or the clean-up sees the message.
-        if (cleanedUp) {
-          tellAgain(receiver);
+        // Either this sees the stop, or the stop sees the message.
+        Consumer<Envelope> answer = late;
+        if (answer != null) {
+          drain(answer);
         }
       }
     }
@@ -95,15 +97,19 @@ public final class ChannelMailbox
       return !queue.isEmpty();
     }
 
+    /** Nothing is left after {@link #stop}. */
     @Override
-    public void cleanUp(ActorRef owner, MessageQueue deadLetters) {
-      cleanedUp = true;
-      tellAgain(owner);
+    public void cleanUp(ActorRef owner, MessageQueue deadLetters) {}
+
+    /** Hands what is left, and all that still comes, to {@code answer} in order. */
+    void stop(Consumer<Envelope> answer) {
+      late = answer;
+      drain(answer);
     }
 
-    private synchronized void tellAgain(ActorRef owner) {
+    private synchronized void drain(Consumer<Envelope> answer) {
       for (Envelope envelope = queue.poll(); envelope != null; envelope = queue.poll()) {
-        owner.tell(envelope.message(), envelope.sender());
+        answer.accept(envelope);
       }
     }
   }

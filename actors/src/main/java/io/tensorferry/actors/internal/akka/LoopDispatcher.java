@@ -42,9 +42,26 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
           @Override
           public void dispatch(ActorCell receiver, Envelope envelope) {
             Mailbox mailbox = receiver.mailbox();
-            if (!mailbox.isClosed() || !answerLate.test(receiver.self(), envelope.message())) {
+            if (mailbox.isClosed()) {
+              onLate(receiver.self(), envelope);
+            } else {
               mailbox.enqueue(receiver.self(), envelope);
               registerForExecution(mailbox, true, false);
+            }
+          }
+
+          // Before Akka closes the mailbox, or a later message could overtake those still in it.
+          @Override
+          public void unregister(ActorCell stopped) {
+            if (stopped.mailbox().messageQueue() instanceof ChannelMailbox.Messages messages) {
+              messages.stop(envelope -> onLate(stopped.self(), envelope));
+            }
+            super.unregister(stopped);
+          }
+
+          private void onLate(ActorRef receiver, Envelope envelope) {
+            if (!answerLate.test(receiver, envelope.message())) {
+              mailboxes().deadLetterMailbox().enqueue(receiver, envelope);
             }
           }
         };

@@ -2,8 +2,6 @@ package io.tensorferry.actors.internal.akka;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import akka.actor.ActorRef;
-import akka.actor.EmptyLocalActorRef;
 import akka.dispatch.Envelope;
 import java.util.ArrayList;
 import java.util.List;
@@ -13,14 +11,6 @@ import org.junit.jupiter.api.Test;
 class ChannelMailboxTest {
   private final ChannelMailbox.Messages mailbox = new ChannelMailbox.Messages();
   private final List<Object> handled = new ArrayList<>();
-  private final List<Object> toldAgain = new ArrayList<>();
-  private final ActorRef owner =
-      new EmptyLocalActorRef(null, null, null) {
-        @Override
-        public void $bang(Object message, ActorRef sender) {
-          toldAgain.add(message);
-        }
-      };
   private final ChannelMailbox.Shortcut numbers =
       new ChannelMailbox.Shortcut() {
         @Override
@@ -51,11 +41,11 @@ class ChannelMailboxTest {
   }
 
   @Test
-  void whatIsLeftOrLateIsToldAgain() {
+  void whatIsLeftOrLateIsAnswered() {
     tell(1);
-    mailbox.cleanUp(owner, null);
+    mailbox.stop(envelope -> handled.add(envelope.message()));
     tell(2);
-    assertThat(toldAgain).containsExactly(1, 2);
+    assertThat(handled).containsExactly(1, 2);
     assertThat(mailbox.hasMessages()).isFalse();
   }
 
@@ -68,6 +58,6 @@ class ChannelMailboxTest {
   }
 
   private void tell(Object message) {
-    mailbox.enqueue(owner, new Envelope(message, null));
+    mailbox.enqueue(null, new Envelope(message, null));
   }
 }
