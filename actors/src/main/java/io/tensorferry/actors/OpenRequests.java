@@ -9,6 +9,8 @@ import io.tensorferry.actors.RequestFailedException.Kind;
 import io.tensorferry.actors.internal.akka.Asks;
 import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.actors.internal.requests.Metadata;
+import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.scope.TakesRefusal;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -29,13 +31,17 @@ final class OpenRequests implements Asks {
   private static final Duration FORWARDING_PATIENCE = Duration.ofSeconds(1);
 
   private static final String WRONG_HANDLER =
-      "this channel does not report to this Asker, which so never sees its replies: connect, listen or accept with asker.handler()";
+      "this channel does not report to this Asker, so its replies go elsewhere: connect, listen or accept with asker.handler()";
 
   /** {@code left} says that a connection has had the request, so that only it can reply. */
   private record Open(
-      ActorRef<Channel.Command> channel,
-      CompletableFuture<TensorMessage> reply,
-      AtomicBoolean left) {
+      ActorRef<Channel.Command> channel, CompletableFuture<TensorMessage> reply, AtomicBoolean left)
+      implements TakesRefusal {
+    @Override
+    public void onRefused(Reason reason) {
+      fail(Kind.NOT_SENT, reason.text(), null, reason.needsResume());
+    }
+
     void fail(Kind kind, String reason, @Nullable CloseReason closeReason) {
       fail(kind, reason, closeReason, false);
     }
@@ -106,7 +112,7 @@ final class OpenRequests implements Asks {
       request.left.set(true);
       // UNKNOWN waits for the Closed or Disconnected that follows it and has the reason.
       if (!answer.succeeded() && answer.outcome() != Outcome.UNKNOWN) {
-        request.fail(Kind.NOT_SENT, answer.reason(), null, answer.reason.needsResume());
+        request.onRefused(answer.reason);
       } else if (!channels.containsKey(request.channel)) {
         failUnlessHeardOf(request);
       }

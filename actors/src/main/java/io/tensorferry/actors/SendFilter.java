@@ -2,6 +2,7 @@ package io.tensorferry.actors;
 
 import io.tensorferry.actors.internal.akka.ChannelMailbox;
 import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.scope.TakesRefusal;
 import io.tensorferry.actors.internal.send.Outgoing;
 import io.tensorferry.actors.internal.send.SendGate;
 import io.tensorferry.actors.internal.stats.Statistics;
@@ -33,7 +34,12 @@ record SendFilter(SendGate gate, EventPublisher events, Statistics statistics)
     Reason refusal = gate.admit(outgoing);
     if (refusal != null && send.claimFor(events)) {
       statistics.onFailedSend(Outcome.NOT_SENT);
-      outgoing.refuse(events, gate.undelivered, refusal);
+      if (refusal.needsResume() && outgoing.token instanceof TakesRefusal sender) {
+        outgoing.releaseMemory();
+        sender.onRefused(refusal);
+      } else {
+        outgoing.refuse(events, gate.undelivered, refusal);
+      }
     }
     return refusal == null;
   }

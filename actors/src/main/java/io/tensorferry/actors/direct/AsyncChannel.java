@@ -139,7 +139,7 @@ public final class AsyncChannel {
   /** Lends a message, with options such as {@code Send::confirmDelivery}. */
   public Transfer<Outcome> lend(TensorMessage message, Consumer<Send> options) {
     requireNonNull(message, "message");
-    Pending transfer = new Pending();
+    Pending transfer = handler.new Pending();
     AtomicReference<Channel.Command> cancel = new AtomicReference<>();
     handler.begin(
         transfer,
@@ -196,7 +196,7 @@ public final class AsyncChannel {
    * are closed: post a slice or a {@link Tensor#share} of memory that you want to keep.
    */
   public Transfer<TensorMessage> post(TensorMessage buffers) {
-    Pending transfer = new Pending();
+    Pending transfer = handler.new Pending();
     AtomicReference<Channel.Command> cancel = new AtomicReference<>();
     Runnable start =
         () -> {
@@ -229,7 +229,7 @@ public final class AsyncChannel {
     if (!offer.channel().equals(channel)) {
       throw new IllegalArgumentException(offer + " came from another channel: accept it there");
     }
-    Pending transfer = new Pending();
+    Pending transfer = handler.new Pending();
     if (!handler.begin(transfer, () -> offer.accept(memory, transfer))) {
       memory.close();
     }

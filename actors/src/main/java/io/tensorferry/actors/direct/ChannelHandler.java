@@ -11,6 +11,7 @@ import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.akka.Asks;
 import io.tensorferry.actors.internal.akka.ChannelAccess;
 import io.tensorferry.actors.internal.scope.Reason;
+import io.tensorferry.actors.internal.scope.TakesRefusal;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -38,13 +39,20 @@ final class ChannelHandler {
   final ActorRef<Object> self;
 
   /** The token of a transfer. Identity tells them apart. */
-  static final class Pending {
+  final class Pending implements TakesRefusal {
     final CompletableFuture<Outcome> sent = new CompletableFuture<>();
     final CompletableFuture<TensorMessage> received = new CompletableFuture<>();
 
-    private void fail(Outcome outcome, Reason reason, Channel.@Nullable Closed end) {
+    @Override
+    public void onRefused(Reason reason) {
+      fail(Outcome.NOT_SENT, reason);
+    }
+
+    private void fail(Outcome outcome, Reason reason) {
+      forget(this);
+      Channel.Closed last = end;
       Exception failure =
-          new TransferFailedException(outcome, reason, end == null ? null : end.reason());
+          new TransferFailedException(outcome, reason, last == null ? null : last.reason());
       sent.completeExceptionally(failure);
       received.completeExceptionally(failure);
     }
@@ -73,7 +81,7 @@ final class ChannelHandler {
     if (!admit(transfer)) {
       Channel.Closed last = end;
       transfer.fail(
-          Outcome.NOT_SENT, Reason.of(last == null ? TERMINATED : last.reason().message()), last);
+          Outcome.NOT_SENT, Reason.of(last == null ? TERMINATED : last.reason().message()));
       return false;
     }
     try {
@@ -90,8 +98,9 @@ final class ChannelHandler {
   }
 
   private synchronized void forget(Pending transfer) {
-    open.remove(transfer);
-    stopIfDone();
+    if (open.remove(transfer)) {
+      stopIfDone();
+    }
   }
 
   // Not at Closed: a transfer that raced it is answered later.
@@ -142,8 +151,7 @@ final class ChannelHandler {
     if (closing && end == null && !explained) {
       unexplained.add(failure);
     } else {
-      forget(failure.transfer);
-      failure.transfer.fail(failure.outcome, failure.reason, end);
+      failure.transfer.fail(failure.outcome, failure.reason);
     }
   }
 
@@ -174,7 +182,7 @@ final class ChannelHandler {
     for (Pending transfer : unanswered) {
       transfer.received.completeExceptionally(
           new TransferFailedException(Outcome.NOT_SENT, Reason.of(TERMINATED), null));
-      transfer.fail(Outcome.UNKNOWN, Reason.of(TERMINATED), end);
+      transfer.fail(Outcome.UNKNOWN, Reason.of(TERMINATED));
     }
     Supplier<Exception> failure = () -> new IllegalStateException(TERMINATED);
     messages.end(failure);

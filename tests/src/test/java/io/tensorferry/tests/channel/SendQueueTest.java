@@ -129,4 +129,34 @@ class SendQueueTest {
     channel.resume();
     Rig.await(channel.close());
   }
+
+  @Test
+  void refusedTransfersAndRequestsDoNotPileUpBehindABusyHandler() {
+    Endpoint endpoint = rig.listen(rig.end().ref(), NEVER_READS);
+    AsyncChannel channel =
+        Rig.await(AsyncChannel.connect(rig.system, endpoint, rig.settings("max-queued-bytes = 1")));
+    CompletableFuture<Void> held = new CompletableFuture<>();
+    CompletableFuture<Void> release = new CompletableFuture<>();
+    var cancelled = channel.send(rig.message(0, LARGE));
+    var unused =
+        cancelled
+            .result()
+            .whenComplete(
+                (outcome, failure) -> {
+                  held.complete(null);
+                  Rig.await(release);
+                });
+    cancelled.cancel();
+    Rig.await(held);
+    var waiting = channel.send(rig.message(1, LARGE));
+    try {
+      assertThat(channel.send(rig.message(2, LARGE)).result()).isCompletedExceptionally();
+      assertThat(channel.ask(rig.message(3, LARGE), Rig.PATIENCE)).isCompletedExceptionally();
+    } finally {
+      release.complete(null);
+    }
+    waiting.cancel();
+    channel.resume();
+    Rig.await(channel.close());
+  }
 }
