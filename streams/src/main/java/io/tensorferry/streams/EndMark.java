@@ -36,11 +36,15 @@ final class EndMark {
   }
 
   static TensorMessage failed(Throwable cause) {
-    String reason = cause.getMessage() == null ? cause.toString() : cause.getMessage();
     return TensorMessage.builder()
         .metadata(END, "")
-        .metadata(Metadata.ERROR, Text.reason(reason))
+        .metadata(Metadata.ERROR, reasonFor(cause))
         .build();
+  }
+
+  /** What the peer is told of a failure. */
+  static String reasonFor(Throwable cause) {
+    return Text.reason(cause.getMessage() == null ? cause.toString() : cause.getMessage());
   }
 
   static boolean isOne(TensorMessage message) {

@@ -80,7 +80,7 @@ final class SendWindow {
     channel.tell(
         failure == null
             ? Channel.close()
-            : Channel.abort("its stream failed: " + failure.getMessage()));
+            : Channel.abort("its stream failed: " + EndMark.reasonFor(failure)));
   }
 
   /** A record can be all of a message. */

@@ -38,6 +38,7 @@ import java.util.concurrent.CompletionStage;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -225,14 +226,15 @@ class TensorStreamsTest {
     }
   }
 
-  @Test
-  void aPlainPeerSeesAFailedStreamAsAFailure() {
+  @ParameterizedTest
+  @CsvSource({"no disk, no disk", ", IllegalStateException"})
+  void aPlainPeerSeesAFailedStreamAsAFailure(@Nullable String message, String seen) {
     try (AsyncListener listener = get(AsyncListener.listen(RIG.system, ANY_PORT))) {
       client = TensorStreams.connect(RIG.system, listener.endpoint());
       var source = Source.<TensorMessage>maybe().to(client.sink()).run(RIG.system);
       AsyncChannel plain = accept(listener, settings);
-      source.completeExceptionally(new IllegalStateException("no disk"));
-      assertThat(failure(plain.receive())).hasMessageContaining("no disk");
+      source.completeExceptionally(new IllegalStateException(message));
+      assertThat(failure(plain.receive())).hasMessageContaining(seen);
     }
   }
 
