@@ -187,7 +187,6 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
   /** CLOSING after a close: the data path runs on until the peer has everything. */
   private Behavior<Channel.Command> flushing() {
     session.enter(ChannelState.CLOSING);
-
     return closing();
   }
 
@@ -326,7 +325,6 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
     public Behavior<Channel.Command> receiveSignal(
         TypedActorContext<Channel.Command> actor, Signal signal) {
       if (signal instanceof PostStop) {
-
         // Stopped from outside, with no time to drain: the loop sees the teardown through.
         Kind kind = session.outbound.isDrained() ? Kind.CLOSED : Kind.LOCAL_FAILURE;
         scope.end(kind, "the actor system terminated");

@@ -229,8 +229,7 @@ final class ChannelSpawner {
     }
   }
 
-  // By the extension, as only the spawner sets the dispatcher and a parent's stop leaves no time to
-  // drain.
+  // Not as a user's child, whose parent's stop would leave it no time to drain.
   private ActorRef<Channel.Command> spawn(
       Loop loop,
       @Nullable SendGate gate,

@@ -119,7 +119,7 @@ final class ReconnectingChannel {
   }
 
   /**
-   * @param key what {@link LiveChannels} knows it by
+   * @param key what {@code shared.live()} knows it by
    * @param dial opens a plain channel on {@code loop}, which reports to the given handler
    */
   static Behavior<Channel.Command> create(

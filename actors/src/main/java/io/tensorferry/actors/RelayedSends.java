@@ -179,7 +179,6 @@ final class RelayedSends {
   private void hold(Ticket ticket) {
     Outgoing send = ticket.send;
     waiting.add(ticket);
-
     if (send.deadline != null) {
       // Not below zero, so that taking the time in the queue off it cannot overflow.
       send.deadline = send.deadline.isNegative() ? Duration.ZERO : send.deadline;
@@ -205,7 +204,6 @@ final class RelayedSends {
     relayed.outgoing.gate = gate;
     ticket.send.payload = null;
     ticket.relayed = relayed;
-
     to.tell(relayed);
   }
 
@@ -217,7 +215,6 @@ final class RelayedSends {
 
   private void leaveQueue(Ticket ticket) {
     waiting.remove(ticket);
-
     ticket.timer.cancel();
   }
 

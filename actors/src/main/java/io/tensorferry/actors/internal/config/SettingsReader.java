@@ -92,7 +92,7 @@ public final class SettingsReader {
     }
   }
 
-  public List<String> choices(String key, List<String> allowed) {
+  List<String> choices(String key, List<String> allowed) {
     List<String> values = texts(key);
     if (values.isEmpty() || !allowed.containsAll(values)) {
       throw bad(
@@ -101,7 +101,7 @@ public final class SettingsReader {
     return values.stream().distinct().toList();
   }
 
-  public <E extends Enum<E>> E choice(String key, Class<E> type) {
+  <E extends Enum<E>> E choice(String key, Class<E> type) {
     String value = get(key, config::getString);
     List<E> allowed = List.of(type.getEnumConstants());
     return allowed.stream()

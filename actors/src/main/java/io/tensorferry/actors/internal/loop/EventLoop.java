@@ -26,7 +26,7 @@ import org.slf4j.LoggerFactory;
  * <p>A turn polls, runs tasks and then flushes. So an actor's reply leaves in the same turn as the
  * message that caused it arrived, and in the same frame as that message's acknowledgement.
  */
-public final class EventLoop implements Loop {
+final class EventLoop implements Loop {
   private static final Logger LOG = LoggerFactory.getLogger(EventLoop.class);
 
   private static final int TASKS_PER_TURN = 64;
@@ -61,8 +61,7 @@ public final class EventLoop implements Loop {
   private long clockReadsAtLastCheck = -1;
   private boolean reportedBlocked;
 
-  public EventLoop(String name, String dispatcherId, long spinNs, Executor background)
-      throws IOException {
+  EventLoop(String name, String dispatcherId, long spinNs, Executor background) throws IOException {
     this.name = name;
     this.dispatcherId = dispatcherId;
     spin = new SpinPolicy(Runtime.getRuntime().availableProcessors() > 1 ? spinNs : 0);
@@ -72,12 +71,12 @@ public final class EventLoop implements Loop {
     thread.setDaemon(true);
   }
 
-  public void start() {
+  void start() {
     thread.start();
   }
 
   /** Ends the thread after the tasks that are queued, and closes the loop's sockets. */
-  public void stop(Duration patience) throws InterruptedException {
+  void stop(Duration patience) throws InterruptedException {
     stopped = true;
     selector.wakeUp();
     thread.join(patience.toMillis());
@@ -156,7 +155,7 @@ public final class EventLoop implements Loop {
   /**
    * Warns once if the loop has been stuck in one turn since the last call. From one other thread.
    */
-  public void warnIfBlocked() {
+  void warnIfBlocked() {
     boolean blocked = !sleeping && clockReads == clockReadsAtLastCheck;
     clockReadsAtLastCheck = sleeping ? -1 : clockReads;
     if (blocked && !reportedBlocked) {

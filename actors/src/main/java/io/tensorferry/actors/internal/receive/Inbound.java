@@ -447,8 +447,7 @@ public final class Inbound implements FrameReader.Arrivals {
 
   private void onNoMemory(Incoming message, long charge, RuntimeException failure) {
     budget.refund(charge);
-    // A small message's sender may already have been told SENT, so going on would leave a silent
-    // gap.
+    // A small message's sender may have been told SENT, so going on would leave a silent gap.
     if (message.inlineAddress != 0 && !message.pushed && !scope.settings.declines()) {
       throw failure;
     }

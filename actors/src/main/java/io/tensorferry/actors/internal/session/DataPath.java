@@ -35,7 +35,6 @@ public final class DataPath implements QueuePairMatrix.Driver, ControlLink.Autho
   private @Nullable String failure;
   private boolean askedToConfirm;
   private boolean saidGoodbye;
-
   private boolean nothingLeftBehind;
 
   DataPath(
@@ -54,7 +53,6 @@ public final class DataPath implements QueuePairMatrix.Driver, ControlLink.Autho
     control = new ControlLink(matrix, checksums, link::send, inbound, outbound);
     chunkSender = outbound.attach(matrix, agreed.peerTerms(), checksums);
     chunkReceiver = inbound.attach(matrix, checksums);
-
     failOver = new FailOver(scope, link, matrix, control, chunkSender, chunkReceiver);
     control.start();
   }

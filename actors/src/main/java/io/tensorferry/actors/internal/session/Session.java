@@ -175,7 +175,6 @@ public final class Session {
    * way goes on, to deliver what was sent.
    */
   public void close(Duration deadline, @Nullable String cause) {
-
     outbound.undelivered.onClose();
     if (scope.ending() != null) {
       return;
@@ -259,8 +258,7 @@ public final class Session {
       return;
     }
     Ending ending = requireNonNull(scope.ending());
-    // With all its sends delivered, a closing end has what it asked for, however the peer then
-    // leaves.
+    // With all its sends delivered, a close has succeeded, however the peer then leaves.
     boolean closed = closeRequested && failure == null && outbound.isDrained() && dataPath != null;
     result = new Result(closed ? new Ending(Kind.CLOSED, "this end closed it") : ending, state);
     Reason reason = Reason.of(peer().describe(result.ending.cause()));
