@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * that one may die before it has passed them on.
  */
 final class ChainSender {
-  private static final int PIECES_IN_FLIGHT = 4;
+  static final int PIECES_IN_FLIGHT = 4;
 
   /** One attempt at sending to one member. */
   private static final class Attempt {
@@ -225,7 +225,7 @@ final class ChainSender {
       sentOn.pieces--;
       sendPieces();
     } else if (sentOn.equals(attempt) && answer.outcome() == Outcome.DECLINED) {
-      if (answer.reason().contains(Step.SUPERSEDED.name())) {
+      if (Step.ofDecline(answer.reason()) == Step.SUPERSEDED) {
         giveWay();
       } else {
         goRound(answer.reason());

@@ -20,10 +20,9 @@ final class HeapShares {
     this.shareBytes = shareBytes;
   }
 
-  /** A source that holds nothing may have a broadcast of any size. */
+  /** The last one may pass the share, or those that have ended would shut a large one out. */
   boolean tryAdd(BroadcastHeader header) {
-    Long held = heldBytes.get(header.source());
-    if (held != null && held + chargeFor(header) > shareBytes) {
+    if (heldBytes.getOrDefault(header.source(), 0L) >= shareBytes) {
       return false;
     }
     change(header.source(), chargeFor(header));

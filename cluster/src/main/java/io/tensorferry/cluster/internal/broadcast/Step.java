@@ -23,6 +23,11 @@ enum Step {
   /** Starts the key under which {@link #OUTCOMES} has a member's. */
   static final String OUTCOME_OF = "outcome ";
 
+  /** What the decline of a piece stands for. The code of {@link #SUPERSEDED} is its name. */
+  static Step ofDecline(String reason) {
+    return reason.equals(SUPERSEDED.name()) ? SUPERSEDED : REFUSED;
+  }
+
   Map<String, String> metadata(String id, long rank, Map<String, String> fields) {
     Map<String, String> metadata = new LinkedHashMap<>(fields);
     metadata.put("step", name());

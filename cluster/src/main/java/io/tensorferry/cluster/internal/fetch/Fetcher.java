@@ -9,10 +9,8 @@ import io.tensorferry.actors.internal.akka.Timeouts;
 import io.tensorferry.cluster.internal.members.ClusterSettings;
 import io.tensorferry.cluster.internal.members.FailureKind;
 import io.tensorferry.cluster.internal.members.LocalMember;
-import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
@@ -83,25 +81,17 @@ public final class Fetcher {
     private void onFailure(Throwable failure, int reopenings) {
       if (failure instanceof TimeoutException) {
         timeOut();
-      } else if (!(failure instanceof RequestFailedException refusal)) {
+      } else if (!(failure instanceof RequestFailedException failed)) {
         result.completeExceptionally(failure);
-      } else if (refusal.kind() == RequestFailedException.Kind.FAILED_BY_PEER) {
-        onRefusal(refusal.reason());
+      } else if (failed.kind() == RequestFailedException.Kind.FAILED_BY_PEER) {
+        Refusal refusal = Refusal.decode(failed.reason());
+        fail(refusal.kind(), refusal.text());
       } else if (reopenings > 0
-          && !refusal.closeReason().map(CloseReason::isFailure).orElse(false)) {
+          && !failed.closeReason().map(CloseReason::isFailure).orElse(false)) {
         local.after(LocalMember.REOPENING_DELAY, () -> attempt(reopenings - 1));
       } else {
-        fail(FailureKind.UNREACHABLE, refusal.reason());
+        fail(FailureKind.UNREACHABLE, failed.reason());
       }
-    }
-
-    private void onRefusal(String reason) {
-      FailureKind kind =
-          Arrays.stream(FailureKind.values())
-              .filter(each -> reason.startsWith(each + ": "))
-              .findAny()
-              .orElse(FailureKind.NOT_DELIVERED);
-      fail(kind, Text.reason(reason.replaceFirst("^[A-Z_]+: ", "")));
     }
 
     private void fail(FailureKind kind, String reason) {

@@ -151,7 +151,7 @@ final class ReplyQueue {
   }
 
   private void fail(TensorMessage request, FailureKind kind, String reason) {
-    channel.tell(send(request, Requests.fail(request, kind + ": " + reason), false));
+    channel.tell(send(request, Requests.fail(request, new Refusal(kind, reason).encode()), false));
   }
 
   private Send send(TensorMessage request, TensorMessage reply, boolean declinable) {

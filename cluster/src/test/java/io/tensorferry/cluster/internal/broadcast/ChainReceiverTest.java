@@ -12,6 +12,7 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.cluster.Broadcast;
 import io.tensorferry.cluster.Member;
 import io.tensorferry.cluster.OnCluster;
+import io.tensorferry.cluster.internal.members.ClusterSettings;
 import io.tensorferry.cluster.internal.members.LocalMember;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
@@ -40,6 +41,33 @@ class ChainReceiverTest extends OnCluster {
       both.expect(Step.REFUSED);
       assertWhole(inbox);
       b.awaitEmptyPool();
+    }
+  }
+
+  @Test
+  void onlyTheExactCodeInAPiecesDeclineMeansThatAnotherTookOver() throws Exception {
+    assertThat(afterTheNextDeclines("SUPERSEDED")).containsEntry("step", "REFUSED");
+    assertThat(afterTheNextDeclines("no room for topic SUPERSEDED"))
+        .containsEntry("step", "OUTCOMES")
+        .containsValue("no room for topic SUPERSEDED");
+  }
+
+  /** What a member that has the message then tells its upstream. */
+  private Map<String, String> afterTheNextDeclines(String reason) throws Exception {
+    var inbox = subscribe(b);
+    try (Guest guest = guest("");
+        Neighbour both = new Neighbour(guest.member(), b.address, guest.member().address)) {
+      both.open();
+      both.expect(Step.READY);
+      both.expect(Step.OPEN);
+      both.sendFirst(BYTES);
+      both.expect(Step.OUTCOMES);
+      assertWhole(inbox);
+      both.send(Step.READY.message(both.header.id(), 1, Map.of("offset", "0")).build());
+      for (int i = 0; i < ChainSender.PIECES_IN_FLIGHT; i++) {
+        both.next(Channel.Offer.class).decline(reason);
+      }
+      return both.nextStep();
     }
   }
 
@@ -86,7 +114,8 @@ class ChainReceiverTest extends OnCluster {
     Neighbour(Member member, Address... route) {
       local = new LocalMember(member.system, (kind, message) -> new IOException(message));
       events = member.probe();
-      local.serve(Broadcasts.CHANNEL, events.ref(), local.ferry.settings());
+      local.serve(
+          Broadcasts.CHANNEL, events.ref(), ClusterSettings.forBroadcasts(local.ferry.settings()));
       try (TensorMessage message = member.message(1, BYTES)) {
         memory = MessageBytes.of(message);
       }
@@ -116,14 +145,23 @@ class ChainReceiverTest extends OnCluster {
     }
 
     Map<String, String> expect(Step step) {
+      Map<String, String> fields = nextStep();
+      assertThat(fields).containsEntry("step", step.name());
+      return fields;
+    }
+
+    Map<String, String> nextStep() {
       try (TensorMessage message = next(Channel.Received.class).message()) {
-        assertThat(message.metadata()).containsEntry("step", step.name());
         return message.metadata();
       }
     }
 
     <T> T next(Class<T> type) {
       Channel.Event event = events.receiveMessage(PATIENCE);
+      if (event instanceof Channel.Offer offer && !offer.metadata().containsValue("PIECE")) {
+        offer.acceptIntoPool();
+        return next(type);
+      }
       return type.isInstance(event) ? type.cast(event) : next(type);
     }
 

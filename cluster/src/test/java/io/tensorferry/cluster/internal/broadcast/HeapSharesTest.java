@@ -19,12 +19,20 @@ class HeapSharesTest {
     assertThat(heap.tryAdd(header("quiet", 1))).isTrue();
 
     heap.replace(large, large.withoutLayout());
-    assertThat(heap.tryAdd(large)).isFalse();
-    assertThat(heap.tryAdd(header("busy", 1))).isTrue();
-
-    heap.remove(large.withoutLayout());
-    heap.remove(header("busy", 1));
     assertThat(heap.tryAdd(large)).isTrue();
+    assertThat(heap.tryAdd(header("busy", 1))).isFalse();
+  }
+
+  @Test
+  void broadcastsThatHaveEndedCountUntilTheyAreForgotten() {
+    BroadcastHeader ended = header("busy", 1).withoutLayout();
+    HeapShares heap = new HeapShares(2000);
+    assertThat(heap.tryAdd(ended)).isTrue();
+    assertThat(heap.tryAdd(ended)).isTrue();
+    assertThat(heap.tryAdd(ended)).isFalse();
+
+    heap.remove(ended);
+    assertThat(heap.tryAdd(ended)).isTrue();
   }
 
   private static BroadcastHeader header(String source, int metadataChars) {
