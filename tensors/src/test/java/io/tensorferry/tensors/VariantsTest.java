@@ -26,7 +26,7 @@ class VariantsTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"fp16", "non_ema", "pruned"})
+  @ValueSource(strings = {"fp16", "non_ema", "pruned", "8bit", "ema.fp16", "v2.1"})
   void thePlainFilesCountUnlessAVariantIsChosen(String variant) throws IOException {
     write("unet/v1.5.safetensors", "w", 1);
     write("unet/v1.5." + variant + ".safetensors", "w", 2);
@@ -74,6 +74,18 @@ class VariantsTest {
     write("model.bf16.safetensors", "a", 2);
     assertThatThrownBy(() -> read(null)).hasMessageContaining("choose one of bf16, fp16");
     assertThat(read("bf16")).isEqualTo(Map.of("a", 2));
+  }
+
+  @Test
+  void aPartMayHaveVariantsOfItsOwn() throws IOException {
+    write("model.safetensors", "a", 1);
+    write("model.ema.safetensors", "a", 2);
+    write("model.ema.fp16.safetensors", "a", 3);
+    write("model.encoder.safetensors", "b", 4);
+    write("model.encoder.fp16.safetensors", "b", 5);
+    assertThat(read(null)).isEqualTo(Map.of("a", 1, "b", 4));
+    assertThat(read("fp16")).isEqualTo(Map.of("a", 1, "b", 5));
+    assertThat(read("ema.fp16")).isEqualTo(Map.of("a", 3, "b", 4));
   }
 
   @Test

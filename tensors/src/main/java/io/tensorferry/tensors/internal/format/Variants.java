@@ -23,16 +23,15 @@ import org.jspecify.annotations.Nullable;
  */
 final class Variants {
   private static final String PLAIN = "";
-  private static final String TAG = "(?:\\.([A-Za-z][\\w-]*?))??";
-  private static final String SHARD = "(?:-[0-9]{5}-of-[0-9]{5})?";
+  private static final String SUFFIX = ".safetensors";
+  private static final Pattern SHARD = Pattern.compile("-[0-9]{5}-of-[0-9]{5}");
 
-  /** The first group is the stem, and the second the tag. */
-  private static final Pattern WEIGHTS =
-      Pattern.compile("(.+?)" + SHARD + TAG + SHARD + "\\.safetensors");
-
-  /** Older releases of Diffusers put the tag before "index". */
+  /** The stem, and the tag. Older releases of Diffusers put that before "index". */
   private static final Pattern INDEX =
-      Pattern.compile("(.+?)\\.safetensors" + TAG + "\\.index" + TAG + "\\.json");
+      Pattern.compile("(.+?)\\.safetensors(?:\\.(.+))?\\.index(?:\\.(.+))?\\.json");
+
+  /** A last part that can be a tag where no plain file shows it, unlike that of {@code v1.5}. */
+  private static final Pattern LAST_TAG = Pattern.compile("(?<=.)\\.[A-Za-z][\\w-]*$");
 
   /** These mark a variant by themselves. Another tag may name a part, as {@code encoder} does. */
   private static final Pattern USUAL_TAG =
@@ -44,6 +43,7 @@ final class Variants {
   /** The files and indexes that do not belong to the variant that was picked. */
   final Set<Path> passedOver = new HashSet<>();
 
+  private final Map<Path, Map<String, List<Path>>> byStem = new LinkedHashMap<>();
   private final FolderScan scan;
   private final Set<Path> indexes;
   private final @Nullable String wanted;
@@ -57,10 +57,9 @@ final class Variants {
   /** Each set of weights gives the wanted variant, or else its plain or its only one. */
   static Variants pick(Path folder, FolderScan scan, @Nullable String wanted) throws IOException {
     Variants variants = new Variants(scan, wanted);
-    Map<Path, Map<String, List<Path>>> byStem = new LinkedHashMap<>();
-    scan.indexes.forEach(file -> sort(file, INDEX, byStem));
-    scan.tensorFiles.forEach(file -> sort(file, WEIGHTS, byStem));
-    for (Map.Entry<Path, Map<String, List<Path>>> weights : byStem.entrySet()) {
+    scan.indexes.forEach(variants::addIndex);
+    variants.addWeights();
+    for (Map.Entry<Path, Map<String, List<Path>>> weights : variants.byStem.entrySet()) {
       variants.pickOne(weights.getKey(), weights.getValue());
     }
     if (wanted != null && !variants.names.contains(wanted)) {
@@ -75,15 +74,52 @@ final class Variants {
     return variants;
   }
 
-  private static void sort(Path file, Pattern form, Map<Path, Map<String, List<Path>>> byStem) {
-    Matcher name = form.matcher(String.valueOf(file.getFileName()));
+  private void addIndex(Path file) {
+    Matcher name = INDEX.matcher(String.valueOf(file.getFileName()));
     if (name.matches()) {
-      String tag = name.group(2) != null ? name.group(2) : name.group(name.groupCount());
-      byStem
-          .computeIfAbsent(file.resolveSibling(name.group(1)), stem -> new TreeMap<>())
-          .computeIfAbsent(tag == null ? PLAIN : tag, key -> new ArrayList<>())
-          .add(file);
+      String tag = name.group(2) != null ? name.group(2) : name.group(3);
+      add(file, name.group(1), tag == null ? PLAIN : tag);
     }
+  }
+
+  private void addWeights() {
+    Map<Path, String> bases = new LinkedHashMap<>();
+    Set<Path> present = new HashSet<>();
+    for (Path file : scan.tensorFiles) {
+      String name = SHARD.matcher(String.valueOf(file.getFileName())).replaceAll("");
+      if (name.endsWith(SUFFIX)) {
+        String base = name.substring(0, name.length() - SUFFIX.length());
+        bases.put(file, base);
+        if (!USUAL_TAG.matcher(base.substring(base.lastIndexOf('.') + 1)).matches()) {
+          present.add(file.resolveSibling(base));
+        }
+      }
+    }
+    Set<Path> stems = new HashSet<>();
+    bases.forEach((file, base) -> stems.add(file.resolveSibling(stemOf(file, base, present))));
+    bases.forEach(
+        (file, base) -> {
+          String stem =
+              stems.contains(file.resolveSibling(base)) ? base : stemOf(file, base, present);
+          add(file, stem, stem.equals(base) ? PLAIN : base.substring(stem.length() + 1));
+        });
+  }
+
+  /** Stems and tags may both have dots, so the plain file beside this one shows where they meet. */
+  private static String stemOf(Path file, String base, Set<Path> present) {
+    for (int dot = base.lastIndexOf('.'); dot > 0; dot = base.lastIndexOf('.', dot - 1)) {
+      if (present.contains(file.resolveSibling(base.substring(0, dot)))) {
+        return base.substring(0, dot);
+      }
+    }
+    return LAST_TAG.matcher(base).replaceFirst("");
+  }
+
+  private void add(Path file, String stem, String tag) {
+    byStem
+        .computeIfAbsent(file.resolveSibling(stem), key -> new TreeMap<>())
+        .computeIfAbsent(tag, key -> new ArrayList<>())
+        .add(file);
   }
 
   private void pickOne(Path stem, Map<String, List<Path>> byTag) throws IOException {
