@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy
-from support import PATIENT, SOON_S
+from support import PATIENT, SOON_S, held_as
 
 import tensorferry
 from tensorferry import Channel, RequestError, SendError
@@ -42,7 +42,7 @@ def pattern(name: str, rows: int) -> Any:
     data = (numpy.arange(rows * 4 * bits // 8) % (2 if name == "BOOL" else 251)).astype("u1")
     if bits < 8:
         return data.view(tensorferry.dtype(f"{name}[{rows}, 4]"))
-    return data.view(NUMPY_DTYPES.get(name) or tensorferry.dtype(name)).reshape(rows, 4)
+    return data.view(NUMPY_DTYPES.get(name) or held_as(name)).reshape(rows, 4)
 
 
 def dtypes(channel: Channel) -> None:
@@ -65,7 +65,7 @@ def layouts(channel: Channel) -> None:
             "transposed": grid.T.copy().T,
             "big-endian": grid.astype(">f4"),
             "strided": grid.repeat(2, axis=1)[:, ::2],
-            "0-d": numpy.array(0x3F80, "<u2").view(tensorferry.dtype("BF16")),
+            "0-d": numpy.array(0x3F80, "<u2").view(held_as("BF16")),
         }
     )
 

@@ -2,11 +2,13 @@
 
 import subprocess
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
 import tensorferry
-from tensorferry._arrays.dtypes import Array
+from tensorferry._arrays.dtypes import STORAGE, Array
+from tensorferry._wire.specs import BY_NAME
 
 PATIENCE_S = 120
 PATIENT = tensorferry.Settings(handshake_timeout=PATIENCE_S, peer_timeout=PATIENCE_S, close_timeout=PATIENCE_S)
@@ -20,6 +22,11 @@ Start = Callable[..., "subprocess.Popen[str]"]
 
 def noise(size: int, seed: int = 0) -> Array:
     return numpy.random.default_rng(seed).integers(0, 256, size, dtype=numpy.uint8)
+
+
+def held_as(name: str) -> numpy.dtype[Any]:
+    """The dtype in which such a tensor arrives, with ml_dtypes or without."""
+    return STORAGE[BY_NAME[name]]
 
 
 def through(pair: Pair, value: object) -> Array:

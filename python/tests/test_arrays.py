@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 import pytest
-from support import Open, Pair, noise, through
+from support import Open, Pair, held_as, noise, through
 
 import tensorferry
 from tensorferry._arrays import dlpack
@@ -84,7 +84,7 @@ def test_buffers_and_dlpack_are_taken(pair: Pair, value: object, dtype: str, val
     [("BF16", 4), ("F8_E4M3", 10), ("F8_E4M3FNUZ", 11), ("F8_E5M2", 12), ("F8_E5M2FNUZ", 13), ("F8_E8M0", 14)],
 )
 def test_small_floats_keep_their_bits_and_dtype_there_and_back(pair: Pair, name: str, code: int) -> None:
-    dtype = tensorferry.dtype(name)
+    dtype = held_as(name)
     bits = numpy.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").reshape(16, -1)
 
     arrived = through(pair, OnlyDLPack(bits.T, code))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 import pytest
-from support import Pair, through
+from support import Pair, held_as, through
 
 import tensorferry
 
@@ -79,7 +79,7 @@ def outcomes(ways: dict[str, Callable[[Any], Any]], x: Any) -> dict[str, object]
 @pytest.mark.parametrize("name", BITS)
 def test_a_conversion_gives_the_values_or_an_error(pair: Pair, name: str) -> None:
     bits, values = BITS[name]
-    dtype = tensorferry.dtype(name)
+    dtype = held_as(name)
     arrived = through(pair, numpy.array(bits, f"u{dtype.itemsize}").view(dtype))
 
     assert outcomes(CONVERSIONS, arrived) == (dict.fromkeys(CONVERSIONS, values) if HAS_ML_DTYPES else {})
@@ -96,11 +96,17 @@ def test_packed_bytes_never_pass_for_numbers(pair: Pair, name: str) -> None:
         arrived.astype("f4")
 
 
-def test_without_ml_dtypes_the_error_names_it(start: Any) -> None:
-    program = "import sys; sys.modules['ml_dtypes'] = None; import numpy, tensorferry\n"
-    process = start("-c", program + "numpy.zeros(1, tensorferry.dtype('BF16')).astype('f4')")
-
-    assert "install ml_dtypes" in process.communicate()[1].splitlines()[-1]
+@pytest.mark.parametrize("name", BITS)
+def test_numbers_are_never_taken_for_bits(pair: Pair, name: str) -> None:
+    bits, values = BITS[name]
+    if HAS_ML_DTYPES:
+        converted = numpy.array(values, "f4").astype(tensorferry.dtype(name))
+        assert through(pair, converted).view(f"u{converted.itemsize}").tolist() == bits
+    else:
+        with pytest.raises(ImportError, match="without ml_dtypes"):
+            tensorferry.dtype(name)
+        with pytest.raises(TypeError, match="install ml_dtypes"):
+            numpy.zeros(1, held_as(name)).astype("f4")
 
 
 @pytest.mark.parametrize("order", "<>")

@@ -2,10 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pytest
-from support import Open, Pair, through
+from support import Open, Pair, held_as, through
 from test_arrays import OnlyDLPack
-
-import tensorferry
 
 torch = pytest.importorskip("torch")
 
@@ -33,7 +31,7 @@ def test_a_state_dict_with_bf16_tied_and_requires_grad_tensors(pair: Pair) -> No
     message = pair[1].receive()
     replica.load_state_dict(message.to_torch())
 
-    assert message["0.weight"].dtype == tensorferry.dtype("BF16")
+    assert message["0.weight"].dtype == held_as("BF16")
     assert_same(message.to_torch(), state)
     assert_same(replica.state_dict(), state)
 
@@ -79,12 +77,12 @@ def test_what_cannot_travel_is_refused(pair: Pair) -> None:
 
 
 def test_fp8_converts_or_says_why_not(pair: Pair) -> None:
-    pair[0].send({"x": torch.tensor([0x38], dtype=torch.uint8).numpy().view(tensorferry.dtype("F8_E4M3"))})
+    pair[0].send({"x": torch.tensor([0x38], dtype=torch.uint8).numpy().view(held_as("F8_E4M3"))})
     message = pair[1].receive()
 
     if hasattr(torch, "float8_e4m3fn"):
         assert message.to_torch()["x"].float().tolist() == [1]
-        assert through(pair, message.to_torch()["x"]).dtype == tensorferry.dtype("F8_E4M3")
+        assert through(pair, message.to_torch()["x"]).dtype == held_as("F8_E4M3")
     else:
         with pytest.raises(TypeError, match="F8_E4M3, which PyTorch .* lacks"):
             message.to_torch()

@@ -26,12 +26,12 @@ def _small_float(known: DType) -> numpy.dtype[Any]:
     return _record(known.name, known.bits // 8, "install ml_dtypes to convert")
 
 
-_STORAGE: dict[DType, numpy.dtype[Any]] = {
+STORAGE: dict[DType, numpy.dtype[Any]] = {
     # From text, "<f4" is the native float32. With newbyteorder its buffers say "<f", which many readers refuse.
     **{each: numpy.dtype("<" + numpy.dtype(each.common_name).str[1:]) for each in IN_NUMPY},
     **{each: _small_float(each) for each in AS_BITS},
 }
-_BY_SCALAR_TYPE = {held.type: each for each, held in _STORAGE.items() if not held.names}
+_BY_SCALAR_TYPE = {held.type: each for each, held in STORAGE.items() if not held.names}
 _NUMPY_CODES = {each.code for each in IN_NUMPY}
 MAX_RANK = 32 if numpy.__version__.startswith("1.") else 64
 _PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")
@@ -39,22 +39,28 @@ _PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")
 
 def in_numpy(spec: Spec) -> tuple[numpy.dtype[Any], tuple[int, ...]]:
     """Elements of under a byte stay packed: a flat array, whose first field's name holds the shape."""
-    if spec.dtype in _STORAGE:
-        return _STORAGE[spec.dtype], spec.shape
+    if spec.dtype in STORAGE:
+        return STORAGE[spec.dtype], spec.shape
     return _record(str(spec), 1, "unpack to convert"), (spec.nbytes,)
 
 
 def dtype(name: str) -> numpy.dtype[Any]:
     """The NumPy dtype that stands for a Tensorferry dtype, such as "F32" or "BF16".
 
-    BF16 and FP8 are those of ml_dtypes. The packed F4 and F6 take their shape too, as in "F4[2, 8]", and are
-    records that NumPy refuses to convert, whose field of that name holds the bytes.
+    BF16 and FP8 are those of ml_dtypes, and raise ImportError without it. The packed F4 and F6 take their shape too,
+    as in "F4[2, 8]", and are records that NumPy refuses to convert, whose field of that name holds the bytes.
     """
     if packed := _packed(name):
         return in_numpy(packed)[0]
-    if BY_NAME.get(name) in _STORAGE:
-        return _STORAGE[BY_NAME[name]]
-    known = [each.name for each in _STORAGE] + [f"{each.name}[SHAPE]" for each in PACKED]
+    if BY_NAME.get(name) in STORAGE:
+        held = STORAGE[BY_NAME[name]]
+        if held.names:  # NumPy casts into any record, and would take the numbers for bits.
+            raise ImportError(
+                f"NumPy has no {name} without ml_dtypes: install it, or to send bits, "
+                f"view them as [({name!r}, '<u{held.itemsize}')]"
+            )
+        return held
+    known = [each.name for each in STORAGE] + [f"{each.name}[SHAPE]" for each in PACKED]
     raise ValueError(f"{name!r} is not one of {', '.join(known)}")
 
 

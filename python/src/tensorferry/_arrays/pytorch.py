@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from .._wire.specs import AS_BITS, BY_COMMON_NAME
-from .dtypes import Array, as_plain, dtype, spec_of
+from .dtypes import STORAGE, Array, as_plain, spec_of
 
 
 def is_tensor(value: object) -> bool:
@@ -27,7 +27,7 @@ def view(tensor: Any) -> Array:
     plain = tensor.detach().resolve_conj().resolve_neg()
     array: Array
     if known in AS_BITS:
-        held = dtype(known.name)
+        held = STORAGE[known]
         bits = plain.view(torch.int16 if known.bits == 16 else torch.uint8).numpy()
         array = bits.view(held if held.isnative else held.newbyteorder())
     else:
