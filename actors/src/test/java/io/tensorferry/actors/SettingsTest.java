@@ -33,6 +33,14 @@ class SettingsTest {
   }
 
   @ParameterizedTest
+  @CsvSource({"10s, PT3S", "2s, PT1S"})
+  void aProbeEndsWellBeforeItsHandshakeTimesOut(String handshakeTimeout, String probeTimeout) {
+    ChannelSettings settings =
+        defaults.withOverrides(ConfigFactory.parseString("handshake-timeout=" + handshakeTimeout));
+    assertThat(settings.values.probeTimeout).hasToString(probeTimeout);
+  }
+
+  @ParameterizedTest
   @CsvSource({
     "host:1, host:1",
     ":7421, 127.0.0.1:7421",

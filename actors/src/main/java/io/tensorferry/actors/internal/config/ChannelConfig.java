@@ -6,6 +6,7 @@ import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.verbs.internal.ProviderKind;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 
@@ -56,10 +57,11 @@ public final class ChannelConfig {
     budgetBytes = read.bytes("budget", 1, Long.MAX_VALUE / 2);
     guaranteedBytes = read.bytes("guaranteed-budget", 0, Long.MAX_VALUE / 2);
     windowBytes = read.bytes("window", 1, 1 << 30);
-
     limits = ChannelLimits.from(read);
     handshakeTimeout = read.duration("handshake-timeout");
-    probeTimeout = read.duration("probe-timeout");
+    // Else one dead pair would time the handshake out before it could be left out.
+    probeTimeout =
+        Collections.min(List.of(read.duration("probe-timeout"), handshakeTimeout.dividedBy(2)));
     peerTimeout = read.duration("peer-timeout");
     closeTimeout = read.duration("close-timeout");
     offerTimeout = read.duration("offer-timeout");
