@@ -228,6 +228,22 @@ class TlsTest extends AdmissionSuite {
   }
 
   @Test
+  void theLastPairServesUntilBothFilesAreReplaced() throws IOException {
+    Identity live =
+        new Identity(directory.resolve("c3"), directory.resolve("k3"), directory.resolve("a3"));
+    install(server, live);
+    Endpoint endpoint = listenForAll(live.applyTo(open));
+    Identity renewed = authority.issue("halfway", "DNS:new.example.org," + LOOPBACK);
+
+    Files.copy(renewed.certificate(), live.certificate(), REPLACE_EXISTING);
+    expectAdmitted(endpoint, named(asClient, "store.example.org"));
+    awaitLog("Keeping the last certificate and key");
+
+    Files.copy(renewed.key(), live.key(), REPLACE_EXISTING);
+    expectAdmitted(endpoint, named(asClient, "new.example.org"));
+  }
+
+  @Test
   void theManualsCommandsMakeFilesThatWork(@TempDir Path made) throws IOException {
     String script = String.join("", Page.named("docs/tasks/security.md").blocks("sh"));
     Process shell =

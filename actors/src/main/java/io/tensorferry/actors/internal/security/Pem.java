@@ -18,6 +18,7 @@ import java.util.Base64;
 import java.util.List;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /** The blocks of one PEM file, and its key, which the JDK cannot read. Other text is ignored. */
 final class Pem {
@@ -48,8 +49,8 @@ final class Pem {
     return contents;
   }
 
-  /** The private half of {@code own}'s key, from PKCS#8, PKCS#1 or SEC1. */
-  PrivateKey keyOf(X509Certificate own) throws IOException {
+  /** The private half of {@code own}'s key, from PKCS#8, PKCS#1 or SEC1. Null for another key. */
+  @Nullable PrivateKey keyOf(X509Certificate own) throws IOException {
     MatchResult block =
         blocks.stream()
             .filter(candidate -> candidate.group(1).endsWith("PRIVATE KEY"))
@@ -79,8 +80,7 @@ final class Pem {
     } catch (GeneralSecurityException | RuntimeException e) {
       // Not passed on, since a parser's complaint may quote the key.
     }
-    throw file.problem(
-        "is not the key of the first certificate, or is damaged or of a kind that the JDK lacks: put this end's own certificate first, and use RSA, P-256, P-384 or Ed25519");
+    return null;
   }
 
   private byte[] decode(MatchResult block) throws IOException {

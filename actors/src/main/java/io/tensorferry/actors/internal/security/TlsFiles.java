@@ -1,5 +1,6 @@
 package io.tensorferry.actors.internal.security;
 
+import io.tensorferry.actors.internal.loop.Logs;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.net.Socket;
@@ -22,11 +23,15 @@ import org.jspecify.annotations.Nullable;
 
 /** The TLS context that three PEM files describe right now. Off the loop, and thread-safe. */
 final class TlsFiles {
+  private static final String WRONG_KEY =
+      "is not the key of the first certificate, or is damaged or of a kind that the JDK lacks: put this end's own certificate first, and use RSA, P-256, P-384 or Ed25519";
+
   private final CredentialFile chain;
   private final CredentialFile key;
   private final CredentialFile authorities;
   private byte[][] lastContents = {};
   private @Nullable SSLContext last;
+  private @Nullable OnlyKey lastKey;
 
   TlsFiles(CredentialFile chain, CredentialFile key, CredentialFile authorities) {
     this.chain = chain;
@@ -38,11 +43,7 @@ final class TlsFiles {
   synchronized SSLContext read() throws IOException {
     byte[][] contents = {chain.read(), key.read(), authorities.read()};
     if (last == null || !Arrays.deepEquals(contents, lastContents)) {
-      List<X509Certificate> own = certificates(chain, contents[0]);
-      last =
-          build(
-              new OnlyKey(own, new Pem(key, contents[1]).keyOf(own.get(0))),
-              certificates(authorities, contents[2]));
+      last = build(ownKey(contents[0], contents[1]), certificates(authorities, contents[2]));
       lastContents = contents;
     }
     return last;
@@ -57,6 +58,20 @@ final class TlsFiles {
           "is valid only from %s to %s: renew it, or check this host's clock"
               .formatted(own.getNotBefore().toInstant(), own.getNotAfter().toInstant()));
     }
+  }
+
+  /** Two files cannot be replaced in one step, so the last good pair serves in between. */
+  private OnlyKey ownKey(byte[] chainBytes, byte[] keyBytes) throws IOException {
+    List<X509Certificate> own = certificates(chain, chainBytes);
+    PrivateKey found = new Pem(key, keyBytes).keyOf(own.get(0));
+    if (found != null) {
+      lastKey = new OnlyKey(own, found);
+    } else if (lastKey == null) {
+      throw key.problem(WRONG_KEY);
+    } else {
+      Logs.EXTENSION.warn("Keeping the last certificate and key, since {} {}", key, WRONG_KEY);
+    }
+    return lastKey;
   }
 
   /** At least one. Block by block, since the factory stops at a key, an indent or UTF-16. */
