@@ -1,6 +1,5 @@
 package io.tensorferry.cli.doctor;
 
-import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Doctor;
@@ -14,11 +13,7 @@ import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
-import picocli.CommandLine.Model.CommandSpec;
-import picocli.CommandLine.Model.OptionSpec;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.ParameterException;
-import picocli.CommandLine.Spec;
 
 @Command(
     name = "doctor",
@@ -38,17 +33,15 @@ public final class DoctorCommand implements Callable<Integer> {
 
   @Mixin private SecurityOptions security;
 
-  @Spec private CommandSpec command;
-
   @Override
   public Integer call() throws InterruptedException {
-    checkUsage();
+    security.checkUsage();
     try (CommandRuntime runtime = CommandRuntime.start("doctor")) {
-      ChannelSettings settings = provider.applyTo(runtime.ferry().settings());
+      ChannelSettings settings = security.applyTo(provider.applyTo(runtime.ferry().settings()));
       Doctor.Report report =
           to == null
               ? Doctor.examineHost(runtime.system(), settings)
-              : Doctor.examinePeer(runtime.system(), to, security.applyTo(settings));
+              : Doctor.examinePeer(runtime.system(), to, settings);
       // It is printable already, and a line of JSON must not be cut short.
       System.out.println(
           SecurityOptions.withOptionNames(json ? report.toJson() : report.toString()));
@@ -59,18 +52,6 @@ public final class DoctorCommand implements Callable<Integer> {
                 + ": the report says why");
       }
       return ExitCode.OK;
-    }
-  }
-
-  private void checkUsage() {
-    if (to != null) {
-      security.checkUsage();
-      return;
-    }
-    for (OptionSpec option : requireNonNull(command.mixins().get("security")).options()) {
-      if (command.commandLine().getParseResult().hasMatchedOption(option)) {
-        throw new ParameterException(command.commandLine(), option.longestName() + " needs --to");
-      }
     }
   }
 }

@@ -28,7 +28,7 @@ final class Batch {
     files.add(file);
   }
 
-  /** A folder, before what is in it, or a name that is excluded. */
+  /** A folder, before what is in it, or a name or a pattern that is excluded. */
   void add(Manifest.Entry entry) {
     others.add(entry);
   }

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
+import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
@@ -41,6 +42,27 @@ final class Destination {
         name
             + (found.isSymbolicLink() ? " is a symbolic link" : " is a file")
             + ", where a directory is needed: remove it");
+  }
+
+  /** Fails unless what has the name may be the very file that is to be stored there. */
+  static void checkMayBeSame(String name, BasicFileAttributes found, long size) throws IOException {
+    if (!found.isRegularFile() || found.size() != size) {
+      throw differs(name);
+    }
+  }
+
+  /** Fails unless a file that must not be replaced has the same bytes as the one that came. */
+  static void checkSame(String name, Path existing, Path arrived) throws IOException {
+    if (!Files.isRegularFile(existing, LinkOption.NOFOLLOW_LINKS)
+        || Files.mismatch(existing, arrived) >= 0) {
+      throw differs(name);
+    }
+    Disk.syncFile(existing);
+  }
+
+  static IOException differs(String name) {
+    return new IOException(
+        "a different file named " + name + " exists: remove it, or run `receive` with --overwrite");
   }
 
   Path path() {

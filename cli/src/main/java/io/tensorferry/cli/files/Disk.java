@@ -77,6 +77,14 @@ public final class Disk {
     }
   }
 
+  /** With its name. Whoever wrote a file may not have synced it. */
+  static void syncFile(Path file) throws IOException {
+    try (FileChannel channel = FileChannel.open(file)) {
+      channel.force(true);
+    }
+    syncFolder(file.getParent());
+  }
+
   /** Deletes read-only folders too, and follows no link. */
   public static void deleteTree(Path path) throws IOException {
     if (Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS)) {

@@ -7,6 +7,7 @@ import java.nio.file.PathMatcher;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.PatternSyntaxException;
+import java.util.stream.IntStream;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.TypeConversionException;
@@ -21,23 +22,31 @@ public final class Exclusions {
           "Leave out what matches: a name at any depth, or with a slash a path in the folder.")
   List<Glob> globs = new ArrayList<>();
 
-  record Glob(PathMatcher matcher, boolean anyDepth, boolean foldersOnly) {}
-
-  /** {@code relative} is the path within its folder, and {@code name} has the folder's too. */
-  boolean match(Path file, Path relative, String name) {
-    return globs.stream()
-        .filter(glob -> matches(glob, relative) || glob.matcher().matches(Path.of(name)))
-        .anyMatch(glob -> !glob.foldersOnly() || Files.isDirectory(file));
+  record Glob(String text, PathMatcher matcher, boolean anyDepth, boolean foldersOnly) {
+    boolean matches(Path top, Path file, String name) {
+      Path relative = top.relativize(file);
+      int parts = relative.getNameCount();
+      // A pattern may spell out the folder's own name, unless something in the folder has it too.
+      String folder = name.split("/", 2)[0];
+      return (IntStream.range(0, anyDepth ? parts : 1)
+                  .anyMatch(first -> matcher.matches(relative.subpath(first, parts)))
+              || (text.replaceFirst("^\\./", "").startsWith(folder + "/")
+                  && matcher.matches(Path.of(name))
+                  && !Disk.exists(top.resolve(folder))))
+          && (!foldersOnly || Files.isDirectory(file));
+    }
   }
 
-  private static boolean matches(Glob glob, Path relative) {
-    int parts = relative.getNameCount();
-    for (int first = 0; first < (glob.anyDepth() ? parts : 1); first++) {
-      if (glob.matcher().matches(relative.subpath(first, parts))) {
-        return true;
-      }
-    }
-    return false;
+  /** A sender's patterns. */
+  static Exclusions of(List<String> patterns) {
+    Exclusions exclusions = new Exclusions();
+    patterns.stream().map(new Parser()::convert).forEach(exclusions.globs::add);
+    return exclusions;
+  }
+
+  /** For a file below the folder {@code top}, which is stored under {@code name}. */
+  boolean match(Path top, Path file, String name) {
+    return globs.stream().anyMatch(glob -> glob.matches(top, file, name));
   }
 
   static final class Parser implements ITypeConverter<Glob> {
@@ -48,9 +57,17 @@ public final class Exclusions {
       if (glob.isEmpty()) {
         throw new TypeConversionException("the pattern is empty: give one such as '*.bin'");
       }
+      if (text.startsWith("!")) {
+        throw new TypeConversionException(
+            "'"
+                + text
+                + "' cannot take back an exclusion: name what is to be left out, or write \\! for a plain !");
+      }
       try {
         return new Glob(
-            FileSystems.getDefault().getPathMatcher("glob:" + glob),
+            text,
+            FileSystems.getDefault()
+                .getPathMatcher("glob:" + glob.replace("/**/", "{/,/**/}").replace("[^", "[!")),
             !path.contains("/") || path.startsWith("**/"),
             text.endsWith("/"));
       } catch (PatternSyntaxException e) {

@@ -25,14 +25,20 @@ final class FirstVersion {
       }
     }
     for (Batch batch : sources.batches()) {
-      for (Manifest.Entry folder : batch.manifest().all(Manifest.Type.FOLDER)) {
-        if (!filled.contains(folder.name())) {
-          throw tooOld("to store the empty " + folder.name() + ": upgrade it, or use --exclude");
+      for (Manifest.Entry entry : batch.manifest().stored()) {
+        if (!filled.contains(entry.name())) {
+          throw tooOld("to store the empty " + entry.name() + ": upgrade it, or use --exclude");
+        }
+        int open = entry.type() == Manifest.Type.FILE ? 044 : 055;
+        if ((entry.mode() & open) != open) {
+          throw tooOld(
+              "to keep "
+                  + entry.name()
+                  + " private: upgrade it, or let everybody read the source (chmod -R go+rX)");
         }
       }
     }
-    if (sources.batches().stream().anyMatch(Batch::isOneUnit)
-        || sources.files().stream().anyMatch(file -> (file.mode() & 04) == 0)) {
+    if (sources.batches().stream().anyMatch(Batch::isOneUnit)) {
       Terminal.error(
           "the receiver is an old release: it stores files one by one, with its own permissions,"
               + " and looks for no left-over weights");

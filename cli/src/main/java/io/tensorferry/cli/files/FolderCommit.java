@@ -5,12 +5,15 @@ import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Puts staged files in their places. A folder's new version is built beside the old one, of hard
@@ -32,6 +35,9 @@ final class FolderCommit {
   /** The paths of the old version that the new one has taken over or replaced. */
   private final Set<Path> seen = new HashSet<>();
 
+  /** The inodes of the receiver's own files, as they were linked into the new version. */
+  private final Map<Path, @Nullable Object> linked = new HashMap<>();
+
   FolderCommit(
       Path root, Manifest manifest, FolderPlan plan, Staging staging, Set<Manifest.Entry> changed) {
     this.root = root;
@@ -39,6 +45,7 @@ final class FolderCommit {
     this.plan = plan;
     this.staging = staging;
     this.changed = changed;
+    seen.addAll(plan.removed());
   }
 
   void run() throws IOException {
@@ -54,14 +61,18 @@ final class FolderCommit {
         inheritGroup(staging.file(file), file.name());
       }
     }
-    if (newFolders.isEmpty() && plan.removed().isEmpty() && changed.size() <= 1) {
+    if (newFolders.isEmpty()
+        && plan.removed().isEmpty()
+        && changed.size() <= 1
+        && changed.stream()
+            .allMatch(file -> Files.isWritable(root.resolve(Names.parent(file.name()))))) {
       // At most one rename, which is one step by itself.
       for (Manifest.Entry file : changed) {
         Path target = root.resolve(file.name());
         Files.move(staging.file(file), target, StandardCopyOption.ATOMIC_MOVE);
         Disk.syncFolder(target.getParent());
       }
-    } else if (!canSwap() || !swapTrees()) {
+    } else if (!canSwap() || !buildTree() || !swapTrees()) {
       renameInPlace(newFolders);
     }
   }
@@ -71,13 +82,38 @@ final class FolderCommit {
     return !manifest.folder().isEmpty() && plan.mountPoints().isEmpty() && Permissions.exist(root);
   }
 
-  /** False if nothing has changed: without hard links, say, or with another user's folder. */
-  private boolean swapTrees() throws IOException {
+  /** False if it cannot be done: without hard links, say, or with another user's folder. */
+  boolean buildTree() throws IOException {
+    try {
+      for (Manifest.Entry entry : manifest.stored()) {
+        Path place = root.resolve(entry.name());
+        seen.add(place);
+        if (entry.type() == Manifest.Type.FILE) {
+          Files.createLink(inTree(place), changed.contains(entry) ? staging.file(entry) : place);
+        } else if (plan.existing(entry.name()) != null) {
+          copyFolder(place);
+        } else {
+          createFolder(inTree(place), entry);
+          made.put(inTree(place), entry.mode());
+        }
+      }
+      for (Path path : plan.kept()) {
+        linkUnchanged(path);
+      }
+      finishFolders();
+      return true;
+    } catch (IOException | UnsupportedOperationException e) {
+      staging.recover();
+      return false;
+    }
+  }
+
+  /** False if nothing has changed. */
+  boolean swapTrees() throws IOException {
     Path target = root.resolve(manifest.folder());
     Path tree = staging.newTree();
     Path old = tree;
     try {
-      buildTree();
       if (plan.existing(manifest.folder()) == null) {
         Files.move(tree, target);
       } else if (!Disk.exchange(tree, target)) {
@@ -86,43 +122,22 @@ final class FolderCommit {
             .journal()
             .run(List.of(new Journal.Rename(target, old), new Journal.Rename(tree, target)));
       }
-    } catch (IOException | UnsupportedOperationException e) {
+    } catch (IOException e) {
       staging.recover();
-      made.clear();
       return false;
     }
     if (Disk.exists(old)) {
-      seen.addAll(plan.removed());
+      followChanges(old, target);
       moveNewcomers(old, target);
     }
     Disk.syncFolder(root);
     return true;
   }
 
-  private void buildTree() throws IOException {
-    for (Manifest.Entry entry : manifest.entries()) {
-      if (entry.type() == Manifest.Type.EXCLUDED) {
-        continue;
-      }
-      Path place = root.resolve(entry.name());
-      seen.add(place);
-      if (entry.type() == Manifest.Type.FILE) {
-        Files.createLink(inTree(place), changed.contains(entry) ? staging.file(entry) : place);
-      } else if (plan.existing(entry.name()) != null) {
-        copyFolder(place);
-      } else {
-        createFolder(inTree(place), entry);
-        made.put(inTree(place), entry.mode());
-      }
-    }
-    for (Path path : plan.kept()) {
-      linkUnchanged(path);
-    }
-    finishFolders();
-  }
-
   private void linkUnchanged(Path path) throws IOException {
-    seen.add(path);
+    if (!seen.add(path)) {
+      return; // It is to be removed.
+    }
     if (Files.isSymbolicLink(path)) {
       Files.copy(path, inTree(path), LinkOption.NOFOLLOW_LINKS, StandardCopyOption.COPY_ATTRIBUTES);
     } else if (Files.isDirectory(path)) {
@@ -131,7 +146,7 @@ final class FolderCommit {
         linkUnchanged(entry);
       }
     } else {
-      Files.createLink(inTree(path), path);
+      linked.put(path, inode(Files.createLink(inTree(path), path)));
     }
   }
 
@@ -144,6 +159,28 @@ final class FolderCommit {
     }
     made.put(copy, Permissions.of(folder));
     Permissions.grant(copy, Permissions.OWNER_FOLDER);
+  }
+
+  /** Does again what another program did to its files in the old version, once they were linked. */
+  private void followChanges(Path old, Path current) throws IOException {
+    for (Path place : linked.keySet()) {
+      Path was = old.resolve(current.relativize(place));
+      Object inode = linked.get(place);
+      if (inode != null && !inode.equals(inode(was)) && inode.equals(inode(place))) {
+        if (Files.isRegularFile(was, LinkOption.NOFOLLOW_LINKS)) {
+          Files.move(was, place, StandardCopyOption.ATOMIC_MOVE);
+        } else {
+          Files.delete(place);
+          seen.remove(place);
+        }
+      }
+    }
+  }
+
+  private static @Nullable Object inode(Path path) throws IOException {
+    BasicFileAttributes found =
+        Files.isDirectory(path.resolveSibling("")) ? Disk.attributes(path) : null;
+    return found == null ? null : found.fileKey();
   }
 
   /** Moves over what another program made in the old version while the new one was built. */
@@ -160,6 +197,7 @@ final class FolderCommit {
   }
 
   private void renameInPlace(List<Manifest.Entry> newFolders) throws IOException {
+    made.clear();
     Path spare = Files.createDirectory(staging.spare());
     List<Path> leaving = new ArrayList<>(plan.removed());
     changed.stream()

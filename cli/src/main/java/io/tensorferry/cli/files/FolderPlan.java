@@ -2,6 +2,7 @@ package io.tensorferry.cli.files;
 
 import java.io.IOException;
 import java.nio.file.Files;
+import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
@@ -10,7 +11,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** A manifest set against what is on disk now. There is none if storing it is not allowed. */
@@ -34,12 +34,17 @@ final class FolderPlan {
   private final List<Path> removed = new ArrayList<>();
   private final List<Path> kept = new ArrayList<>();
   private final List<Path> leftOver = new ArrayList<>();
+  private final List<String> topFoldersRemoved = new ArrayList<>();
   private final List<Path> mountPoints;
+  private final Set<String> excluded;
+  private final Exclusions patterns;
 
   private FolderPlan(Path root, Manifest manifest, Allowed allowed) throws IOException {
     this.root = root;
     this.manifest = manifest;
     this.allowed = allowed;
+    excluded = Set.copyOf(manifest.names(Manifest.Type.EXCLUDED));
+    patterns = Exclusions.of(allowed.delete() ? manifest.names(Manifest.Type.PATTERN) : List.of());
     mountPoints = Disk.mountPoints(root.resolve(manifest.folder()));
   }
 
@@ -50,10 +55,8 @@ final class FolderPlan {
     } else {
       plan.look(List.of(root.resolve(manifest.folder())));
     }
-    for (Manifest.Entry entry : manifest.entries()) {
-      if (entry.type() != Manifest.Type.EXCLUDED) {
-        plan.claim(entry);
-      }
+    for (Manifest.Entry entry : manifest.stored()) {
+      plan.claim(entry);
     }
     plan.sortUnclaimed();
     plan.checkRemovals();
@@ -70,7 +73,7 @@ final class FolderPlan {
     return removed;
   }
 
-  /** All that stays although the manifest does not have it. */
+  /** What stays although the manifest does not have it, with all in it that is not removed. */
   List<Path> kept() {
     return kept;
   }
@@ -103,42 +106,42 @@ final class FolderPlan {
       return;
     }
     if (old.isDirectory() != (entry.type() == Manifest.Type.FOLDER)) {
-      if (!allowed.delete() || !manifest.whole() || name.equals(manifest.folder())) {
+      if (!allowed.delete()
+          || !manifest.whole()
+          || name.equals(manifest.folder())
+          || !remove(path)) {
         throw old.isDirectory()
             ? new IOException(name + ": a directory of that name is in the way")
             : Destination.noDirectory(name, old);
       }
-      removed.add(path);
       return;
     }
     existing.put(name, old);
     if (old.isDirectory()) {
       look(Disk.list(path));
-    } else if (!allowed.overwrite() && (!old.isRegularFile() || old.size() != entry.size())) {
-      throw new IOException(name + ": " + ExistingFile.differs().getMessage());
+    } else if (!allowed.overwrite()) {
+      Destination.checkMayBeSame(name, old, entry.size());
     }
   }
 
   private void sortUnclaimed() throws IOException {
-    WeightNames weights =
-        new WeightNames(
-            manifest.all(Manifest.Type.FILE).stream().map(Manifest.Entry::name).toList());
-    Set<String> excluded =
-        manifest.all(Manifest.Type.EXCLUDED).stream()
-            .map(Manifest.Entry::name)
-            .collect(Collectors.toSet());
+    WeightNames weights = new WeightNames(manifest.names(Manifest.Type.FILE));
     boolean deletesForms = allowed.delete() && !manifest.whole() && !weights.mayBeIncomplete();
     List<String> clashes = new ArrayList<>();
     for (Map.Entry<Path, BasicFileAttributes> old : unclaimed.entrySet()) {
       Path path = old.getKey();
       String name = nameOf(path);
-      boolean lacked = manifest.whole() && !excluded.contains(name) && !isNeverSent(path, name);
+      boolean lacked = manifest.whole() && !isSpared(path);
       boolean clash =
           !old.getValue().isDirectory()
               && (lacked
                   ? weights.clashInFolder(name, allowed.overwrite())
                   : weights.clashByForm(name));
-      if ((lacked && allowed.delete()) || (clash && deletesForms)) {
+      if (lacked && allowed.delete()) {
+        if (!remove(path)) {
+          kept.add(path);
+        }
+      } else if (clash && deletesForms) {
         removed.add(path);
       } else if (clash) {
         clashes.add(name);
@@ -158,29 +161,46 @@ final class FolderPlan {
     }
   }
 
-  /** What no sender could have stored, no sender deletes. */
-  private static boolean isNeverSent(Path path, String name) {
-    return Names.isToolState(name)
+  /** Removes all of it but what is spared, and the folders around that. True if nothing stays. */
+  private boolean remove(Path path) throws IOException {
+    int before = removed.size();
+    boolean all = true;
+    boolean isFolder = Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS);
+    for (Path entry : isFolder ? Disk.list(path) : List.<Path>of()) {
+      all &= !isSpared(entry) && remove(entry);
+    }
+    if (all) {
+      removed.subList(before, removed.size()).clear();
+      removed.add(path);
+    }
+    if (removed.size() > before && root.equals(path.getParent()) && Files.isDirectory(path)) {
+      topFoldersRemoved.add(nameOf(path));
+    }
+    return all;
+  }
+
+  /** A sender deletes neither what it excludes, nor what no sender could have stored. */
+  private boolean isSpared(Path path) {
+    String name = nameOf(path);
+    return excluded.contains(name)
+        || Names.isToolState(name)
         || Names.problem(name, Files.isDirectory(path)) != null
-        || (path.endsWith(".cache") && Files.exists(path.resolve("huggingface")));
+        || (path.endsWith(".cache") && Files.exists(path.resolve("huggingface")))
+        || patterns.match(root.resolve(manifest.folder()), path, name);
   }
 
   private void checkRemovals() throws IOException {
-    List<String> folders = new ArrayList<>();
     for (Path path : removed) {
       for (Path point : mountPoints) {
         if (point.startsWith(path)) {
           throw new IOException(nameOf(point) + " is a mount point, and the source lacks it");
         }
       }
-      if (root.equals(path.getParent()) && Files.isDirectory(path)) {
-        folders.add(nameOf(path));
-      }
     }
-    if (!folders.isEmpty() && !allowed.deleteFolders()) {
+    if (!topFoldersRemoved.isEmpty() && !allowed.deleteFolders()) {
       throw new IOException(
           "that would delete whole folders of the receiver's directory ("
-              + Names.list(folders)
+              + Names.list(topFoldersRemoved)
               + "): if you mean to, run `send` with --delete too");
     }
   }

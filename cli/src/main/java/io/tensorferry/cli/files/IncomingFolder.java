@@ -8,10 +8,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.BasicFileAttributes;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
-import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -23,7 +21,6 @@ final class IncomingFolder implements AutoCloseable {
   private final Staging staging;
   private final FolderPlan plan;
   private final Set<Manifest.Entry> staged = new LinkedHashSet<>();
-  private final Map<String, FileVersion> identical = new HashMap<>();
 
   private IncomingFolder(Path root, Manifest manifest, FolderPlan.Allowed allowed, Staging staging)
       throws IOException {
@@ -59,19 +56,13 @@ final class IncomingFolder implements AutoCloseable {
     return plan;
   }
 
-  /** The regular file of that name and size, which may be the one on offer. */
-  @Nullable ExistingFile candidate(Manifest.Entry file) throws IOException {
-    BasicFileAttributes old = plan.existing(file.name());
-    if (old == null || !old.isRegularFile() || old.size() != file.size()) {
-      return null;
-    }
-    identical.put(file.name(), FileVersion.of(old));
-    return ExistingFile.open(root.resolve(file.name()), file.size());
+  /** What has its name, and may be the file on offer. */
+  @Nullable Path candidate(Manifest.Entry file) {
+    return plan.existing(file.name()) == null ? null : root.resolve(file.name());
   }
 
   /** For a file that is not in place. It may hold bytes from an earlier run. */
   StagedFile begin(Manifest.Entry file, FileKind kind) throws IOException {
-    identical.remove(file.name());
     for (Path point : plan.mountPoints()) {
       if (root.resolve(file.name()).startsWith(point) && !staging.path().startsWith(point)) {
         throw new IOException(
@@ -105,13 +96,12 @@ final class IncomingFolder implements AutoCloseable {
   private void checkStillRight(Manifest.Entry file, @Nullable BasicFileAttributes now)
       throws IOException {
     if (!staged.contains(file)) {
-      if (now == null || !FileVersion.of(now).equals(identical.get(file.name()))) {
+      BasicFileAttributes was = plan.existing(file.name());
+      if (now == null || was == null || !FileVersion.of(now).equals(FileVersion.of(was))) {
         throw new IOException(file.name() + " changed here meanwhile: send the folder again");
       }
     } else if (now != null && !allowed.overwrite()) {
-      if (Files.mismatch(staging.file(file), root.resolve(file.name())) >= 0) {
-        throw new IOException(file.name() + ": " + ExistingFile.differs().getMessage());
-      }
+      Destination.checkSame(file.name(), root.resolve(file.name()), staging.file(file));
       staged.remove(file);
     }
   }
@@ -120,12 +110,9 @@ final class IncomingFolder implements AutoCloseable {
   private static void check(Path root, Manifest manifest) throws IOException {
     Set<String> folders = new HashSet<>();
     Set<String> names = new HashSet<>();
-    for (Manifest.Entry entry : manifest.entries()) {
+    for (Manifest.Entry entry : manifest.stored()) {
       String name = entry.name();
       boolean isFolder = entry.type() == Manifest.Type.FOLDER;
-      if (entry.type() == Manifest.Type.EXCLUDED) {
-        continue;
-      }
       try {
         var unused = Destination.of(root, name, isFolder);
       } catch (IOException e) {

@@ -55,7 +55,7 @@ final class Journal {
 
   /** Undoes what was begun and not ended. It may itself be cut short, and run again. */
   void undo() throws IOException {
-    if (!isOpen()) {
+    if (!Disk.exists(file)) {
       return;
     }
     List<Rename> renames = new ArrayList<>();
@@ -70,10 +70,6 @@ final class Journal {
       }
     }
     end(renames);
-  }
-
-  private boolean isOpen() {
-    return Disk.exists(file);
   }
 
   private void end(List<Rename> renames) throws IOException {

@@ -20,7 +20,9 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
     FILE,
     FOLDER,
     /** The source has it, but it does not travel. */
-    EXCLUDED
+    EXCLUDED,
+    /** Its name is a glob of {@code --exclude}, for what only the copy has. */
+    PATTERN
   }
 
   /** {@code mode} is the nine permission bits. */
@@ -31,7 +33,7 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
 
     static Entry of(Map<String, String> fields) {
       String kind = FileProtocol.text(fields, "kind");
-      if (!kind.matches("file|folder|excluded")) {
+      if (!kind.matches("file|folder|excluded|pattern")) {
         throw FileProtocol.violation("an entry of the kind `" + kind + "`");
       }
       return new Entry(
@@ -53,6 +55,17 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
 
   List<Entry> all(Type type) {
     return entries.stream().filter(entry -> entry.type() == type).toList();
+  }
+
+  List<String> names(Type type) {
+    return all(type).stream().map(Entry::name).toList();
+  }
+
+  /** The files and the folders. */
+  List<Entry> stored() {
+    return entries.stream()
+        .filter(entry -> entry.type() == Type.FILE || entry.type() == Type.FOLDER)
+        .toList();
   }
 
   /** For people. */

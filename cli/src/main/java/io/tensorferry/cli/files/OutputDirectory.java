@@ -6,6 +6,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HashSet;
 import java.util.List;
@@ -92,31 +93,25 @@ public final class OutputDirectory {
     }
   }
 
-  /** The regular file of that name and size, which may be the one on offer. */
-  @Nullable ExistingFile candidate(String name, long size) throws IOException {
+  /** What has that name, and may be the file on offer. */
+  @Nullable Path candidate(String name) throws IOException {
     Destination target = Destination.of(directory, name, false);
-    BasicFileAttributes existing = target.attributes();
-    return existing != null && existing.isRegularFile() && existing.size() == size
-        ? ExistingFile.open(target.path(), size)
-        : null;
+    return target.attributes() == null ? null : target.path();
   }
 
-  /** Fails unless a file that is known to differ may be replaced. */
-  void checkOverwrites() throws IOException {
-    if (!overwrite) {
-      throw ExistingFile.differs();
-    }
+  boolean overwrites() {
+    return overwrite;
   }
 
   /** Starts on a file that is stored by itself. */
   IncomingFile begin(String name, FileKind kind, long size, int mode) throws IOException {
     Destination target = Destination.of(directory, name, false);
     BasicFileAttributes existing = target.attributes();
-    if (existing != null && !overwrite) {
-      return ExistingFile.open(target.path(), size);
-    }
     if (existing != null && existing.isDirectory()) {
       throw new IOException("a directory of that name is in the way");
+    }
+    if (existing != null && !overwrite) {
+      Destination.checkMayBeSame(name, existing, size);
     }
     // On the target's file system, and yet no directory is made for a file that then fails.
     Path nearest = target.nearestDirectory();
@@ -127,7 +122,7 @@ public final class OutputDirectory {
     // A replacement stays private until it has the old file's group.
     boolean replaces = existing != null && existing.isRegularFile();
     PartialFile partial = PartialFile.create(nearest, replaces ? Permissions.OWNER_FILE : mode);
-    return new NewFile(partial, target, kind, mode);
+    return new NewFile(name, partial, target, kind, mode);
   }
 
   /** Only once, and so before this process has a partial file there. */
@@ -140,12 +135,14 @@ public final class OutputDirectory {
   }
 
   private final class NewFile implements IncomingFile {
+    private final String name;
     private final PartialFile partial;
     private final Destination target;
     private final FileKind kind;
     private final int mode;
 
-    NewFile(PartialFile partial, Destination target, FileKind kind, int mode) {
+    NewFile(String name, PartialFile partial, Destination target, FileKind kind, int mode) {
+      this.name = name;
       this.partial = partial;
       this.target = target;
       this.kind = kind;
@@ -178,13 +175,10 @@ public final class OutputDirectory {
       target.createDirectories();
       Permissions.settle(partial.path(), mode, target.path());
       if (overwrite) {
-        partial.replace(target.path());
+        Files.move(partial.path(), target.path(), StandardCopyOption.ATOMIC_MOVE);
       } else if (!partial.publish(target.path())) {
-        // Another sender got there first.
-        try (ExistingFile existing = ExistingFile.open(target.path(), partial.channel().size())) {
-          existing.compareWith(partial.channel());
-          return existing.commit();
-        }
+        Destination.checkSame(name, target.path(), partial.path());
+        return true;
       }
       Disk.syncFolder(target.path().getParent());
       return false;

@@ -8,7 +8,6 @@ import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
 import java.util.HashSet;
 import java.util.Set;
@@ -80,11 +79,6 @@ final class PartialFile implements AutoCloseable {
 
   FileChannel channel() {
     return channel;
-  }
-
-  /** Takes the place of whatever has that name. */
-  void replace(Path target) throws IOException {
-    Files.move(path, target, StandardCopyOption.ATOMIC_MOVE);
   }
 
   /** Takes that name unless it is taken, and says whether it did. */

@@ -6,6 +6,9 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -81,7 +84,7 @@ final class Receiver {
             () -> {
               FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
               if (FileProtocol.lists(offer, "digests", FileProtocol.SHA256)
-                  && isIdentical(output.candidate(name, size))) {
+                  && isIdentical(output.candidate(name), name, size)) {
                 return true;
               }
               output.checkLeftOvers(name, storedAlone);
@@ -152,7 +155,7 @@ final class Receiver {
       throw FileProtocol.violation("another file came than was listed");
     }
     FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
-    boolean existed = isIdentical(folder.candidate(entry));
+    boolean existed = isIdentical(folder.candidate(entry), entry.name(), entry.size());
     if (existed || dryRun) {
       return existed;
     }
@@ -165,19 +168,23 @@ final class Receiver {
   }
 
   /** Whether a candidate is the sender's file. Fails if it is not, and must stay. */
-  private boolean isIdentical(@Nullable ExistingFile candidate)
+  private boolean isIdentical(@Nullable Path candidate, String name, long size)
       throws IOException, InterruptedException {
-    try (candidate) {
-      if (candidate == null) {
-        return false;
-      }
-      if (hasSameDigest(candidate.size(), candidate::sha256)) {
-        candidate.sync();
-        return true;
-      }
-      output.checkOverwrites();
+    if (candidate == null
+        || !Files.isRegularFile(candidate, LinkOption.NOFOLLOW_LINKS)
+        || Files.size(candidate) != size) {
       return false;
     }
+    try (FileChannel file = FileChannel.open(candidate, LinkOption.NOFOLLOW_LINKS)) {
+      if (hasSameDigest(size, () -> Sha256.of(file, size, name))) {
+        Disk.syncFile(candidate);
+        return true;
+      }
+    }
+    if (!output.overwrites()) {
+      throw Destination.differs(name);
+    }
+    return false;
   }
 
   /** Both ends read their copies at the same time. */

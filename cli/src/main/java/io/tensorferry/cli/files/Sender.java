@@ -26,9 +26,6 @@ public final class Sender implements AutoCloseable {
   private boolean receiverDeletes;
   private String devicePath = "";
 
-  /** What became of a file. {@code had} is how many of its bytes did not need to travel. */
-  private record Outcome(boolean existed, long had) {}
-
   /** {@code report} gets a line for people about each file. */
   public record Options(
       TensorDevice from, boolean delete, boolean dryRun, Consumer<String> report) {}
@@ -119,19 +116,15 @@ public final class Sender implements AutoCloseable {
   private void awaitCommitted(Options options) throws InterruptedException {
     List<String> kept = new ArrayList<>();
     Map<String, String> answer = receiver.receiveFields();
-    for (;
-        !FileProtocol.type(answer).equals(FileProtocol.COMMITTED);
-        answer = receiver.receiveFields()) {
+    while (!FileProtocol.type(answer).equals(FileProtocol.COMMITTED)) {
       if (FileProtocol.type(answer).equals(FileProtocol.KEPT)) {
         kept.add(FileProtocol.text(answer, "name"));
       } else {
         FileProtocol.expect(answer, FileProtocol.DELETED);
-        options
-            .report()
-            .accept(
-                (options.dryRun() ? "would delete " : "deleted ")
-                    + FileProtocol.text(answer, "name"));
+        String verb = options.dryRun() ? "would delete " : "deleted ";
+        options.report().accept(verb + FileProtocol.text(answer, "name"));
       }
+      answer = receiver.receiveFields();
     }
     if (!kept.isEmpty()) {
       Terminal.error(
@@ -151,32 +144,16 @@ public final class Sender implements AutoCloseable {
               .metadata("mode", Integer.toString(checked.mode()))
               .metadata("digests", FileProtocol.SHA256)
               .build());
-      Outcome outcome = serve(file, options);
-      String what = file.name() + " (" + Terminal.size(file.size());
-      if (outcome.existed() || (outcome.had() > 0 && outcome.had() == file.size())) {
-        options
-            .report()
-            .accept((options.dryRun() ? "would skip " : "skipped ") + what + ", already there)");
-      } else {
-        options
-            .report()
-            .accept(
-                (options.dryRun() ? "would send " : "sent ")
-                    + what
-                    + (outcome.had() > 0
-                        ? ", of which " + Terminal.size(outcome.had()) + " had arrived)"
-                        : ")"));
-      }
+      options.report().accept(serve(file, options));
     }
   }
 
-  /** Answers the receiver until it has the file. */
-  private Outcome serve(SourceFile file, Options options) throws IOException, InterruptedException {
+  /** Answers the receiver until it has the file, and says what became of it. */
+  private String serve(SourceFile file, Options options) throws IOException, InterruptedException {
     Map<String, String> answer = receiver.receiveFields();
-    for (;
-        FileProtocol.type(answer).equals(FileProtocol.COMPARE);
-        answer = receiver.receiveFields()) {
+    while (FileProtocol.type(answer).equals(FileProtocol.COMPARE)) {
       sendDigest(file, answer);
+      answer = receiver.receiveFields();
     }
     long had = 0;
     if (FileProtocol.type(answer).equals(FileProtocol.READY) && !options.dryRun()) {
@@ -187,7 +164,12 @@ public final class Sender implements AutoCloseable {
     }
     FileProtocol.expect(answer, FileProtocol.STORED);
     showPaths(answer.get("path"));
-    return new Outcome(FileProtocol.flag(answer, "existed"), had);
+    String what = file.name() + " (" + Terminal.size(file.size());
+    if (FileProtocol.flag(answer, "existed") || (had > 0 && had == file.size())) {
+      return (options.dryRun() ? "would skip " : "skipped ") + what + ", already there)";
+    }
+    String rest = had > 0 ? ", of which " + Terminal.size(had) + " had arrived)" : ")";
+    return (options.dryRun() ? "would send " : "sent ") + what + rest;
   }
 
   private static long position(

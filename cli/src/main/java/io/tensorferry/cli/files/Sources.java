@@ -71,7 +71,7 @@ public final class Sources {
   private void addAlone(Path path) throws IOException {
     Path parent = path.resolveSibling("");
     String name = String.valueOf(path.getFileName());
-    if (exclusions.match(path, parent.relativize(path), name)) {
+    if (exclusions.match(parent, path, name)) {
       excluded.add(path);
       return;
     }
@@ -87,7 +87,7 @@ public final class Sources {
       for (Path step : parent.relativize(shard)) {
         part = part.resolve(step);
         partName = Names.join(partName, step);
-        if (exclusions.match(part, parent.relativize(part), partName)) {
+        if (exclusions.match(parent, part, partName)) {
           excluded.add(part);
           break;
         }
@@ -105,6 +105,8 @@ public final class Sources {
     Batch batch =
         taken.containsKey(name) ? batchOf(name) : batches.computeIfAbsent(name, Batch::new);
     batch.addSource(path, true);
+    exclusions.globs.forEach(
+        glob -> batch.add(new Manifest.Entry(glob.text(), Manifest.Type.PATTERN, 0, 0)));
     if (!name.isEmpty()) {
       addOne(path, name);
     }
@@ -125,7 +127,7 @@ public final class Sources {
     ancestors.add(real);
     for (Path path : Disk.list(folder, Manifest.MAX_ENTRIES)) {
       String name = Names.join(folderName, String.valueOf(path.getFileName()));
-      if (exclusions.match(path, top.relativize(path), name)) {
+      if (exclusions.match(top, path, name)) {
         excluded.add(path);
         batchOf(name).add(Manifest.Entry.excluded(name));
       } else if (Names.isToolState(name) || holdsOnlyToolState(path, name)) {

@@ -14,8 +14,10 @@ import io.tensorferry.actors.Listener;
 import io.tensorferry.cli.support.CommandRuntime;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
+import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -186,8 +188,7 @@ class FileProtocolTest {
   @CsvSource({"d/.gitattributes, the hidden d/.gitattributes", "d/empty/, the empty d/empty"})
   void aReceiverOfVersionOneGetsNothingUnlessItCanStoreAll(
       String name, String problem, @TempDir Path in) throws Exception {
-    Path folder = Files.createDirectory(in.resolve("d"));
-    Files.write(folder.resolve("m"), MODEL);
+    Path folder = openFolder(in);
     Path odd =
         name.endsWith("/")
             ? Files.createDirectory(in.resolve(name))
@@ -197,6 +198,17 @@ class FileProtocolTest {
     Files.delete(odd);
     sendInVersionOne(folder);
     assertThat(out.resolve("d/m")).hasBinaryContent(MODEL);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"d/m, rw-------", "d/m, rw-r-----", "d, rwx------"})
+  void aReceiverOfVersionOneGetsNothingPrivate(String name, String mode, @TempDir Path in)
+      throws Exception {
+    Path folder = openFolder(in);
+    Files.setPosixFilePermissions(in.resolve(name), PosixFilePermissions.fromString(mode));
+    assertThatThrownBy(() -> sendInVersionOne(folder))
+        .hasMessageContaining("too old to keep " + name + " private");
+    assertThat(out).isEmptyDirectory();
   }
 
   @Test
@@ -272,6 +284,15 @@ class FileProtocolTest {
     receiver.expect("welcome");
     receiver.send(message(fields).build());
     return receiver;
+  }
+
+  /** Everybody may read it, whatever the umask. */
+  private static Path openFolder(Path in) throws IOException {
+    Path folder = Files.createDirectory(in.resolve("d"));
+    for (Path path : List.of(folder, Files.write(folder.resolve("m"), MODEL))) {
+      Files.setPosixFilePermissions(path, PosixFilePermissions.fromString("rwxr-xr-x"));
+    }
+    return folder;
   }
 
   private void sendInVersionOne(Path folder) throws Exception {

@@ -140,6 +140,9 @@ class FolderTransferTest {
     "./a/b, a/b/x.log",
     "m/a/b, a/b/x.log",
     "b/, a/b/x.log",
+    "*/x.log, ''",
+    "a/**/b, a/b/x.log",
+    "[^x].log, ''",
     "b, a/b/x.log b"
   })
   void excludeReadsAsAGitignoreDoes(String pattern, String gone) throws IOException {
@@ -150,6 +153,50 @@ class FolderTransferTest {
     assertThat(Sources.of(List.of(source), exclusions).files())
         .extracting(file -> file.name().substring(2))
         .containsExactlyInAnyOrderElementsOf(names);
+  }
+
+  @Test
+  void aPatternMeansWhatIsInTheFolderBeforeTheFolderItself() throws IOException {
+    put(source, "x", "m/x");
+    exclude("m/x");
+    assertThat(Sources.of(List.of(source), exclusions).files())
+        .extracting(CheckedFile::name)
+        .containsExactly("m/x");
+    assertThatThrownBy(() -> exclude("!x")).hasMessageContaining("cannot take back");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"m", "m/."})
+  void deletingSparesWhatIsExcludedOrNeverSentAtAnyDepth(String named) throws Exception {
+    Path target = named.equals("m") ? copy : out;
+    put(
+        target,
+        "own.log",
+        "runs/1/own.log",
+        "runs/1/old",
+        "runs/2/old",
+        "repo/.git/HEAD",
+        "repo/old");
+    put(source, "new");
+    exclude("*.log");
+    if (target.equals(out)) {
+      assertThatThrownBy(() -> send("delete", named)).hasMessageContaining("(repo, runs)");
+    }
+    send("delete ask", named);
+    assertThat(tree(target))
+        .containsOnlyKeys(
+            "new",
+            "own.log",
+            "runs",
+            "runs/1",
+            "runs/1/own.log",
+            "repo",
+            "repo/.git",
+            "repo/.git/HEAD");
+
+    put(source, "repo");
+    assertThatThrownBy(() -> send("delete ask", named)).hasMessageContaining("in the way");
+    assertThat(target.resolve("repo/.git/HEAD")).exists();
   }
 
   @ParameterizedTest
@@ -218,7 +265,8 @@ class FolderTransferTest {
             "was a folder", "was a file", "was a file/x", "x.log", ".git", ".git/HEAD");
     put(out, ".profile");
     send("delete ask", "m/.");
-    assertThat(out.toFile().list()).containsOnly("was a folder", "was a file", ".profile");
+    assertThat(out.toFile().list()).containsOnly("was a folder", "was a file", ".profile", "m");
+    assertThat(tree(copy)).containsOnlyKeys("x.log", ".git", ".git/HEAD");
   }
 
   @ParameterizedTest

@@ -71,8 +71,7 @@ class OutputDirectoryTest {
     Files.createSymbolicLink(out.resolve("dangling"), elsewhere.resolve("missing"));
     OutputDirectory output = OutputDirectory.open(out, true, false);
     assertThatThrownBy(() -> store(output, name, OTHER)).hasMessageContaining("a symbolic link");
-    assertThatThrownBy(() -> output.candidate(name, MODEL.length))
-        .hasMessageContaining("a symbolic link");
+    assertThatThrownBy(() -> output.candidate(name)).hasMessageContaining("a symbolic link");
     assertThat(elsewhere.toFile().list()).containsExactly("m");
     assertThat(outside).hasBinaryContent(MODEL);
   }

@@ -7,8 +7,10 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.FileTime;
 import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -84,6 +86,29 @@ class StagingTest {
       file.append(new ByteBuffer[] {ByteBuffer.wrap(new byte[] {'2'})});
     }
     assertThat(live).hasContent("1");
+  }
+
+  @Test
+  void whatAnotherProgramDoesWhileTheNewVersionIsBuiltSurvivesTheSwap() throws Exception {
+    Path folder = Files.createDirectory(out.resolve("d"));
+    for (String name : List.of("saved", "deleted", "renamed")) {
+      Files.writeString(folder.resolve(name), name);
+    }
+    Manifest manifest =
+        new Manifest(
+            "d", true, "", List.of(new Manifest.Entry("d", Manifest.Type.FOLDER, 0, 0755)));
+    FolderPlan plan = FolderPlan.of(out, manifest, new FolderPlan.Allowed(true, false, false));
+    try (Staging staging = Staging.open(out, "d")) {
+      FolderCommit commit = new FolderCommit(out, manifest, plan, staging, Set.of());
+      assertThat(commit.buildTree()).isTrue();
+      Path draft = Files.writeString(folder.resolve("draft"), "saved again");
+      Files.move(draft, folder.resolve("saved"), StandardCopyOption.ATOMIC_MOVE);
+      Files.delete(folder.resolve("deleted"));
+      Files.move(folder.resolve("renamed"), folder.resolve("other"));
+      assertThat(commit.swapTrees()).isTrue();
+    }
+    assertThat(folder.toFile().list()).containsOnly("saved", "other");
+    assertThat(folder.resolve("saved")).hasContent("saved again");
   }
 
   @Test

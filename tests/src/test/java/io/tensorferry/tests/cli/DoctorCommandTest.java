@@ -80,7 +80,7 @@ class DoctorCommandTest {
   }
 
   @Test
-  void aBrokenTlsFileInTheSettingsIsAProblem() throws Exception {
+  void aBrokenTlsFileIsAProblem() throws Exception {
     Authority authority = Authority.create(in, "root");
     Identity identity = authority.issue("own", Authority.LOOPBACK);
     Identity expired = authority.issue("expired", Authority.LOOPBACK, "genrsa -out %s 2048", -1);
@@ -96,23 +96,20 @@ class DoctorCommandTest {
   }
 
   private static Command withTls(Identity identity, Path key) throws IOException {
-    ProcessBuilder builder = Command.builder("doctor", "--provider", "tcp");
-    String prefix = "-Dtensorferry.channel.tls-";
-    builder
-        .command()
-        .addAll(
-            1,
-            List.of(
-                prefix + "cert=" + identity.certificate(),
-                prefix + "key=" + key,
-                prefix + "ca=" + identity.trusted()));
-    return Command.start(builder);
+    return Command.start(
+        "doctor",
+        "--provider=tcp",
+        "--tls-cert=" + identity.certificate(),
+        "--tls-key=" + key,
+        "--tls-ca=" + identity.trusted());
   }
 
   @Test
-  void credentialsNeedAPeer() throws Exception {
-    try (Command doctor = Command.start("doctor", "--secret-file", "secret")) {
-      doctor.failsWith(2, "--secret-file needs --to");
+  void aMissingSecretIsAProblem() throws Exception {
+    try (Command doctor =
+        Command.start("doctor", "--provider=tcp", "--secret-file", in.resolve("absent"))) {
+      assertThat(doctor.awaitExit()).isOne();
+      assertThat(doctor.output()).contains("secret or TLS", "absent");
     }
   }
 
