@@ -357,6 +357,17 @@ class FolderTransferTest {
     assertThat(Files.getAttribute(out.resolve("secret"), "unix:mode")).isEqualTo(0100600);
   }
 
+  @Test
+  void oneFileOfAReadOnlyFolderCanChange() throws Exception {
+    put(copy, "frozen/x");
+    put(source, "frozen/");
+    Files.writeString(source.resolve("frozen/x"), "new");
+    chmod(copy.resolve("frozen"), "r-xr-xr-x");
+    send("overwrite", "m");
+    assertThat(copy.resolve("frozen/x")).hasContent("new");
+    assertThat(Files.getAttribute(copy.resolve("frozen"), "unix:mode")).isEqualTo(040555);
+  }
+
   @ParameterizedTest
   @CsvSource({"m, m/a", "m/., a", "m/a, a"})
   void whatIsReplacedKeepsItsOwnerGroupAndMode(String named, String replaced) throws Exception {
