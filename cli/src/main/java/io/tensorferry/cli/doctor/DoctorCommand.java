@@ -1,6 +1,5 @@
 package io.tensorferry.cli.doctor;
 
-
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Endpoint;
