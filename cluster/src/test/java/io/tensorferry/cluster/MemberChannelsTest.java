@@ -17,7 +17,10 @@ import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.cluster.TensorClusterException.Kind;
 import io.tensorferry.tensors.TensorMessage;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -66,6 +69,20 @@ class MemberChannelsTest extends OnCluster {
       left.events.stop();
       assertThat(next(right.events, Channel.Closed.class).channel()).isEqualTo(await(fromRight));
     }
+  }
+
+  @Test
+  void theStagesForOneMemberCompleteInTheOrderOfTheCalls() throws Exception {
+    End left = End.on(a, "ordered");
+    List<Integer> calls = IntStream.range(0, 2000).boxed().toList();
+    List<Integer> order = Collections.synchronizedList(new ArrayList<>());
+    var stages =
+        calls.stream().map(i -> left.channels.to(b.address).thenRun(() -> order.add(i))).toList();
+    End.on(b, "ordered");
+    for (var stage : stages) {
+      await(stage);
+    }
+    assertThat(order).isEqualTo(calls);
   }
 
   @Test

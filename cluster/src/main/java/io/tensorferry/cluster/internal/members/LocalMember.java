@@ -111,6 +111,11 @@ public final class LocalMember {
 
   /** The same result, for users' callbacks, which must not run in our actors. */
   public <T> CompletionStage<T> publish(CompletableFuture<T> inner) {
+    return publish(inner, () -> {});
+  }
+
+  /** The same, and runs {@code afterCallbacks} once those that were waiting have run. */
+  public <T> CompletionStage<T> publish(CompletableFuture<T> inner, Runnable afterCallbacks) {
     CompletableFuture<T> outer = newResult();
     var unused =
         inner.whenCompleteAsync(
@@ -120,6 +125,7 @@ public final class LocalMember {
               } else {
                 outer.completeExceptionally(cause(failure));
               }
+              afterCallbacks.run();
             },
             executor);
     return outer.minimalCompletionStage();
