@@ -21,7 +21,8 @@ import java.util.NoSuchElementException;
 
 /**
  * An open safetensors, {@code .npy} or {@code .npz} file, a sharded model's index, or a model's
- * folder. What it is goes by content, not by name. Opening reads and checks only the headers.
+ * folder. What it is goes by content, but an index, which names other files, must also end in
+ * {@code .json}. Opening reads and checks only the headers.
  *
  * <pre>{@code
  * try (TensorFile file = TensorFile.open(path);
@@ -80,9 +81,7 @@ public final class TensorFile implements AutoCloseable {
         : new TensorFile(path, Catalog.ofFile(path, null));
   }
 
-  /**
-   * Opens only that format. Use it for a stranger's file, which as an index would name other files.
-   */
+  /** Opens only that format, whatever the file's name. */
   public static TensorFile open(Path path, Format format) throws IOException {
     return new TensorFile(
         path,

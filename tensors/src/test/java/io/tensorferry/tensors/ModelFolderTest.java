@@ -170,6 +170,16 @@ class ModelFolderTest {
   }
 
   @Test
+  void aFileThatPassesForTensorsCannotNameOtherFiles() throws IOException {
+    Path upload = Files.move(model.resolve(INDEX), model.resolve("upload.safetensors"));
+    assertThatThrownBy(() -> TensorFile.open(upload)).hasMessageContaining("end its name in .json");
+    try (TensorFile asked = TensorFile.open(upload, TensorFile.Format.INDEX);
+        TensorFile whole = TensorFile.open(model)) {
+      assertThat(asked.tensors()).containsKeys("a", "b").isEqualTo(whole.tensors());
+    }
+  }
+
+  @Test
   void foldersNestOnlySoDeep() throws IOException {
     write("d/".repeat(31) + "config.json", new byte[1]);
     assertThat(ModelFolder.scan(model).companions()).hasSize(2);

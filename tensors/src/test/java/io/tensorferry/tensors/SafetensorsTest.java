@@ -174,7 +174,7 @@ class SafetensorsTest {
     String metadata = "\"__metadata__\":{\"k\":\"" + text + "\"},";
     Path file = directory.resolve("shard");
     Files.write(file, bytes("{" + metadata + entry(text, 2, 0, 2) + "}", 2));
-    Path index = directory.resolve("index");
+    Path index = directory.resolve("index.json");
     Files.writeString(index, "{\"weight_map\":{\"" + text + "\":\"shard\"}}");
     try (TensorFile model = TensorFile.open(index);
         TensorMessage read = model.read(pool)) {

@@ -97,7 +97,7 @@ public final class Catalog implements AutoCloseable {
       Path index = choose(rivals);
       Path model =
           scan.superseded.contains(index) ? index.resolveSibling(ShardIndex.UNSHARDED_NAME) : index;
-      addFile(model, null, prefixOf(folder, model));
+      addFile(model, model.equals(index) ? Content.INDEX : null, prefixOf(folder, model));
     }
     Set<Path> indexed = new HashSet<>(files);
     for (Path file : scan.tensorFiles) {

@@ -92,6 +92,13 @@ public enum Content {
     if (!List.of(SAFETENSORS, NPY, NPZ, INDEX).contains(content)) {
       throw new IOException(content.description);
     }
+    // Or an upload that is stored as x.safetensors could have its neighbours read.
+    if (expected == null
+        && content == INDEX
+        && !file.toString().toLowerCase(Locale.ROOT).endsWith(".json")) {
+      throw new IOException(
+          content.description + ", which names other files: to follow it, end its name in .json");
+    }
     if (expected != null && content != expected) {
       throw new IOException(content.description + ", where the format " + expected + " is needed");
     }
