@@ -28,7 +28,12 @@ class ReadmeTest {
     Path errors = folder.resolve("errors");
     String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
     Process process =
-        new ProcessBuilder(java, "-cp", classPathWithoutExamples(), source.toString())
+        new ProcessBuilder(
+                java,
+                "-XX:TieredStopAtLevel=1",
+                "-cp",
+                classPathWithoutExamples(),
+                source.toString())
             .redirectOutput(output.toFile())
             .redirectError(errors.toFile())
             .start();
