@@ -24,9 +24,9 @@ public final class Runner {
         args.length == 1 || withModel ? Example.named(args[0]) : Optional.empty();
     if (example.isEmpty()) {
       System.err.println(
-          "usage: examples/run "
+          "usage: examples/run [--pekko] "
               + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | "))
-              + "\n       examples/run inference MODEL");
+              + "\n       examples/run [--pekko] inference MODEL");
       System.exit(2);
     }
     try {
