@@ -38,7 +38,7 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   private static final @Nullable CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
   private final BenchCell cell;
-  private final BenchBuffers buffers;
+  private final BenchTraffic traffic;
   private final long warmupNs;
   private final long measureNs;
   private final CompletableFuture<BenchResult> result;
@@ -57,19 +57,20 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   private BenchClient(
       ActorContext<Channel.Event> context,
       BenchCell cell,
-      BenchBuffers buffers,
+      BenchTraffic traffic,
       long[] roundTripsNs,
       long warmupNs,
       long measureNs,
       CompletableFuture<BenchResult> result) {
     super(context);
     this.cell = cell;
-    this.buffers = buffers;
+    this.traffic = traffic;
     this.roundTripsNs = roundTripsNs;
     this.warmupNs = warmupNs;
     this.measureNs = measureNs;
     this.result = result;
     phaseNs = Math.min(WARMUP_PHASE_NS, warmupNs);
+    jitMs = compiledMs();
   }
 
   /** One array serves all lines: it is large, and a line's actor outlives its result a little. */
@@ -88,21 +89,26 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
       long warmupNs,
       long measureNs) {
     CompletableFuture<BenchResult> result = new CompletableFuture<>();
-    try (BenchBuffers buffers =
-        new BenchBuffers(
-            runtime.ferry().pool(), device, cell.window(), cell.bytes(), cell.replyBytes())) {
+    try (BenchTraffic traffic =
+        BenchTraffic.create(
+            runtime.ferry().pool(), device, cell, cell.bytes(), cell.replyBytes())) {
       ActorRef<Channel.Event> client =
           runtime.spawn(
               Behaviors.setup(
                   context ->
                       new BenchClient(
-                          context, cell, buffers, roundTripsNs, warmupNs, measureNs, result)),
+                          context, cell, traffic, roundTripsNs, warmupNs, measureNs, result)),
               cell.props(runtime.ferry()));
       Map<String, String> hello = new HashMap<>(settings.metadata());
       hello.putAll(cell.toMetadata());
       ActorRef<Channel.Command> channel =
-          runtime.ferry().connect(server, client, settings.withMetadata(hello));
-      buffers.postAll(channel);
+          runtime
+              .ferry()
+              .connect(
+                  server,
+                  client,
+                  settings.withMetadata(hello).withReceiveMode(cell.work().receiveMode()));
+      traffic.prepare(channel);
       BenchResult measured = result.join();
       List<DevicePath> paths = Devices.paths(runtime.system(), channel).join();
       channel.tell(Channel.close(CLOSE_DEADLINE));
@@ -114,30 +120,40 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   public Receive<Channel.Event> createReceive() {
     return newReceiveBuilder()
         .onMessage(Channel.Received.class, this::onReceived)
-        .onMessage(
-            Channel.Established.class,
-            established -> {
-              provider = established.info().provider();
-              Peer peer = established.info().peer();
-              peerDevice =
-                  peer.metadata().getOrDefault(BenchCell.DEVICE, TensorDevice.host().name());
-              buffers.meet(peer);
-              return startPhase(established.channel());
-            })
+        .onMessage(Channel.Established.class, this::onEstablished)
         .onMessage(Channel.Answer.class, refused -> fail(new Failure(refused.reason())))
         .onMessage(Channel.Closed.class, closed -> fail(new Failure(closed.reason().message())))
         .build();
   }
 
+  private Behavior<Channel.Event> onEstablished(Channel.Established established) {
+    provider = established.info().provider();
+    Peer peer = established.info().peer();
+    if (cell.work() != BenchCell.Work.POSTED && !peer.metadata().containsKey(BenchCell.WORK)) {
+      return fail(new Failure("the listening end knows only --work posted: upgrade it"));
+    }
+    peerDevice = peer.metadata().getOrDefault(BenchCell.DEVICE, TensorDevice.host().name());
+    traffic.meet(peer);
+    try {
+      return startPhase(established.channel());
+    } catch (IllegalStateException noMemory) {
+      return fail(noMemory);
+    }
+  }
+
   private Behavior<Channel.Event> onReceived(Channel.Received received) {
     try {
-      buffers.receive(received);
-    } catch (Failure e) {
+      traffic.receive(received);
+      return proceed(received.channel());
+    } catch (Failure | IllegalStateException e) {
       return fail(e);
     }
+  }
+
+  private Behavior<Channel.Event> proceed(ActorRef<Channel.Command> channel) {
     long nowNs = System.nanoTime();
     long elapsedNs = nowNs - phaseStartNs;
-    long messages = buffers.sent() - sentBeforePhase;
+    long messages = traffic.sent() - sentBeforePhase;
     boolean more = elapsedNs < phaseNs;
     if (!cell.streams()) {
       // Recorded in the warm-up too, so that the JIT has compiled this path.
@@ -146,9 +162,9 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
     }
     pingStartNs = nowNs;
     if (more) {
-      buffers.send(received.channel(), cell.messagesPerReply());
-    } else if (buffers.received() * cell.messagesPerReply() == buffers.sent()) {
-      return endPhase(received.channel(), messages, elapsedNs);
+      traffic.send(channel, cell.messagesPerReply());
+    } else if (traffic.received() * cell.messagesPerReply() == traffic.sent()) {
+      return endPhase(channel, messages, elapsedNs);
     }
     return this;
   }
@@ -163,11 +179,11 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
               messages,
               elapsedNs,
               roundTripsNs,
-              new BenchResult.Ends(buffers.device().name(), peerDevice, null)));
+              new BenchResult.Ends(traffic.device().name(), peerDevice, null)));
       return this;
     }
     long jitMsBefore = jitMs;
-    jitMs = JIT == null ? 0 : JIT.getTotalCompilationTime();
+    jitMs = compiledMs();
     warmedNs += elapsedNs;
     boolean settled = (jitMs - jitMsBefore) * 1e6 < SETTLED_JIT_SHARE * elapsedNs;
     measuring = warmedNs >= (settled ? warmupNs : MAX_WARMUP_FACTOR * warmupNs);
@@ -178,14 +194,18 @@ final class BenchClient extends AbstractBehavior<Channel.Event> {
   }
 
   private Behavior<Channel.Event> startPhase(ActorRef<Channel.Command> channel) {
-    sentBeforePhase = buffers.sent();
+    sentBeforePhase = traffic.sent();
     phaseStartNs = System.nanoTime();
     pingStartNs = phaseStartNs;
-    buffers.send(channel, cell.window());
+    traffic.send(channel, cell.window());
     return this;
   }
 
-  private Behavior<Channel.Event> fail(Failure failure) {
+  private static long compiledMs() {
+    return JIT == null ? 0 : JIT.getTotalCompilationTime();
+  }
+
+  private Behavior<Channel.Event> fail(RuntimeException failure) {
     result.completeExceptionally(failure);
     return Behaviors.stopped();
   }

@@ -7,7 +7,6 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
-import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.cli.support.CommandRuntime;
 import io.tensorferry.cli.support.DeviceOption;
 import io.tensorferry.cli.support.Failure;
@@ -80,6 +79,13 @@ public final class BenchCommand implements Callable<Integer> {
   List<BenchCell.Kind> tests = List.of(BenchCell.Kind.values());
 
   @Option(
+      names = "--work",
+      paramLabel = "W",
+      description =
+          "posted (the default): buffers are reused. given: each message is a new pool tensor, given away. fresh: every byte of it is also written and read.")
+  BenchCell.Work work = BenchCell.Work.POSTED;
+
+  @Option(
       names = "--dispatchers",
       paramLabel = "D",
       split = ",",
@@ -106,6 +112,9 @@ public final class BenchCommand implements Callable<Integer> {
     security.checkUsage();
     List<BenchCell> cells = cells();
     TensorDevice memory = device.find();
+    if (work != BenchCell.Work.POSTED && !memory.isHost()) {
+      throw wrongUsage("--work " + work.label() + " needs host memory: leave out --device");
+    }
     if (listen != null) {
       serve(listen, memory);
     } else if (to != null) {
@@ -135,7 +144,8 @@ public final class BenchCommand implements Callable<Integer> {
                   tests.stream()
                       .flatMap(
                           test ->
-                              sizes.stream().map(size -> new BenchCell(test, size, dispatcher))))
+                              sizes.stream()
+                                  .map(size -> new BenchCell(test, size, work, dispatcher))))
           .toList();
     } catch (IllegalArgumentException e) {
       throw wrongUsage(Failure.describe(e));
@@ -144,13 +154,14 @@ public final class BenchCommand implements Callable<Integer> {
 
   private void serve(Endpoint endpoint, TensorDevice memory) {
     try (CommandRuntime runtime = CommandRuntime.start("bench-server", WHOLE_WINDOW)) {
+      ChannelSettings settings = settings(runtime, memory);
       Listener listener =
           runtime
               .ferry()
               .listenForRequests(
                   endpoint,
-                  runtime.spawn(BenchServer.gatekeeper(runtime.ferry(), memory)),
-                  settings(runtime, memory))
+                  runtime.spawn(BenchServer.gatekeeper(runtime.ferry(), settings, memory)),
+                  settings)
               .toCompletableFuture()
               .join();
       Terminal.result("listening on " + listener.endpoint());
@@ -187,6 +198,7 @@ public final class BenchCommand implements Callable<Integer> {
                 "--to=" + server.awaitListening(),
                 "--sizes=" + cell.bytes(),
                 "--tests=" + cell.test(),
+                "--work=" + cell.work(),
                 "--dispatchers=" + cell.dispatcher(),
                 "--seconds=" + seconds,
                 "--warmup=" + (long) (warmupSeconds * 1e9) + "ns",
@@ -206,7 +218,6 @@ public final class BenchCommand implements Callable<Integer> {
   private ChannelSettings settings(CommandRuntime runtime, TensorDevice memory) {
     return security
         .applyTo(provider.applyTo(runtime.ferry().settings()))
-        .withReceiveMode(ReceiveMode.POSTED)
         .withMetadata(memory.isHost() ? Map.of() : Map.of(BenchCell.DEVICE, memory.name()));
   }
 

@@ -55,13 +55,16 @@ record BenchResult(
               ends.device, ends.peerDevice, ends.path == null ? "" : ", " + ends.path.reason());
     }
     Terminal.result(
-        text("%-39s %-8s %9s  %s", peer(), test(), Terminal.size(cell.bytes()), figures));
+        text(
+            "%-39s %-8s %-6s %9s  %s",
+            peer(), test(), cell.work().label(), Terminal.size(cell.bytes()), figures));
   }
 
   private void write(JsonGenerator json) throws IOException {
     json.writeStringField("peer", peer());
     json.writeStringField("medium", provider);
     json.writeStringField("test", test());
+    json.writeStringField("work", cell.work().label());
     json.writeNumberField("bytes", cell.bytes());
     if (cell.streams()) {
       json.writeFieldName("gb_per_s");

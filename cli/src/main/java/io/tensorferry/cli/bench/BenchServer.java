@@ -8,6 +8,7 @@ import akka.actor.typed.javadsl.ActorContext;
 import akka.actor.typed.javadsl.Behaviors;
 import akka.actor.typed.javadsl.Receive;
 import io.tensorferry.actors.Channel;
+import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Doctor;
 import io.tensorferry.actors.Tensorferry;
@@ -15,20 +16,23 @@ import io.tensorferry.cli.support.Devices;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
 import io.tensorferry.tensors.TensorDevice;
+import java.util.HashMap;
+import java.util.Map;
 
 /** The answering end of one benchmark line. */
 final class BenchServer extends AbstractBehavior<Channel.Event> {
-  private final BenchBuffers buffers;
+  private final BenchTraffic traffic;
   private final int messagesPerReply;
 
-  private BenchServer(ActorContext<Channel.Event> context, BenchCell cell, BenchBuffers buffers) {
+  private BenchServer(ActorContext<Channel.Event> context, BenchCell cell, BenchTraffic traffic) {
     super(context);
-    this.buffers = buffers;
+    this.traffic = traffic;
     messagesPerReply = cell.messagesPerReply();
   }
 
   /** Starts a server for each client, as its hello asks. */
-  static Behavior<ConnectionRequest> gatekeeper(Tensorferry ferry, TensorDevice device) {
+  static Behavior<ConnectionRequest> gatekeeper(
+      Tensorferry ferry, ChannelSettings settings, TensorDevice device) {
     return Behaviors.receive(
         (context, request) -> {
           try {
@@ -36,13 +40,19 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
               return Behaviors.same();
             }
             BenchCell cell = BenchCell.fromMetadata(request.peer().metadata());
-            BenchBuffers buffers =
-                new BenchBuffers(
-                    ferry.pool(), device, cell.window(), cell.replyBytes(), cell.bytes());
-            buffers.meet(request.peer());
+            if (cell.work() != BenchCell.Work.POSTED && !device.isHost()) {
+              request.reject("the listening end has a --device, which takes only --work posted");
+              return Behaviors.same();
+            }
+            BenchTraffic traffic =
+                BenchTraffic.create(ferry.pool(), device, cell, cell.replyBytes(), cell.bytes());
+            traffic.meet(request.peer());
             Behavior<Channel.Event> server =
-                Behaviors.setup(own -> new BenchServer(own, cell, buffers));
-            buffers.postAll(request.accept(context.spawnAnonymous(server, cell.props(ferry))));
+                Behaviors.setup(own -> new BenchServer(own, cell, traffic));
+            traffic.prepare(
+                request.accept(
+                    context.spawnAnonymous(server, cell.props(ferry)),
+                    settingsFor(cell, settings)));
           } catch (IllegalArgumentException e) {
             request.reject("this port takes only `tensorferry bench --to`");
           } catch (IllegalStateException e) {
@@ -50,6 +60,12 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
           }
           return Behaviors.same();
         });
+  }
+
+  private static ChannelSettings settingsFor(BenchCell cell, ChannelSettings listening) {
+    Map<String, String> welcome = new HashMap<>(listening.metadata());
+    welcome.put(BenchCell.WORK, cell.work().name());
+    return listening.withMetadata(welcome).withReceiveMode(cell.work().receiveMode());
   }
 
   @Override
@@ -60,17 +76,17 @@ final class BenchServer extends AbstractBehavior<Channel.Event> {
         .onSignal(
             PostStop.class,
             stop -> {
-              buffers.close();
+              traffic.close();
               return this;
             })
         .build();
   }
 
   private Behavior<Channel.Event> onReceived(Channel.Received received) {
-    buffers.receive(received);
-    if ((buffers.received() & (messagesPerReply - 1)) == 0) {
-      buffers.send(received.channel(), 1);
-      if (buffers.sent() == 1 && !buffers.device().isHost()) {
+    traffic.receive(received);
+    if ((traffic.received() & (messagesPerReply - 1)) == 0) {
+      traffic.send(received.channel(), 1);
+      if (traffic.sent() == 1 && !traffic.device().isHost()) {
         showPath(received.channel());
       }
     }

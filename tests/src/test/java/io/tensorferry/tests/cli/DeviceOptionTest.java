@@ -61,6 +61,11 @@ class DeviceOptionTest {
           .extracting(line -> line.getString("device") + " " + line.getString("peer_device"))
           .containsOnly("host hsa:0");
       assertThat(server.output()).contains("path: into hsa:0");
+      try (Command here = withCuda("bench", to, "--work=fresh", "--device=cuda:0");
+          Command there = Command.start("bench", to, "--work=given")) {
+        here.failsWith(2, "needs host memory");
+        there.failsWith(1, "only --work posted");
+      }
     }
   }
 

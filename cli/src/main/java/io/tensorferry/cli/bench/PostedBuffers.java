@@ -4,7 +4,6 @@ import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.Peer;
 import io.tensorferry.cli.support.Devices;
-import io.tensorferry.cli.support.Failure;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
@@ -16,25 +15,20 @@ import java.util.Objects;
 import java.util.stream.Stream;
 
 /**
- * One end's send and receive buffers, used in turn, and the sequence numbers in their first and
- * last 8 bytes. A number in a GPU's memory costs a blocking copy, so with one at either end only
- * each buffer's first message, in the warm-up, is numbered and checked.
+ * The work {@code posted}: send and receive buffers, used in turn, and the sequence numbers in
+ * their first and last 8 bytes. A number in a GPU's memory costs a blocking copy, so with one at
+ * either end only each buffer's first message, in the warm-up, is numbered and checked.
  */
-final class BenchBuffers implements AutoCloseable {
-  private static final String NAME = "data";
-
+final class PostedBuffers extends BenchTraffic {
   private final TensorPool hostPool;
   private final TensorDevice device;
   private final Tensor[] out;
   private final Tensor[] in;
   private final ByteBuffer[] outViews;
   private final ByteBuffer[] inViews;
-  private long sent;
-  private long received;
   private long checkedMessages;
 
-  /** Touches every page, so call it off the loop. */
-  BenchBuffers(TensorPool pool, TensorDevice device, int window, int outBytes, int inBytes) {
+  PostedBuffers(TensorPool pool, TensorDevice device, int window, int outBytes, int inBytes) {
     hostPool = pool;
     this.device = device;
     out = new Tensor[window];
@@ -50,49 +44,51 @@ final class BenchBuffers implements AutoCloseable {
     inViews = views(in);
   }
 
+  @Override
   TensorDevice device() {
     return device;
   }
 
-  /** Call it before the first message arrives. */
+  @Override
   void meet(Peer peer) {
     boolean hostsOnly = device.isHost() && !peer.metadata().containsKey(BenchCell.DEVICE);
     checkedMessages = hostsOnly ? Long.MAX_VALUE : in.length;
   }
 
-  long sent() {
-    return sent;
-  }
-
-  long received() {
-    return received;
-  }
-
-  void postAll(ActorRef<Channel.Command> channel) {
+  @Override
+  void prepare(ActorRef<Channel.Command> channel) {
     for (Tensor buffer : in) {
       channel.tell(Channel.post(TensorMessage.of(NAME, buffer.share())));
     }
   }
 
   /** The window makes reuse safe: a buffer's last message has been acknowledged by now. */
-  void send(ActorRef<Channel.Command> channel, int count) {
-    for (int i = 0; i < count; i++) {
-      int slot = (int) sent & (out.length - 1);
-      if (outViews.length > 0) {
-        stamp(outViews[slot], sent);
-      }
-      channel.tell(Channel.send(TensorMessage.of(NAME, out[slot].share())));
-      sent++;
+  @Override
+  TensorMessage produce(long number) {
+    int slot = (int) number & (out.length - 1);
+    if (outViews.length > 0) {
+      stamp(outViews[slot], number);
     }
+    return TensorMessage.of(NAME, out[slot].share());
   }
 
-  /** Checks the next message, which lies in the next buffer, and posts that buffer again. */
-  void receive(Channel.Received event) {
-    if (received < checkedMessages && !hasItsNumber((int) received & (in.length - 1))) {
-      event.message().close();
-      throw new Failure("message " + received + " arrived with the wrong sequence number");
+  /** Each message lies in the next buffer. */
+  @Override
+  boolean holds(TensorMessage message, long number) {
+    if (number >= checkedMessages) {
+      return true;
     }
-    received++;
+    int slot = (int) number & (in.length - 1);
+    if (inViews.length > 0) {
+      return isStamped(inViews[slot], number);
+    }
+    Tensor buffer = in[slot];
+    return numberAt(buffer, 0) == number
+        && numberAt(buffer, buffer.byteSize() - Long.BYTES) == number;
+  }
+
+  @Override
+  void release(Channel.Received event) {
     event.channel().tell(Channel.post(event.message()));
   }
 
@@ -101,26 +97,12 @@ final class BenchBuffers implements AutoCloseable {
     Stream.of(out, in).flatMap(Arrays::stream).filter(Objects::nonNull).forEach(Tensor::close);
   }
 
-  private boolean hasItsNumber(int slot) {
-    if (inViews.length == 0) {
-      Tensor buffer = in[slot];
-      return numberAt(buffer, 0) == received
-          && numberAt(buffer, buffer.byteSize() - Long.BYTES) == received;
-    }
-    ByteBuffer view = inViews[slot];
-    return view.getLong(0) == received && view.getLong(view.capacity() - Long.BYTES) == received;
-  }
-
   private long numberAt(Tensor buffer, long offset) {
     try (Tensor there = buffer.slice(offset, Long.BYTES);
         Tensor here = hostPool.allocateUninitialized(DType.U8, Long.BYTES)) {
       there.copyTo(here).await();
       return here.bytes().getLong(0);
     }
-  }
-
-  private static void stamp(ByteBuffer view, long number) {
-    view.putLong(0, number).putLong(view.capacity() - Long.BYTES, number);
   }
 
   /** None on a GPU. */
