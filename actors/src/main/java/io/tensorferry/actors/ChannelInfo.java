@@ -4,6 +4,7 @@ import io.tensorferry.actors.internal.session.Session;
 import io.tensorferry.actors.internal.stats.ChannelStatistics;
 import io.tensorferry.actors.internal.stats.ChannelStatistics.Direction;
 import java.util.Collections;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -22,6 +23,9 @@ public final class ChannelInfo {
   private final long messagesSent;
   private final long bytesSent;
   private final long messagesReceived;
+  private final long bytesHandedOver;
+  private final Map<CopyReason, Long> bytesCopied = new EnumMap<>(CopyReason.class);
+  private final @Nullable String handOverProblem;
   private final long bytesReceived;
   private final boolean waitingForCredit;
   private final boolean waitingForMemory;
@@ -38,6 +42,13 @@ public final class ChannelInfo {
     ChannelStatistics statistics = session.statistics;
     messagesSent = statistics.messages(Direction.SEND);
     bytesSent = statistics.bytes(Direction.SEND);
+    bytesHandedOver = statistics.bytesSent(null);
+    for (CopyReason reason : CopyReason.values()) {
+      if (statistics.bytesSent(reason) > 0) {
+        bytesCopied.put(reason, statistics.bytesSent(reason));
+      }
+    }
+    handOverProblem = session.outbound.handOverProblem();
     messagesReceived = statistics.messages(Direction.RECEIVE);
     bytesReceived = statistics.bytes(Direction.RECEIVE);
     waitingForCredit = statistics.isWaiting(Direction.SEND);
@@ -92,6 +103,21 @@ public final class ChannelInfo {
   /** The tensors' bytes of {@link #messagesSent}. */
   public long bytesSent() {
     return bytesSent;
+  }
+
+  /** The part of {@link #bytesSent} that reached the peer with no copy. */
+  public long bytesHandedOver() {
+    return bytesHandedOver;
+  }
+
+  /** The rest of {@link #bytesSent}, under each reason that has occurred. */
+  public Map<CopyReason, Long> bytesCopied() {
+    return Collections.unmodifiableMap(bytesCopied);
+  }
+
+  /** Why this end can hand nothing over to its peer, or empty if it can. */
+  public Optional<String> handOverProblem() {
+    return Optional.ofNullable(handOverProblem);
   }
 
   /** The messages that the handler was told of. */
@@ -155,7 +181,10 @@ public final class ChannelInfo {
       return Optional.ofNullable(problem);
     }
 
-    /** The bytes of large messages sent over this pair. Small ones all take the control pair. */
+    /**
+     * The bytes of large messages sent over this pair. Small ones all take the control pair, which
+     * also counts those that the peer maps.
+     */
     public long bytesSent() {
       return bytesSent;
     }

@@ -56,6 +56,7 @@ public final class TensorferryMetrics implements MeterBinder {
   public void bindTo(MeterRegistry registry) {
     bindPool(registry);
     bindFailures(registry);
+    bindCopies(registry);
     Stream.concat(Stream.of(ChannelStatistics.NO_PROVIDER), PROVIDERS.stream())
         .forEach(provider -> bindStates(registry, provider));
     for (String provider : PROVIDERS) {
@@ -87,6 +88,18 @@ public final class TensorferryMetrics implements MeterBinder {
     }
     for (CloseReason.Kind reason : CloseReason.Kind.values()) {
       counter("channels.closed", "Channels that have ended", all -> all.endings(reason))
+          .tag("reason", label(reason))
+          .register(registry);
+    }
+  }
+
+  private void bindCopies(MeterRegistry registry) {
+    counter("handed.over", "Bytes of tensors sent with no copy", all -> all.bytesSent(null))
+        .baseUnit(BaseUnits.BYTES)
+        .register(registry);
+    for (CopyReason reason : CopyReason.values()) {
+      counter("copied", "Bytes of tensors sent as a copy", all -> all.bytesSent(reason))
+          .baseUnit(BaseUnits.BYTES)
           .tag("reason", label(reason))
           .register(registry);
     }

@@ -151,7 +151,20 @@ public final class Tensor implements AutoCloseable {
     return extent.addressOf(0);
   }
 
-  /** False for a read-only buffer, a mapped file or a broadcast, and their shares and slices. */
+  /**
+   * Makes this tensor read-only for good, once all writes to it are done. Any number of processes
+   * on this host can then be sent the one copy, and may receive it read-only.
+   *
+   * <p>It holds for every handle to the same allocation: shares, slices, and perhaps the other
+   * tensors of a message that was received or read. Do not write through an earlier view.
+   */
+  public Tensor seal() {
+    checkOpen();
+    extent.storage().seal();
+    return this;
+  }
+
+  /** False if it is {@linkplain #seal sealed}, or lies in a read-only buffer or a mapped file. */
   public boolean isWritable() {
     checkOpen();
     return extent.isWritable();

@@ -111,6 +111,15 @@ public final class TensorMessage implements AutoCloseable {
     return this;
   }
 
+  /** {@linkplain Tensor#seal Seals} every tensor. */
+  public TensorMessage seal() {
+    checkOpen();
+    for (Tensor tensor : tensors) {
+      tensor.extent.storage().seal();
+    }
+    return this;
+  }
+
   /**
    * Has a channel leave these tensors alone until the event is done: a send reads them, and a post
    * or an accepted offer writes them, only then. The pool does not reuse them before, either. This

@@ -123,7 +123,7 @@ public final class AsyncChannel {
 
   /** Gives a message away, with options such as {@code send -> send.within(deadline)}. */
   public Transfer<Outcome> send(TensorMessage message, Consumer<Send> options) {
-    Transfer<Outcome> transfer = lend(message, options);
+    Transfer<Outcome> transfer = begin(message, true, options);
     message.close();
     return transfer;
   }
@@ -138,25 +138,7 @@ public final class AsyncChannel {
 
   /** Lends a message, with options such as {@code Send::confirmDelivery}. */
   public Transfer<Outcome> lend(TensorMessage message, Consumer<Send> options) {
-    requireNonNull(message, "message");
-    Pending transfer = handler.new Pending();
-    AtomicReference<Channel.Command> cancel = new AtomicReference<>();
-    handler.begin(
-        transfer,
-        () -> {
-          Send send = Channel.lend(message, handler.self, transfer);
-          cancel.set(Channel.cancel(send));
-          try {
-            options.accept(send);
-          } catch (Throwable e) { // Scala and Kotlin throw checked exceptions too.
-            // Only the channel can release what the command holds, so it goes there cancelled.
-            channel.tell(Channel.cancel(send));
-            channel.tell(send.answerTo(handler.self, "abandoned"));
-            throw e;
-          }
-          channel.tell(send.answerTo(handler.self, transfer));
-        });
-    return new Transfer<>(transfer.sent, () -> tellIfSet(cancel.get()));
+    return begin(message, false, options);
   }
 
   /**
@@ -284,6 +266,32 @@ public final class AsyncChannel {
                 throw new CompletionException(new ChannelClosedException(closed));
               }
             });
+  }
+
+  private Transfer<Outcome> begin(TensorMessage message, boolean given, Consumer<Send> options) {
+    requireNonNull(message, "message");
+    Pending transfer = handler.new Pending();
+    AtomicReference<Channel.Command> cancel = new AtomicReference<>();
+    handler.begin(
+        transfer,
+        () -> {
+          Send send = Channel.lend(message, handler.self, transfer);
+          cancel.set(Channel.cancel(send));
+          try {
+            options.accept(send);
+          } catch (Throwable e) { // Scala and Kotlin throw checked exceptions too.
+            // Only the channel can release what the command holds, so it goes there cancelled.
+            channel.tell(Channel.cancel(send));
+            channel.tell(send.answerTo(handler.self, "abandoned"));
+            throw e;
+          }
+          if (given) {
+            // Before the channel looks, or it would find this handle open and copy the message.
+            message.close();
+          }
+          channel.tell(send.answerTo(handler.self, transfer));
+        });
+    return new Transfer<>(transfer.sent, () -> tellIfSet(cancel.get()));
   }
 
   private void tellIfSet(Channel.@Nullable Command command) {

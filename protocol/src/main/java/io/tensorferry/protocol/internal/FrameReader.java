@@ -10,6 +10,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class FrameReader {
   private static final int KEPT_PART_BYTES = 4096;
+  private static final Places.Return[] RETURNS = Places.Return.values();
 
   private final ByteBuffer buffer;
   private final MessageLimits limits;
@@ -17,6 +18,7 @@ public final class FrameReader {
   private int partBytes;
   private @Nullable Descriptor descriptor;
   private int descriptorBytes;
+  private @Nullable Places places;
 
   /** Takes the records about the peer's messages, in order. Its numbers are passed on unchecked. */
   public interface Arrivals {
@@ -26,7 +28,13 @@ public final class FrameReader {
     /** The payload lies at {@code payloadOffset} in the buffer, until this call returns. */
     void onInline(Descriptor descriptor, long windowCost, int payloadOffset, boolean confirm);
 
-    void onAnnounce(Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics);
+    /** Any {@code places} cover the payload exactly. */
+    void onAnnounce(
+        Descriptor descriptor,
+        long windowCost,
+        int maxChunkBytes,
+        NicRuns senderNics,
+        @Nullable Places places);
 
     void onPush(Descriptor descriptor, long windowCost);
 
@@ -40,6 +48,10 @@ public final class FrameReader {
     void onReady(long message, long offset, int bytes, int chunk, int senderNic, int receiverNic);
 
     void onDeclined(long message, boolean cancelledBySender, String reason);
+
+    void onReturn(long message, Places.Return how);
+
+    void onCannotMap(String reason);
 
     void onGoodbye();
 
@@ -107,8 +119,23 @@ public final class FrameReader {
         int maxChunkBytes =
             (int) Math.min(Integer.MAX_VALUE, Integer.toUnsignedLong(buffer.getInt(body)));
         NicRuns nics = NicRuns.read(buffer, body + Integer.BYTES, length - Integer.BYTES);
-        arrivals.onAnnounce(take(), Frames.windowCost(descriptorBytes, 0), maxChunkBytes, nics);
+        Descriptor current = take();
+        Places placed = flag ? takePlaces(current) : null;
+        long cost = Frames.windowCost(descriptorBytes, placed == null ? 0 : placed.windowCost());
+        arrivals.onAnnounce(current, cost, maxChunkBytes, nics, placed);
       }
+      case Frames.PLACES -> {
+        places = flag || places == null ? new Places() : places;
+        places.read(buffer, body, length);
+      }
+      case Frames.RETURN -> {
+        checkLength(length, Long.BYTES + 1);
+        int how = Byte.toUnsignedInt(buffer.get(body + Long.BYTES));
+        // What we do not understand may mean that the memory is still in use.
+        verdicts.onReturn(
+            buffer.getLong(body), how < RETURNS.length ? RETURNS[how] : Places.Return.LOST);
+      }
+      case Frames.CANNOT_MAP -> verdicts.onCannotMap(text(body, length));
       case Frames.PUSH -> {
         Descriptor current = take();
         arrivals.onPush(current, Frames.windowCost(descriptorBytes, current.payloadBytes()));
@@ -125,10 +152,8 @@ public final class FrameReader {
       }
       case Frames.DECLINED -> {
         checkLength(length, Long.BYTES);
-        byte[] reason = new byte[length - Long.BYTES];
-        buffer.get(body + Long.BYTES, reason);
         verdicts.onDeclined(
-            buffer.getLong(body), flag, Text.reason(new String(reason, StandardCharsets.UTF_8)));
+            buffer.getLong(body), flag, text(body + Long.BYTES, length - Long.BYTES));
       }
       case Frames.CANCEL -> {
         checkLength(length, Long.BYTES);
@@ -165,6 +190,19 @@ public final class FrameReader {
       descriptor = null;
     }
     return current;
+  }
+
+  private Places takePlaces(Descriptor message) {
+    Places taken = places == null ? new Places() : places;
+    places = null;
+    taken.check(message.payloadBytes());
+    return taken;
+  }
+
+  private String text(int position, int length) {
+    byte[] text = new byte[length];
+    buffer.get(position, text);
+    return Text.reason(new String(text, StandardCharsets.UTF_8));
   }
 
   private static void checkLength(int length, int needed) {

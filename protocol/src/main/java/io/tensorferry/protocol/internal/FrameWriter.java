@@ -5,7 +5,7 @@ import java.nio.charset.StandardCharsets;
 
 /**
  * Composes control frames in a little-endian buffer. A method that adds a record says whether it
- * fitted. Only {@link #declined} allocates.
+ * fitted. Only those that take text allocate.
  */
 public final class FrameWriter {
   private final ByteBuffer buffer;
@@ -52,8 +52,21 @@ public final class FrameWriter {
     return record(Frames.INLINE, confirm, payloadBytes);
   }
 
-  public boolean announce(int maxChunkBytes, NicRuns nics) {
-    int body = record(Frames.ANNOUNCE, false, Integer.BYTES + nics.encodedBytes());
+  /** Adds as many places from {@code first} on as fit, and returns how many that was. */
+  public int places(Places places, int first) {
+    int room = (end - position - Frames.RECORD_HEADER_BYTES) / Places.PLACE_BYTES;
+    int count = Math.min(places.count() - first, room);
+    if (count <= 0) {
+      return 0;
+    }
+    places.write(
+        buffer, record(Frames.PLACES, first == 0, count * Places.PLACE_BYTES), first, count);
+    return count;
+  }
+
+  /** {@code placed} says that the latest places are this message's. */
+  public boolean announce(int maxChunkBytes, NicRuns nics, boolean placed) {
+    int body = record(Frames.ANNOUNCE, placed, Integer.BYTES + nics.encodedBytes());
     if (body >= 0) {
       buffer.putInt(body, maxChunkBytes);
       nics.write(buffer, body + Integer.BYTES);
@@ -88,6 +101,23 @@ public final class FrameWriter {
     int body = record(Frames.CANCEL, false, Long.BYTES);
     if (body >= 0) {
       buffer.putLong(body, message);
+    }
+    return body >= 0;
+  }
+
+  public boolean giveBack(long message, Places.Return how) {
+    int body = record(Frames.RETURN, false, Long.BYTES + 1);
+    if (body >= 0) {
+      buffer.putLong(body, message).put(body + Long.BYTES, (byte) how.ordinal());
+    }
+    return body >= 0;
+  }
+
+  public boolean cannotMap(String reason) {
+    byte[] text = Text.reason(reason).getBytes(StandardCharsets.UTF_8);
+    int body = record(Frames.CANNOT_MAP, false, text.length);
+    if (body >= 0) {
+      buffer.put(body, text);
     }
     return body >= 0;
   }

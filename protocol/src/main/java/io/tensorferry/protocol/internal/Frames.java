@@ -15,6 +15,9 @@ public final class Frames {
   /** The feature by which an end says that it takes PUSH records. */
   public static final String PUSH_FEATURE = "push";
 
+  /** The feature by which an end says that it takes PLACES records, and answers them. */
+  public static final String HAND_OVER_FEATURE = "hand-over";
+
   /** The features by which an end says that it can make checksums, and that it insists on them. */
   public static final String CHECKSUM_FEATURE = "crc32c";
 
@@ -33,8 +36,11 @@ public final class Frames {
   static final int CONFIRM_ALL = 7;
   static final int GOODBYE = 8;
   static final int PUSH = 9;
+  static final int PLACES = 10;
+  static final int RETURN = 11;
+  static final int CANNOT_MAP = 12;
 
-  /** The one flag so far: "last" on a descriptor, "confirm" inline, "cancelled" when declined. */
+  /** The one flag so far, whose meaning depends on the record's type. */
   static final int FLAG = 1;
 
   static final int READY_BYTES = 28;

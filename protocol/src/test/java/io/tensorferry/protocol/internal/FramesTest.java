@@ -36,7 +36,7 @@ class FramesTest {
     frame.begin(0, bytes.length);
     frame.descriptorPart(hex("01000000 0000 02 00 00000000"), 0);
     bytes[frame.inline(1, true)] = 42;
-    frame.announce(1 << 20, NicRuns.NONE);
+    frame.announce(1 << 20, NicRuns.NONE, false);
     frame.ready(3, 1L << 32, 4096, 6, 1, 2);
     frame.declined(4, true, "no");
     frame.cancel(8);
@@ -51,7 +51,7 @@ class FramesTest {
         .containsExactly(
             "onDescriptor[292]",
             "onInline[U8[], 269, 48, true]",
-            "onAnnounce[U8[], 268, 1048576, NICs [] from []]",
+            "onAnnounce[U8[], 268, 1048576, NICs [] from [], null]",
             "onReady[3, 4294967296, 4096, 6, 1, 2]",
             "onDeclined[4, true, no]",
             "onCancel[8]",
@@ -69,10 +69,10 @@ class FramesTest {
     byte[] bytes = new byte[56];
     FrameWriter frame = new FrameWriter(littleEndian(bytes));
     frame.begin(0, bytes.length);
-    frame.announce(1 << 20, runs);
+    frame.announce(1 << 20, runs, false);
     assertThat(bytes).endsWith(hex(announce));
     assertThat(read(descriptor + announce))
-        .contains("onAnnounce[U8[], 268, 1048576, NICs [3, 1] from [8, 4294967296]]");
+        .contains("onAnnounce[U8[], 268, 1048576, NICs [3, 1] from [8, 4294967296], null]");
     assertThat(
             new long[] {runs.nicAt(7), runs.nicAt(8), runs.bytesFrom(7), runs.bytesFrom(1L << 32)})
         .containsExactly(NicRuns.ANY_NIC, 3, 1, Long.MAX_VALUE);

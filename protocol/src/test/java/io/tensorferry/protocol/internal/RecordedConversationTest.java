@@ -146,9 +146,10 @@ class RecordedConversationTest {
     }
 
     @Override
-    public void onAnnounce(Descriptor descriptor, long cost, int chunkBytes, NicRuns nics) {
+    public void onAnnounce(
+        Descriptor descriptor, long cost, int chunkBytes, NicRuns nics, Places places) {
       tell("announce", chunkBytes, describe(descriptor));
-      writer.announce(chunkBytes, nics);
+      writer.announce(chunkBytes, nics, places != null);
     }
 
     @Override
@@ -167,6 +168,16 @@ class RecordedConversationTest {
     public void onDeclined(long message, boolean cancelledBySender, String reason) {
       tell("declined", message, cancelledBySender, reason);
       writer.declined(message, cancelledBySender, reason);
+    }
+
+    @Override
+    public void onReturn(long message, Places.Return how) {
+      tell("return", message, how);
+    }
+
+    @Override
+    public void onCannotMap(String reason) {
+      tell("cannotMap", reason);
     }
 
     @Override

@@ -104,9 +104,12 @@ interface SendingContract extends OnRig {
     link.client().send(1, LARGE);
     link.server().take(Offer.class);
     link.server().take(Offer.class);
+    // A peer that maps our pool needs no more than to be told of a message.
+    boolean mapped = link.client().inspect().handOverProblem().isEmpty();
     link.client().tell(Channel.close(Duration.ofMillis(1)));
 
-    assertThat(link.client().outcomes(2)).isEqualTo(Map.of(0, UNKNOWN, 1, NOT_SENT));
+    assertThat(link.client().outcomes(2))
+        .isEqualTo(Map.of(0, UNKNOWN, 1, mapped ? UNKNOWN : NOT_SENT));
     assertThat(link.client().expectClosed(Kind.TIMED_OUT).undelivered()).isEqualTo(2);
   }
 

@@ -6,6 +6,7 @@ import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.NicRuns;
+import io.tensorferry.protocol.internal.Places;
 import io.tensorferry.protocol.internal.ProtocolException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -27,10 +28,17 @@ final class FramesTarget implements Target, FrameReader.Arrivals, FrameReader.Ve
     int first = writer.finish(0, 0, 0);
     out.putShort(0, (short) first);
     int second = first + 2 * Short.BYTES;
-    writer.begin(second, 512);
+    writer.begin(second, 768);
     writer.descriptorPart(descriptor, firstPart);
     writer.inline((int) DescriptorTarget.SAMPLE.payloadBytes(), true);
-    writer.announce(1 << 20, NicRuns.NONE.then(0, 1).then(4096, 0));
+    writer.announce(1 << 20, NicRuns.NONE.then(0, 1).then(4096, 0), false);
+    Places places = new Places();
+    places.add(7, 3, 4096, 1, Places.Kind.GIVEN, 0);
+    places.add(8, 4, 0, DescriptorTarget.SAMPLE.payloadBytes() - 1, Places.Kind.SEALED, 2);
+    writer.places(places, 0);
+    writer.announce(1 << 20, NicRuns.NONE, true);
+    writer.giveBack(1, Places.Return.UNWANTED);
+    writer.cannotMap("why");
     writer.push();
     writer.ready(1, 2, 3, 4, 5, 6);
     writer.declined(1, true, "why");
@@ -75,7 +83,28 @@ final class FramesTarget implements Target, FrameReader.Arrivals, FrameReader.Ve
 
   @Override
   public void onAnnounce(
-      Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
+      Descriptor descriptor,
+      long windowCost,
+      int maxChunkBytes,
+      NicRuns senderNics,
+      Places places) {
+    if (places != null) {
+      long left = descriptor.payloadBytes();
+      for (int i = 0; i < places.count(); i++) {
+        Fuzzing.require(
+            places.offset(i) >= 0
+                && places.descriptor(i) >= 0
+                && places.bytes(i) > 0
+                && places.bytes(i) <= left,
+            "a place is a part of the payload");
+        Fuzzing.require(
+            (places.kind(i) == Places.Kind.LENT) == places.areLent(),
+            "all places are lent, or none");
+        left -= places.bytes(i);
+      }
+      Fuzzing.require(left == 0, "the places cover the payload");
+      Fuzzing.require(windowCost > 32L * places.count(), "places count in the window");
+    }
     Fuzzing.require(maxChunkBytes >= 0, "a chunk size is not negative");
     Fuzzing.require(windowCost > descriptor.encodedBytes(), "a descriptor counts in the window");
   }
@@ -92,11 +121,19 @@ final class FramesTarget implements Target, FrameReader.Arrivals, FrameReader.Ve
     Fuzzing.require(reason.chars().noneMatch(Character::isISOControl), "a reason is printable");
   }
 
+  @Override
+  public void onCannotMap(String reason) {
+    onDeclined(0, false, reason);
+  }
+
   // The channel checks the numbers of these, not the decoder.
 
   @Override
   public void onReady(
       long message, long offset, int bytes, int chunk, int senderNic, int receiverNic) {}
+
+  @Override
+  public void onReturn(long message, Places.Return how) {}
 
   @Override
   public void onCancel(long message) {}

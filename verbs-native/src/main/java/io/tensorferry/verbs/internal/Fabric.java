@@ -18,6 +18,11 @@ public interface Fabric extends AutoCloseable {
     return false;
   }
 
+  /** Once its queue pairs have carried a message. On the loop. */
+  default PeerMemory peerMemory() {
+    return () -> "only the shm provider shares memory";
+  }
+
   /**
    * Destroys every queue pair, in whatever state, and then every completion queue. On return
    * nothing touches posted memory any more. Off the loop, while the loop still runs; idempotent.

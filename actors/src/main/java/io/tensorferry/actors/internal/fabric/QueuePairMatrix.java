@@ -17,6 +17,7 @@ import io.tensorferry.verbs.internal.CompletionQueue;
 import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Fabric;
 import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.PeerMemory;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -257,6 +258,10 @@ public final class QueuePairMatrix extends Source implements CompletionHandler {
 
   public int controlKey(NicPair pair) {
     return requireNonNull(controlMemory).localKey(pair.localNic);
+  }
+
+  public PeerMemory peerMemory() {
+    return requireNonNull(fabric).peerMemory();
   }
 
   public boolean registersMemory() {

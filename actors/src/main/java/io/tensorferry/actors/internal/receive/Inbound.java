@@ -18,6 +18,7 @@ import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.Limits;
 import io.tensorferry.protocol.internal.NicRuns;
+import io.tensorferry.protocol.internal.Places;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.internal.TensorAccess;
@@ -44,6 +45,7 @@ public final class Inbound implements FrameReader.Arrivals {
   public record Shared(Allocator allocator, SharedBudget budget, HeapAllowance descriptorHeap) {}
 
   public final Acknowledgements acknowledgements;
+  public final Returns returns;
 
   private final ChannelScope scope;
   private final ReceiveMode mode;
@@ -65,6 +67,7 @@ public final class Inbound implements FrameReader.Arrivals {
 
   private @Nullable QueuePairMatrix matrix;
   private @Nullable ChunkReceiver chunks;
+  private @Nullable PlacedMessages placed;
 
   /** What the offsets in control frames count from. */
   private long frameAddress;
@@ -101,6 +104,7 @@ public final class Inbound implements FrameReader.Arrivals {
     targets = allocator.on(TensorAccess.get().gpu(scope.settings.device));
     devices = new DeviceTargets(deviceWork, allocator, this);
     offers = new OpenOffers(scope, events, this::decline);
+    returns = new Returns(scope);
     acknowledgements = new Acknowledgements(scope.settings.windowBytes);
     budget =
         new Budget(
@@ -114,6 +118,7 @@ public final class Inbound implements FrameReader.Arrivals {
   public ChunkReceiver attach(QueuePairMatrix matrix, @Nullable Checksums checksums) {
     this.matrix = matrix;
     frameAddress = matrix.controlMemory().address();
+    placed = new PlacedMessages(scope, allocator, matrix.peerMemory(), returns, this);
     chunks = new ChunkReceiver(scope, matrix, deviceWork, allocator, checksums, this);
     return chunks;
   }
@@ -170,7 +175,11 @@ public final class Inbound implements FrameReader.Arrivals {
 
   @Override
   public void onAnnounce(
-      Descriptor descriptor, long windowCost, int maxChunkBytes, NicRuns senderNics) {
+      Descriptor descriptor,
+      long windowCost,
+      int maxChunkBytes,
+      NicRuns senderNics,
+      @Nullable Places places) {
     if (maxChunkBytes < Limits.MIN_FRAME_BYTES || descriptor.payloadBytes() == 0) {
       throw new ProtocolException(
           "it announced an empty message, or chunks of only " + maxChunkBytes + " bytes");
@@ -178,6 +187,7 @@ public final class Inbound implements FrameReader.Arrivals {
     Incoming message = new Incoming(unsettled.end(), descriptor, windowCost, true);
     message.maxChunkBytes = maxChunkBytes;
     message.senderNics = senderNics;
+    message.places = places;
     arrive(message);
   }
 
@@ -188,13 +198,34 @@ public final class Inbound implements FrameReader.Arrivals {
     arrive(message);
   }
 
-  /** A chunk has arrived, and its bytes are in their place. */
-  void onChunk(Chunk<Incoming> chunk) {
-    Incoming message = chunk.message;
+  /** Copies a turn's worth out of the peer's slabs, and returns how many pieces that was. */
+  public int copySlice() {
+    return requireNonNull(placed).copySlice();
+  }
+
+  void onPieceCopied(Incoming message, int bytes) {
+    message.receivedBytes += bytes;
+    countPlaced(bytes);
+    onProgress(message);
+  }
+
+  /** More of a large message's bytes are in their place. */
+  private void onProgress(Incoming message) {
     progress++;
     if (message.prefaulter != null) {
       message.prefaulter.advance(message, scope.jobs);
     }
+  }
+
+  void onCopied(Incoming message) {
+    message.stage = Stage.COMPLETE;
+    advance();
+  }
+
+  /** A chunk has arrived, and its bytes are in their place. */
+  void onChunk(Chunk<Incoming> chunk) {
+    Incoming message = chunk.message;
+    onProgress(message);
     if (chunk.empty) {
       drop(message, Reason.SENDER_CANCELLED);
     } else if (chunk.failure != null) {
@@ -315,6 +346,7 @@ public final class Inbound implements FrameReader.Arrivals {
   public void finish(Reason reason) {
     stop();
     finishedReason = reason;
+    returns.close();
     refuseAll(reason);
     offers.close();
     onDescriptor(0);
@@ -323,6 +355,9 @@ public final class Inbound implements FrameReader.Arrivals {
     }
     if (chunks != null) {
       chunks.abandon();
+    }
+    if (placed != null) {
+      placed.finish();
     }
     while (!posts.isEmpty()) {
       posts.removeFirst().giveBack(events, reason);
@@ -387,7 +422,11 @@ public final class Inbound implements FrameReader.Arrivals {
       if (!budget.tryCharge(charge)) {
         return false;
       }
-      allocate(message, charge);
+      if (message.places != null && !message.places.areLent() && targets.gpu() == null) {
+        take(message, charge);
+      } else {
+        allocate(message, charge);
+      }
     }
     return true;
   }
@@ -405,6 +444,46 @@ public final class Inbound implements FrameReader.Arrivals {
     } else {
       drop(message, Reason.of(mismatch));
     }
+  }
+
+  private void take(Incoming message, long charge) {
+    message.stage = Stage.PREPARING;
+    Runnable later =
+        () -> {
+          onMappedToKeep(message, charge);
+          advance();
+        };
+    boolean mapped;
+    try {
+      mapped = requireNonNull(placed).map(message, true, later);
+    } catch (ProtocolException e) {
+      budget.refund(charge);
+      throw e;
+    }
+    if (mapped) {
+      onMappedToKeep(message, charge);
+    }
+  }
+
+  private void onMappedToKeep(Incoming message, long charge) {
+    if (message.isOver() || scope.ending() != null) {
+      budget.refund(charge);
+    } else if (message.source == null) {
+      allocate(message, charge);
+    } else {
+      try {
+        message.target = requireNonNull(placed).take(message, budget, charge);
+      } catch (ProtocolException e) {
+        budget.refund(charge);
+        throw e;
+      }
+      countPlaced(message.descriptor.payloadBytes());
+      message.stage = Stage.COMPLETE;
+    }
+  }
+
+  private void countPlaced(long bytes) {
+    requireNonNull(matrix).controlPair().bytesReceived += bytes;
   }
 
   private void allocate(Incoming message, long charge) {
@@ -469,9 +548,28 @@ public final class Inbound implements FrameReader.Arrivals {
     if (message.parked == null) {
       message.segments = new Segments(target);
     }
-    if (!message.pushed) {
+    if (message.pushed) {
+      return;
+    }
+    if (message.places != null && requireNonNull(message.segments).isOnGpu()) {
+      requireNonNull(placed).forget(message, Places.Return.UNWANTED);
+    }
+    if (message.places == null
+        || requireNonNull(placed).map(message, false, () -> fetch(message))) {
+      fetch(message);
+    }
+  }
+
+  private void fetch(Incoming message) {
+    if (message.isOver() || scope.ending() != null) {
+      return;
+    }
+    if (message.source != null) {
+      requireNonNull(placed).copy(message);
+    } else {
       startGrants(message, requireNonNull(message.segments));
     }
+    scope.wake();
   }
 
   private void startGrants(Incoming message, Segments segments) {
@@ -515,6 +613,9 @@ public final class Inbound implements FrameReader.Arrivals {
     }
     message.stage = Stage.DROPPED;
     message.workWait.cancel();
+    if (message.places != null) {
+      requireNonNull(placed).forget(message, Places.Return.UNWANTED);
+    }
     message.dropReason = new Reason(reason.cause(), Text.reason(reason.text()));
     statistics.onDropped(message.span);
     acknowledgements.declined(

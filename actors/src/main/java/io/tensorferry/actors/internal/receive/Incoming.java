@@ -5,7 +5,9 @@ import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.actors.internal.stats.FlightEvents;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.NicRuns;
+import io.tensorferry.protocol.internal.Places;
 import io.tensorferry.tensors.internal.payload.Payload;
+import io.tensorferry.tensors.internal.payload.PeerPayload;
 import io.tensorferry.tensors.internal.payload.Segments;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Storage;
@@ -18,7 +20,7 @@ public final class Incoming {
     /** Waits for a posted buffer, or for the answer to its offer. */
     UNDECIDED,
     WAITING_FOR_BUDGET,
-    /** Its memory is being allocated or registered, off the loop. */
+    /** Its memory is being allocated, mapped or registered, off the loop. */
     PREPARING,
     RECEIVING,
     COMPLETE,
@@ -52,6 +54,11 @@ public final class Incoming {
 
   /** Whether its one chunk comes without a grant. */
   boolean pushed;
+
+  /** Where it lies in its sender's slabs, until it is taken, copied or asked for in chunks. */
+  @Nullable Places places;
+
+  @Nullable PeerPayload source;
 
   int maxChunkBytes;
   @Nullable Segments segments;

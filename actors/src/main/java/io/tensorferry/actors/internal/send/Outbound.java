@@ -18,9 +18,11 @@ import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
 import io.tensorferry.protocol.internal.MessageLimits;
+import io.tensorferry.protocol.internal.Places;
 import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.tensors.internal.pool.Completion;
 import java.util.ArrayDeque;
 import java.util.List;
@@ -44,6 +46,7 @@ public final class Outbound implements FrameReader.Verdicts {
   private final OwedReplies replies;
   private final DeviceWork deviceWork;
   private final ChannelStatistics statistics;
+  private final HandOvers handOvers;
   private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
   private final NumberedRing<Outgoing> unsettled = new NumberedRing<>();
   private final ArrayDeque<Outgoing> cancels = new ArrayDeque<>();
@@ -80,7 +83,9 @@ public final class Outbound implements FrameReader.Verdicts {
       Undelivered undelivered,
       OwedReplies replies,
       DeviceWork deviceWork,
+      Allocator allocator,
       ChannelStatistics statistics) {
+    handOvers = new HandOvers(allocator);
     this.events = events;
     this.deviceWork = deviceWork;
     this.statistics = statistics;
@@ -102,8 +107,14 @@ public final class Outbound implements FrameReader.Verdicts {
       }
     }
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
+    handOvers.setProblem(handOverProblem(matrix, peer, checksums != null));
     chunks = new ChunkSender(scope, matrix, deviceWork, checksums, this);
     return chunks;
+  }
+
+  /** Why this channel hands nothing over, or null. */
+  public @Nullable String handOverProblem() {
+    return handOvers.problem();
   }
 
   public void submit(Outgoing send) {
@@ -175,7 +186,7 @@ public final class Outbound implements FrameReader.Verdicts {
       return queued > 0 && !awaitsWork();
     }
     Outgoing oldest = unsettled.get(unsettled.first());
-    return oldest.verdict == null && oldest.openChunks == 0 && oldest.isIncomplete();
+    return oldest.verdict == null && oldest.openChunks == 0 && oldest.hasUnsentChunks();
   }
 
   /** Whether every send is settled and answered. */
@@ -246,6 +257,17 @@ public final class Outbound implements FrameReader.Verdicts {
   }
 
   @Override
+  public void onReturn(long number, Places.Return how) {
+    boolean open = number >= unsettled.first() && number < unsettled.end();
+    handOvers.onReturn(number, open ? unsettled.get(number) : null, how);
+  }
+
+  @Override
+  public void onCannotMap(String reason) {
+    handOvers.setProblem("at the peer, " + reason);
+  }
+
+  @Override
   public void onSettled(long count) {
     if (count < unsettled.first() || count > unsettled.end()) {
       throw new ProtocolException(
@@ -267,6 +289,9 @@ public final class Outbound implements FrameReader.Verdicts {
       windowUsed -= send.windowCost;
       progress++;
       if (send.verdict == null) {
+        if (send.places != null) {
+          requireNonNull(matrix).controlPair().bytesSent += send.bytes - send.postedBytes;
+        }
         conclude(send, send.confirm ? Outcome.DELIVERED : Outcome.SENT, Reason.NONE);
       }
     }
@@ -282,6 +307,7 @@ public final class Outbound implements FrameReader.Verdicts {
   /** Answers all that is open, once the fabric is closed. */
   public void finish(Reason reason) {
     closedReason = reason;
+    handOvers.finish();
     while (!unsettled.isEmpty()) {
       abandon(unsettled.removeFirst(), reason, peerSaidGoodbye);
     }
@@ -291,6 +317,18 @@ public final class Outbound implements FrameReader.Verdicts {
     if (chunks != null) {
       chunks.abandon();
     }
+  }
+
+  private static @Nullable String handOverProblem(
+      QueuePairMatrix matrix, BootstrapMessage.Terms peer, boolean checksums) {
+    String problem = matrix.peerMemory().problem();
+    if (problem != null) {
+      return problem;
+    }
+    if (!peer.features().contains(Frames.HAND_OVER_FEATURE)) {
+      return "the peer is an older release: upgrade it";
+    }
+    return checksums ? "checksums are on, and only a copy has one" : null;
   }
 
   private boolean declineIfPastLimits(Outgoing send) {
@@ -326,15 +364,16 @@ public final class Outbound implements FrameReader.Verdicts {
       return false;
     }
     boolean needsVerdict = !inline || (send.replyTo != null && (send.confirm || peerDeclines));
-    boolean pushed = !inline && canPush(send);
+    boolean pushed = !inline && send.places == null && canPush(send);
     if (inline) {
       int offset = frame.inline((int) send.bytes, needsVerdict);
       if (offset < 0) {
         return false;
       }
       payload.copyTo(bufferAddress + offset);
+      send.copyReason = handOvers.reasonForSmall();
       send.releaseMemory();
-    } else if (pushed ? !frame.push() : !announce(requireNonNull(send.segments), frame)) {
+    } else if (pushed ? !frame.push() : !announce(send, frame)) {
       return false;
     }
     descriptors.onUsed();
@@ -343,17 +382,21 @@ public final class Outbound implements FrameReader.Verdicts {
     send.leaveQueue();
     send.number = unsettled.end();
     unsettled.add(send);
-    send.windowCost =
-        Frames.windowCost(payload.descriptor().encodedBytes(), inline || pushed ? send.bytes : 0);
+    long ungranted =
+        inline || pushed ? send.bytes : send.places == null ? 0 : send.places.windowCost();
+    send.windowCost = Frames.windowCost(payload.descriptor().encodedBytes(), ungranted);
     windowUsed += send.windowCost;
     if (pushed) {
       requireNonNull(chunks).push(send);
     } else if (!inline) {
       lastAnnounced = send.number;
     }
+    if (!inline) {
+      handOvers.onAnnounced(send);
+    }
     setAwaited(send, needsVerdict);
     if (!needsVerdict) {
-      statistics.onSent(send.bytes, Outcome.SENT, send.trace);
+      statistics.onSent(send.bytes, send.handedBytes, send.copyReason, Outcome.SENT, send.trace);
       send.trace = null;
     }
     if (!needsVerdict && send.replyTo != null) {
@@ -362,9 +405,12 @@ public final class Outbound implements FrameReader.Verdicts {
     return true;
   }
 
-  private boolean announce(Segments segments, FrameWriter frame) {
+  private boolean announce(Outgoing send, FrameWriter frame) {
     ChunkPlanner planner = requireNonNull(chunks).planner;
-    return frame.announce(planner.maxChunkBytes(segments), planner.nearestNics(segments));
+    Segments segments = requireNonNull(send.segments);
+    return handOvers.writePlaces(send, frame)
+        && frame.announce(
+            planner.maxChunkBytes(segments), planner.nearestNics(segments), send.places != null);
   }
 
   private boolean isStillHeldBack(Outgoing send, Payload payload) {
@@ -393,23 +439,27 @@ public final class Outbound implements FrameReader.Verdicts {
         && requireNonNull(chunks).canPush(requireNonNull(send.segments), send.bytes);
   }
 
-  /** Says whether a large send's memory is ready for the devices. */
+  /** Says whether a large send's memory is ready for the peer and the devices. */
   private boolean prepare(Outgoing send, Payload payload) {
     if (send.segments == null) {
       send.segments = new Segments(payload);
-      Runnable registration = requireNonNull(chunks).planner.registration(send.segments);
-      if (registration != null) {
-        send.registering = true;
+      // Never both: a provider that registers memory shares none.
+      Runnable job = handOvers.prepare(send, payload);
+      if (job == null) {
+        job = requireNonNull(chunks).planner.registration(send.segments);
+      }
+      if (job != null) {
+        send.preparing = true;
         scope.jobs.run(
-            registration,
+            job,
             () -> {
-              send.registering = false;
+              send.preparing = false;
               answerIfFree(send);
               scope.wake();
             });
       }
     }
-    return !send.registering;
+    return !send.preparing;
   }
 
   private Outgoing unsettledSend(long number) {
@@ -423,7 +473,8 @@ public final class Outbound implements FrameReader.Verdicts {
     if (verdict != Outcome.SENT && verdict != Outcome.DELIVERED) {
       statistics.onFailedSend(verdict, send.trace);
     } else if (send.awaited) {
-      statistics.onSent(send.bytes, Outcome.DELIVERED, send.trace);
+      statistics.onSent(
+          send.bytes, send.handedBytes, send.copyReason, Outcome.DELIVERED, send.trace);
     }
     send.verdict = verdict;
     send.reason = reason;
@@ -432,7 +483,7 @@ public final class Outbound implements FrameReader.Verdicts {
 
   // Never on a timeout alone: until its work requests are back, a device may still read the memory.
   private void answerIfFree(Outgoing send) {
-    if (send.verdict != null && !send.answered && send.openChunks == 0 && !send.registering) {
+    if (send.verdict != null && !send.answered && send.openChunks == 0 && !send.preparing) {
       answer(send, send.verdict, send.reason);
     }
   }

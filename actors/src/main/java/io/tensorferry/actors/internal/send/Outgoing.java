@@ -1,10 +1,13 @@
 package io.tensorferry.actors.internal.send;
 
+import io.tensorferry.actors.CopyReason;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.loop.Loop;
 import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.actors.internal.stats.ChannelStatistics;
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Places;
+import io.tensorferry.tensors.internal.payload.Offer;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
 import java.time.Duration;
@@ -54,12 +57,25 @@ public final class Outgoing {
   /** Set for a message that goes in chunks. */
   @Nullable Segments segments;
 
+  /** Set for one that lies in memory which the peer can map. */
+  @Nullable Offer offer;
+
+  @Nullable Places places;
+  int placesWritten;
+
+  /** What the peer takes as it lies, as far as is known, and why it gets a copy of the rest. */
+  long handedBytes;
+
+  CopyReason copyReason = CopyReason.SMALL;
+
   /** Whether it may still have to wait for its sender's work on a GPU. */
   boolean heldBack;
 
   Loop.@Nullable Timer workWait;
 
-  boolean registering;
+  /** Whether a job off the loop uses its memory. */
+  boolean preparing;
+
   int openChunks;
   long postedBytes;
 
@@ -95,7 +111,11 @@ public final class Outgoing {
 
   /** Whether the peer cannot have the whole message. */
   boolean isIncomplete() {
-    return number < 0 || (segments != null && postedBytes < bytes);
+    return number < 0 || (hasUnsentChunks() && (places == null || postedBytes > 0));
+  }
+
+  boolean hasUnsentChunks() {
+    return segments != null && postedBytes < bytes;
   }
 
   /** Gives its place in the queue back to the gate, unless that is done. */
@@ -112,6 +132,10 @@ public final class Outgoing {
     if (payload != null) {
       payload.release();
       payload = null;
+      if (offer != null) {
+        offer.release();
+        offer = null;
+      }
       if (gate != null) {
         gate.onReleased(this);
       }

@@ -6,7 +6,7 @@
  * io.tensorferry.actors.internal.fabric}, {@code io.tensorferry.actors.internal.scope}, {@code
  * io.tensorferry.actors.internal.stats}, {@code io.tensorferry.actors.internal.config}, {@code
  * io.tensorferry.actors.internal.loop}, {@code io.tensorferry.actors.CloseReason.Kind}, {@code
- * io.tensorferry.actors.Outcome}.
+ * io.tensorferry.actors.Outcome}, {@code io.tensorferry.actors.CopyReason}.
  */
 @NullMarked
 package io.tensorferry.actors.internal.send;

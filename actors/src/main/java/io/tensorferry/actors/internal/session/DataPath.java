@@ -75,7 +75,7 @@ public final class DataPath implements QueuePairMatrix.Driver, ControlLink.Autho
       return 0;
     }
     // Each chunk wakes the channel, so any that are left get the next turn.
-    int checked = chunkReceiver.checkSlice();
+    int checked = chunkReceiver.checkSlice() + inbound.copySlice();
     chunkReceiver.postReceives();
     int posted = control.postFrames(this) + chunkSender.postChunks();
     // Everything is posted first, so that tcp writes a frame and its pushed chunk in one call.
@@ -97,7 +97,9 @@ public final class DataPath implements QueuePairMatrix.Driver, ControlLink.Autho
       return false;
     }
     nothingLeftBehind =
-        chunkReceiver.writeGrants(frame) && inbound.acknowledgements.writeDeclines(frame);
+        chunkReceiver.writeGrants(frame)
+            && inbound.returns.write(frame)
+            && inbound.acknowledgements.writeDeclines(frame);
     if (!nothingLeftBehind) {
       return true;
     }

@@ -101,7 +101,9 @@ public final class Session {
     deviceWork = new DeviceWork(scope, services.gpus);
     statistics = new ChannelStatistics(services.statistics, scope.loop, name);
     negotiation = new Negotiation(scope, link, credentials, services.systemName);
-    outbound = new Outbound(scope, sends, undelivered, replies, deviceWork, statistics);
+    outbound =
+        new Outbound(
+            scope, sends, undelivered, replies, deviceWork, services.allocator, statistics);
     inbound = new Inbound(scope, arrivals, services.receiving, replies, deviceWork, statistics);
   }
 

@@ -2,11 +2,13 @@ package io.tensorferry.actors.internal.stats;
 
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.actors.CloseReason;
+import io.tensorferry.actors.CopyReason;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.loop.Logs;
 import io.tensorferry.actors.internal.loop.Loop;
 import io.tensorferry.protocol.internal.Text;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import org.jspecify.annotations.Nullable;
 
@@ -41,6 +43,8 @@ public final class ChannelStatistics {
   private final AtomicLongArray messages = new AtomicLongArray(2);
 
   private final AtomicLongArray bytes = new AtomicLongArray(2);
+  private final AtomicLongArray copiedBytes = new AtomicLongArray(CopyReason.values().length);
+  private final AtomicLong handedBytes = new AtomicLong();
   private final Wait sendWait = new Wait(Direction.SEND);
   private final Wait receiveWait = new Wait(Direction.RECEIVE);
   private final Loop loop;
@@ -80,6 +84,11 @@ public final class ChannelStatistics {
 
   public long bytes(Direction direction) {
     return bytes.getOpaque(direction.index);
+  }
+
+  /** What was sent with no copy, or with a reason for one. */
+  public long bytesSent(@Nullable CopyReason copied) {
+    return copied == null ? handedBytes.getOpaque() : copiedBytes.getOpaque(indexOf(copied));
   }
 
   public boolean isWaiting(Direction direction) {
@@ -134,8 +143,14 @@ public final class ChannelStatistics {
   }
 
   /** A small message has left and nobody waits for its verdict, or else a message was delivered. */
-  public void onSent(long size, Outcome outcome, @Nullable Trace trace) {
+  public void onSent(
+      long size, long handed, CopyReason forRest, Outcome outcome, @Nullable Trace trace) {
     count(Direction.SEND, size);
+    copiedBytes.setOpaque(indexOf(forRest), copiedBytes.getPlain(indexOf(forRest)) + size - handed);
+    if (handed > 0) {
+      handedBytes.setOpaque(handedBytes.getPlain() + handed);
+    }
+
     if (trace != null) {
       long tookNs = loop.nowNs() - trace.startNs;
       for (Statistics.Timings timings : system.timings()) {
@@ -167,6 +182,11 @@ public final class ChannelStatistics {
 
   public void onDropped(FlightEvents.@Nullable Span span) {
     finish(span, "DROPPED");
+  }
+
+  @SuppressWarnings("EnumOrdinal") // Only an index into this object's own array.
+  private static int indexOf(CopyReason reason) {
+    return reason.ordinal();
   }
 
   private void count(Direction direction, long size) {

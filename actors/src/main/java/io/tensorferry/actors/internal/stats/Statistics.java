@@ -1,6 +1,7 @@
 package io.tensorferry.actors.internal.stats;
 
 import io.tensorferry.actors.CloseReason;
+import io.tensorferry.actors.CopyReason;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.stats.ChannelStatistics.Direction;
 import java.util.HashMap;
@@ -11,6 +12,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** The figures of all an actor system's channels, gathered when a meter asks. Thread-safe. */
 public final class Statistics {
@@ -33,6 +35,7 @@ public final class Statistics {
   private final Set<ChannelStatistics> live = new HashSet<>();
   private final Map<Flow, Long> retiredMessages = new HashMap<>();
   private final Map<Flow, Long> retiredBytes = new HashMap<>();
+  private final Map<@Nullable CopyReason, Long> retiredBytesSent = new HashMap<>();
 
   private final Map<Object, Timings> timingsByKey = new HashMap<>();
   private volatile List<Timings> timings = List.of();
@@ -62,6 +65,10 @@ public final class Statistics {
       retiredMessages.merge(flow, channel.messages(direction), Long::sum);
       retiredBytes.merge(flow, channel.bytes(direction), Long::sum);
     }
+    retiredBytesSent.merge(null, channel.bytesSent(null), Long::sum);
+    for (CopyReason copied : CopyReason.values()) {
+      retiredBytesSent.merge(copied, channel.bytesSent(copied), Long::sum);
+    }
     endings.merge(reason, 1L, Long::sum);
   }
 
@@ -89,6 +96,12 @@ public final class Statistics {
   public synchronized long bytes(String provider, Direction direction) {
     return retiredBytes.getOrDefault(new Flow(provider, direction), 0L)
         + live.stream().filter(over(provider)).mapToLong(each -> each.bytes(direction)).sum();
+  }
+
+  /** See {@link ChannelStatistics#bytesSent}. */
+  public synchronized long bytesSent(@Nullable CopyReason copied) {
+    return retiredBytesSent.getOrDefault(copied, 0L)
+        + live.stream().mapToLong(each -> each.bytesSent(copied)).sum();
   }
 
   private static Predicate<ChannelStatistics> over(String provider) {

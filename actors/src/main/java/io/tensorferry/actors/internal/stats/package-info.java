@@ -3,7 +3,7 @@
  *
  * <p>May use: {@code io.tensorferry.actors.internal.loop}, {@code
  * io.tensorferry.actors.ChannelState}, {@code io.tensorferry.actors.CloseReason.Kind}, {@code
- * io.tensorferry.actors.Outcome}.
+ * io.tensorferry.actors.Outcome}, {@code io.tensorferry.actors.CopyReason}.
  */
 @NullMarked
 package io.tensorferry.actors.internal.stats;

@@ -75,7 +75,7 @@ public final class Extent {
   }
 
   public boolean isWritable() {
-    return writable;
+    return writable && !storage.isSealed();
   }
 
   /** The positions of two extents that share a byte, or null. */
@@ -167,6 +167,6 @@ public final class Extent {
       start = addressOf(offset);
     }
     ByteBuffer view = RawMemory.view(start, bytes, storage);
-    return writable ? view : view.asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN);
+    return isWritable() ? view : view.asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN);
   }
 }

@@ -198,8 +198,12 @@ public final class Payload {
             + " overlap: supply separate memory for each";
   }
 
+  static boolean isAligned(long address, TensorSpec spec) {
+    return aligned(address, spec) == address;
+  }
+
   // Small tensors get no more than their elements need, so that neighbours stay in one run.
-  private static long aligned(long offset, TensorSpec spec) {
+  static long aligned(long offset, TensorSpec spec) {
     long alignment =
         spec.byteSize() >= Segments.MIN_DIRECT_BYTES
             ? CACHE_LINE_BYTES

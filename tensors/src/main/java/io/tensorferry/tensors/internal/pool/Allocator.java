@@ -13,6 +13,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -22,6 +23,9 @@ import org.jspecify.annotations.Nullable;
  * for each GPU in use. Thread-safe.
  */
 public final class Allocator implements AutoCloseable {
+  /** Smaller blocks mostly travel inside frames, so sharing them would gain nothing. */
+  public static final long MIN_SHARED_BYTES = 4097;
+
   private static final int ALIGNMENT = 64;
 
   /** The sizes up to here are the multiples of the alignment. */
@@ -33,9 +37,7 @@ public final class Allocator implements AutoCloseable {
   /** Smaller blocks, such as staging buffers, are made on a loop, which a trim would hold up. */
   private static final long MIN_TRIMMING_BYTES = 2 << 20;
 
-  /** Blocks up to this size travel inside frames, so sharing them would gain nothing. */
-  private static final long MAX_PRIVATE_BYTES = 4096;
-
+  private static final long AS_NEEDED = -1;
   private static final int MAX_KINDS_SHOWN = 8;
 
   /** Another place to get slabs from. */
@@ -46,8 +48,9 @@ public final class Allocator implements AutoCloseable {
   private final ReferenceQueue<Storage> leaks = new ReferenceQueue<>();
   private final SizeClass[] classes = new SizeClass[classOf(2 * Limits.MAX_MESSAGE_BYTES) + 1];
   private final Consumer<String> leakReporter;
-  private final SlabSource shareable;
+  private final @Nullable SlabSource shareable;
   private final MemoryCap cap;
+  private final PeerSlabs peerSlabs;
   private final Allocator host;
   private final @Nullable Gpu gpu;
   private final Map<Gpu, Allocator> onGpus = new ConcurrentHashMap<>();
@@ -57,12 +60,10 @@ public final class Allocator implements AutoCloseable {
 
   /** {@code limitBytes} is that of the {@link #cap}. */
   public Allocator(long limitBytes, Consumer<String> leakReporter) {
-    this(limitBytes, leakReporter, bytes -> null);
+    this(limitBytes, leakReporter, null, null, null);
   }
 
-  /**
-   * {@code shareable} gives slabs that other processes can read, or null for a size that it lacks.
-   */
+  /** {@code shareable} gives zeroed slabs that other processes can map, or null if it cannot. */
   public Allocator(long limitBytes, Consumer<String> leakReporter, SlabSource shareable) {
     this(limitBytes, leakReporter, shareable, null, null);
   }
@@ -70,15 +71,20 @@ public final class Allocator implements AutoCloseable {
   private Allocator(
       long limitBytes,
       Consumer<String> leakReporter,
-      SlabSource shareable,
+      @Nullable SlabSource shareable,
       @Nullable Allocator host,
       @Nullable Gpu gpu) {
     this.shareable = shareable;
     this.host = host == null ? this : host;
     this.gpu = gpu;
-    cap = host == null ? new MemoryCap(limitBytes, () -> trim(true)) : host.cap;
+    cap = host == null ? new MemoryCap(limitBytes, this::freeIdle) : host.cap;
+    peerSlabs = host == null ? new PeerSlabs(cap, leaks) : host.peerSlabs;
     this.leakReporter = leakReporter;
-    Arrays.setAll(classes, index -> new SizeClass(sizeOf(index), leaks));
+    Arrays.setAll(
+        classes,
+        index ->
+            new SizeClass(
+                sizeOf(index), shareable != null && sizeOf(index) >= MIN_SHARED_BYTES, leaks));
   }
 
   /** This pool's part on a GPU, or with null on the host. */
@@ -86,7 +92,7 @@ public final class Allocator implements AutoCloseable {
     return device == null
         ? host
         : host.onGpus.computeIfAbsent(
-            device, key -> new Allocator(0, leakReporter, bytes -> null, host, key));
+            device, key -> new Allocator(0, leakReporter, null, host, key));
   }
 
   /** Null on the host. */
@@ -99,9 +105,17 @@ public final class Allocator implements AutoCloseable {
     return cap;
   }
 
-  /** Storage with one reference. Pages of fresh memory are touched on first use. */
+  /** What this pool maps of other processes' pools. */
+  public PeerSlabs peerSlabs() {
+    return peerSlabs;
+  }
+
+  /**
+   * Storage with one reference. Pages of fresh memory are touched on first use, unless they would
+   * then not be huge ones.
+   */
   public Storage allocate(long bytes) {
-    return allocate(bytes, 0);
+    return allocate(bytes, AS_NEEDED);
   }
 
   /**
@@ -141,12 +155,13 @@ public final class Allocator implements AutoCloseable {
     }
   }
 
+  /** With what peers have handed over to us, and without what we have to them. */
   public long bytesInUse() {
-    return Arrays.stream(classes).mapToLong(SizeClass::bytesInUse).sum();
+    return sum(SizeClass::bytesInUse) + (gpu == null ? peerSlabs.bytesInUse() : 0);
   }
 
   public long bytesReserved() {
-    return Arrays.stream(classes).mapToLong(SizeClass::bytesReserved).sum();
+    return sum(SizeClass::bytesReserved) + (gpu == null ? peerSlabs.bytesReserved() : 0);
   }
 
   /** Frees and reports what the collector found dropped but never closed. */
@@ -158,7 +173,10 @@ public final class Allocator implements AutoCloseable {
 
   /** Gives the system back the slabs that have been empty since the last call. Not on a loop. */
   public void trimIdle() {
-    trim(false);
+    trim(SizeClass.Trim.IDLE);
+    if (gpu == null) {
+      peerSlabs.trimIdle();
+    }
     onGpus.values().forEach(Allocator::trimIdle);
   }
 
@@ -167,6 +185,7 @@ public final class Allocator implements AutoCloseable {
     closed = true;
     Completion.sweep();
     Arrays.stream(classes).forEach(SizeClass::close);
+    peerSlabs.close();
     onGpus.values().forEach(Allocator::close);
   }
 
@@ -196,7 +215,7 @@ public final class Allocator implements AutoCloseable {
             1,
             Integer::sum);
         received += lease.wasReceived() ? 1 : 0;
-        bytes += lease.block.owner().blockBytes;
+        bytes += lease.block.bytes();
       }
     }
     if (count > 0) {
@@ -225,8 +244,10 @@ public final class Allocator implements AutoCloseable {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
     freeDropped();
-    if (bytes >= MIN_TRIMMING_BYTES && bytesReserved() - bytesInUse() > MAX_IDLE_BYTES) {
-      trim(true);
+    if (bytes >= MIN_TRIMMING_BYTES
+        && sum(each -> each.bytesReserved() - each.bytesInUse() - each.bytesAway())
+            > MAX_IDLE_BYTES) {
+      trim(SizeClass.Trim.SPARE);
     }
     if (gpu != null) {
       return growOn(gpu, sizeClass);
@@ -234,15 +255,12 @@ public final class Allocator implements AutoCloseable {
     MemoryCap.Reservation reservation = cap.reserve(sizeClass.slabBytes);
     try {
       Memory memory =
-          sizeClass.blockBytes > MAX_PRIVATE_BYTES ? shareable.allocate(sizeClass.slabBytes) : null;
-      // A shared slab's pages may have been another's, and are gone only if the system obliged.
-      boolean zeroed = false;
+          shareable != null && sizeClass.shared ? shareable.allocate(sizeClass.slabBytes) : null;
       if (memory == null) {
         memory = Memory.allocate(sizeClass.slabBytes);
-        zeroed = memory.isAllocated();
       }
-      memory.prefault(0, touchBytes);
-      return sizeClass.takeFrom(reservation.endWith(memory), zeroed);
+      memory.prefault(0, touchBytes != AS_NEEDED ? touchBytes : memory.needsPrefault() ? bytes : 0);
+      return sizeClass.takeFrom(reservation.endWith(memory), memory.isAllocated());
     } catch (RuntimeException e) {
       reservation.end();
       throw e;
@@ -258,7 +276,7 @@ public final class Allocator implements AutoCloseable {
     try {
       return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes), false);
     } catch (MemoryException full) {
-      trim(true);
+      trim(SizeClass.Trim.ALL);
       return sizeClass.takeFrom(slabOn(device, sizeClass.slabBytes), false);
     }
   }
@@ -284,9 +302,18 @@ public final class Allocator implements AutoCloseable {
     return slab;
   }
 
-  private void trim(boolean all) {
+  private void freeIdle() {
+    trim(SizeClass.Trim.ALL);
+    peerSlabs.trimAll();
+  }
+
+  private long sum(ToLongFunction<SizeClass> figure) {
+    return Arrays.stream(classes).mapToLong(figure).sum();
+  }
+
+  private void trim(SizeClass.Trim which) {
     for (SizeClass sizeClass : classes) {
-      sizeClass.trim(all);
+      sizeClass.trim(which);
     }
   }
 }

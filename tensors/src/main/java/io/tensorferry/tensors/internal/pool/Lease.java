@@ -11,7 +11,7 @@ final class Lease extends PhantomReference<Storage> {
   private static final VarHandle CHARGE =
       Handles.field(MethodHandles.lookup(), "charge", long.class);
 
-  final SizeClass.Block block;
+  final Block block;
   final boolean startedZeroed;
 
   /** What {@link Labels} made of the latest message or spec. A stale read does no harm. */
@@ -22,11 +22,7 @@ final class Lease extends PhantomReference<Storage> {
   @SuppressWarnings("UnusedVariable") // Read through its handle.
   private long charge;
 
-  Lease(
-      Storage storage,
-      SizeClass.Block block,
-      boolean startedZeroed,
-      ReferenceQueue<Storage> leaks) {
+  Lease(Storage storage, Block block, boolean startedZeroed, ReferenceQueue<Storage> leaks) {
     super(storage, leaks);
     this.block = block;
     this.startedZeroed = startedZeroed;
@@ -53,7 +49,7 @@ final class Lease extends PhantomReference<Storage> {
   /** Frees the block, and says whether this lease still held it. */
   boolean end() {
     // The block first, so that whoever the refund wakes finds it free.
-    boolean held = block.owner().free(this);
+    boolean held = block.end(this);
     refund();
     return held;
   }

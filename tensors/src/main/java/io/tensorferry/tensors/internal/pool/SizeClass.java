@@ -4,9 +4,7 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import java.lang.ref.ReferenceQueue;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,19 +17,34 @@ final class SizeClass {
   private static final long MAX_SHARED_SLAB_BYTES = 1 << 20;
   private static final int BLOCKS_PER_SLAB = 256;
 
+  /** Which of the slabs that this process does not use are given up. */
+  enum Trim {
+    /** Those that it has not used since the last such trim. */
+    IDLE,
+    /** Those of which no peer has anything to return. */
+    SPARE,
+    ALL
+  }
+
   final long blockBytes;
   final long slabBytes;
+  final boolean shared;
 
   private final ReferenceQueue<Storage> leaks;
   private final List<Slab> slabs = new ArrayList<>();
 
   /** A stack, so that the next block is the one most likely to be in the processor's cache. */
-  private final ArrayDeque<Block> free = new ArrayDeque<>();
+  private final ArrayDeque<OwnBlock> free = new ArrayDeque<>();
 
   private long blocksInUse;
+
+  /** Those that only peers use, and may return. */
+  private long blocksAway;
+
   private boolean closed;
 
-  SizeClass(long blockBytes, ReferenceQueue<Storage> leaks) {
+  SizeClass(long blockBytes, boolean shared, ReferenceQueue<Storage> leaks) {
+    this.shared = shared;
     this.blockBytes = blockBytes;
     this.leaks = leaks;
     slabBytes =
@@ -42,7 +55,7 @@ final class SizeClass {
 
   /** A free block, or null. */
   synchronized @Nullable Storage take() {
-    Block block = free.pollLast();
+    OwnBlock block = free.pollLast();
     return block == null ? null : lease(block);
   }
 
@@ -51,64 +64,75 @@ final class SizeClass {
     Slab slab = new Slab(memory, (int) (slabBytes / blockBytes));
     slabs.add(slab);
     for (int i = slab.blocks.length - 1; i >= 0; i--) {
-      slab.blocks[i] = new Block(slab, memory.address() + i * blockBytes, zeroed);
+      slab.blocks[i] = new OwnBlock(slab, memory.address() + i * blockBytes, zeroed);
       free.addLast(slab.blocks[i]);
     }
     return lease(free.removeLast());
-  }
-
-  boolean free(Lease lease) {
-    Block block = lease.block;
-    boolean last;
-    synchronized (this) {
-      if (block.lease != lease) {
-        return false;
-      }
-      block.lease = null;
-      blocksInUse--;
-      last = --block.slab.blocksInUse == 0 && closed;
-      free.addLast(block);
-    }
-    if (last) {
-      trim(true);
-    }
-    return true;
   }
 
   synchronized long bytesInUse() {
     return blocksInUse * blockBytes;
   }
 
+  synchronized long bytesAway() {
+    return blocksAway * blockBytes;
+  }
+
   synchronized long bytesReserved() {
     return slabs.size() * slabBytes;
   }
 
-  /** Gives back empty slabs: all, or those unused since the last call. Slow for large ones. */
-  void trim(boolean all) {
-    Set<Slab> dropped = new HashSet<>();
+  /**
+   * Slow for large slabs. What peers hold of a slab is theirs from then on: the system frees it
+   * when the last of them lets go.
+   */
+  void trim(Trim which) {
+    List<Slab> dropped = new ArrayList<>();
     synchronized (this) {
       for (Slab slab : slabs) {
-        if (slab.blocksInUse == 0 && (all || !slab.used)) {
+        if (slab.blocksInUse == 0 && isDue(slab, which)) {
+          slab.dropped = true;
+          blocksAway -= slab.blocksAway;
           dropped.add(slab);
         }
         slab.used = slab.blocksInUse > 0;
       }
       if (!dropped.isEmpty()) {
-        slabs.removeAll(dropped);
-        free.removeIf(block -> dropped.contains(block.slab));
+        slabs.removeIf(slab -> slab.dropped);
+        free.removeIf(block -> block.slab.dropped);
       }
     }
-    dropped.forEach(slab -> slab.memory.release());
+    dropped.forEach(this::release);
   }
 
   void close() {
     synchronized (this) {
       closed = true;
     }
-    trim(true);
+    trim(Trim.ALL);
   }
 
-  private Storage lease(Block block) {
+  private static boolean isDue(Slab slab, Trim which) {
+    return switch (which) {
+      case IDLE -> !slab.used;
+      case SPARE -> slab.blocksAway == 0;
+      case ALL -> true;
+    };
+  }
+
+  // Peers may still map the file, so its unused pages would outlive our mapping.
+  private void release(Slab slab) {
+    int first = 0;
+    for (int i = 0; i <= slab.blocks.length; i++) {
+      if (i == slab.blocks.length || slab.blocks[i].isElsewhere()) {
+        slab.memory.removePages(first * blockBytes, i * blockBytes);
+        first = i + 1;
+      }
+    }
+    slab.memory.release();
+  }
+
+  private Storage lease(OwnBlock block) {
     Storage storage = new Storage(block.slab.memory, block.address, 1);
     block.lease = new Lease(storage, block, block.zeroed, leaks);
     block.zeroed = false;
@@ -123,31 +147,101 @@ final class SizeClass {
     final Memory memory;
 
     /** Keeps every lease reachable, or the collector would never report it. */
-    final Block[] blocks;
+    final OwnBlock[] blocks;
 
     int blocksInUse;
+    int blocksAway;
     boolean used;
+
+    /** From then on its blocks do not change. */
+    boolean dropped;
 
     Slab(Memory memory, int blockCount) {
       this.memory = memory;
-      blocks = new Block[blockCount];
+      blocks = new OwnBlock[blockCount];
     }
   }
 
-  final class Block {
+  private final class OwnBlock extends Block {
     private final Slab slab;
     private final long address;
     private @Nullable Lease lease;
     private boolean zeroed;
+    private int holds;
+    private boolean lost;
 
-    private Block(Slab slab, long address, boolean zeroed) {
+    private OwnBlock(Slab slab, long address, boolean zeroed) {
       this.zeroed = zeroed;
       this.slab = slab;
       this.address = address;
     }
 
-    SizeClass owner() {
-      return SizeClass.this;
+    @Override
+    public long bytes() {
+      return blockBytes;
+    }
+
+    @Override
+    public boolean isMeantToBeShared() {
+      return shared;
+    }
+
+    @Override
+    public void hold() {
+      synchronized (SizeClass.this) {
+        holds++;
+      }
+    }
+
+    @Override
+    public void endHold(boolean isLost) {
+      synchronized (SizeClass.this) {
+        if (slab.dropped) {
+          return;
+        }
+        lost |= isLost;
+        if (--holds == 0 && lease == null) {
+          addAway(-1);
+          freeUnlessLost();
+        }
+      }
+    }
+
+    @Override
+    boolean end(Lease ended) {
+      boolean last;
+      synchronized (SizeClass.this) {
+        if (lease != ended) {
+          return false;
+        }
+        lease = null;
+        blocksInUse--;
+        last = --slab.blocksInUse == 0 && closed;
+        if (holds > 0) {
+          addAway(1);
+        } else {
+          freeUnlessLost();
+        }
+      }
+      if (last) {
+        trim(Trim.ALL);
+      }
+      return true;
+    }
+
+    boolean isElsewhere() {
+      return holds > 0 || lost;
+    }
+
+    private void addAway(int count) {
+      slab.blocksAway += count;
+      blocksAway += count;
+    }
+
+    private void freeUnlessLost() {
+      if (!lost) {
+        free.addLast(this);
+      }
     }
   }
 }

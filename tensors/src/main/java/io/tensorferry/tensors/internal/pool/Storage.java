@@ -25,6 +25,8 @@ public final class Storage {
   @SuppressWarnings("UnusedVariable") // Read through its handle.
   private int references;
 
+  private volatile boolean sealed;
+
   Storage(Memory memory, long address, int references) {
     this.memory = memory;
     this.address = address;
@@ -43,6 +45,25 @@ public final class Storage {
   /** Whether it is a block of a pool, rather than wrapped or mapped. */
   public boolean isPooled() {
     return lease != null;
+  }
+
+  /** Null for wrapped memory. */
+  public @Nullable Block block() {
+    return lease == null ? null : lease.block;
+  }
+
+  /** Makes it read-only for good. */
+  public void seal() {
+    sealed = true;
+  }
+
+  public boolean isSealed() {
+    return sealed;
+  }
+
+  /** To one who holds them all, the count cannot change. */
+  public int references() {
+    return (int) REFERENCES.getVolatile(this);
   }
 
   public long address() {

@@ -22,14 +22,14 @@ import java.util.List;
 import java.util.SplittableRandom;
 
 /**
- * The reader of a peer's ring. An input is a series of cells' first three words, each written where
- * the reader looks next, with the stamp relative to the right one. The ring, the arena and the
- * receive's two parts lie between unmapped pages, so a stray access crashes.
+ * The reader of a peer's ring. An input is a series of cells' first two words, each written where
+ * the reader looks next, with the stamp relative to the right one. The ring and the receive's two
+ * parts lie between unmapped pages, so a stray access crashes.
  */
 public final class RingTarget implements Target {
   private static final int BYTES = 64 << 10;
   private static final int GUARD_BYTES = 32 << 20;
-  private static final int CELL_WORDS_BYTES = 24;
+  private static final int CELL_WORDS_BYTES = 16;
   private static final int MAP_FIXED = 0x10;
 
   private final byte[] noise = new byte[BYTES];
@@ -37,7 +37,7 @@ public final class RingTarget implements Target {
   private final byte[] received = new byte[2 * BYTES];
   private final List<Segment> mappings = new ArrayList<>();
   private final long ring = guarded();
-  private final long arena = guarded();
+
   private final long words = guarded();
   private final ScatterList receive =
       new ScatterList(2).add(guarded(), BYTES, 0).add(guarded(), BYTES, 0);
@@ -45,14 +45,13 @@ public final class RingTarget implements Target {
 
   public RingTarget() {
     new SplittableRandom(1).nextBytes(noise);
-    RawMemory.copy(noise, 0, arena, BYTES);
   }
 
   @Override
   public List<byte[]> seeds() {
     return List.of(
-        cells(1, 10, 10, 1, 0, 0, 2, 100, 100),
-        cells(1, 3000, 3050, 2, 40, 50, 1, 10, 10),
+        cells(1, 10, 10, 1, 0, 0, 1, 100, 100),
+        cells(1, 3000, 3050, 1, 40, 50, 1, 10, 10),
         cells(1, 32704, 65418, 1, 32704, 32714, 1, 10, 10));
   }
 
@@ -61,9 +60,7 @@ public final class RingTarget implements Target {
     RawMemory.copy(noise, 0, ring, BYTES);
     PendingCompletions completions = new PendingCompletions(new FabricContext(null, null, null));
     Receives pair = new Receives(completions);
-    RingReader reader =
-        new RingReader(
-            pair.queue(), false, new Segment(arena, BYTES), ring, BYTES, words, words + 8);
+    RingReader reader = new RingReader(pair.queue(), false, ring, BYTES, words);
     expectedBytes = 0;
     ByteBuffer in = ByteBuffer.wrap(input).order(ByteOrder.LITTLE_ENDIAN);
     while (in.remaining() >= CELL_WORDS_BYTES) {
@@ -74,8 +71,7 @@ public final class RingTarget implements Target {
       long cell = ring + position % BYTES;
       long header = in.getLong() ^ (long) Layout.stamp(position) << 32;
       long message = in.getLong();
-      long reference = in.getLong();
-      RawMemory.putLong(cell + Layout.CELL_REFERENCE, reference);
+
       RawMemory.putLong(cell + Layout.CELL_MESSAGE, message);
       RawMemory.putLong(cell, header);
 
@@ -92,7 +88,7 @@ public final class RingTarget implements Target {
           "a cell is taken if it has the stamp");
       require(step % 64 == 0 && position % BYTES + step <= BYTES, "a cell lies in the ring");
       if (step > 0) {
-        checkTaken(cell, header, message, reference, completions);
+        checkTaken(cell, header, message, completions);
       }
     }
     return true;
@@ -103,13 +99,12 @@ public final class RingTarget implements Target {
     mappings.forEach(Segment::unmap);
   }
 
-  private void checkTaken(
-      long cell, long header, long message, long reference, PendingCompletions completions) {
+  private void checkTaken(long cell, long header, long message, PendingCompletions completions) {
     int length = Layout.lengthOf(header);
     int kind = Layout.kindOf(header);
-    require(kind == 1 || kind == 2, "a cell's kind is known");
-    require(kind == 2 || length <= 32_768, "a cell's payload is within the limit");
-    long source = kind == 2 ? arena + reference : cell + (length < 2048 ? 16 : 64);
+    require(kind == 1, "a cell's kind is known");
+    require(length <= 32_768, "a cell's payload is within the limit");
+    long source = cell + (length < 2048 ? 16 : 64);
     RawMemory.copy(source, expected, expectedBytes, length);
     expectedBytes += length;
     int completed =
@@ -136,13 +131,13 @@ public final class RingTarget implements Target {
         base + GUARD_BYTES, BYTES, Mman.PROT_READ | Mman.PROT_WRITE, flags | MAP_FIXED, -1, 0);
   }
 
-  /** Each cell is a kind, a length and the bytes that remain. A reference ends with the arena. */
+  /** Each cell is a kind, a length and the bytes that remain. */
   private static byte[] cells(int... fields) {
     ByteBuffer out =
         ByteBuffer.allocate(fields.length / 3 * CELL_WORDS_BYTES).order(ByteOrder.LITTLE_ENDIAN);
     for (int i = 0; i < fields.length; i += 3) {
       out.putLong(Layout.header(0, fields[i], fields[i + 1]));
-      out.putInt(i).putInt(fields[i + 2]).putLong(BYTES - fields[i + 1]);
+      out.putInt(i).putInt(fields[i + 2]);
     }
     return out.array();
   }

@@ -24,18 +24,17 @@ public final class Memory {
   public static final Object OWNER = new Object();
 
   private static final long PAGE_BYTES = 4096;
-  private static final long HUGE_PAGE_BYTES = 2 << 20;
-  private static final int KEEP = -1;
+  private static final long HUGE_PAGE_BYTES = HugePages.BYTES;
+
   private static final int O_RDONLY_CLOEXEC = 0x80000;
 
   private final long address;
   private final long length;
   private final boolean writable;
 
-  /** The advice that gives the pages back to the system, if they are ours to give. */
-  private final int discardAdvice;
+  private final boolean allocated;
 
-  @SuppressWarnings("unused") // Only keeps a wrapped buffer or mapping from being freed.
+  /** A {@link SharedFile}, or what keeps a wrapped buffer from being freed. */
   private final @Nullable Object source;
 
   private final @Nullable Gpu gpu;
@@ -50,22 +49,22 @@ public final class Memory {
   }
 
   private Memory(
-      long address, long length, boolean writable, int discardAdvice, @Nullable Object source) {
-    this(address, length, writable, discardAdvice, source, null);
+      long address, long length, boolean writable, boolean allocated, @Nullable Object source) {
+    this(address, length, writable, allocated, source, null);
   }
 
   private Memory(
       long address,
       long length,
       boolean writable,
-      int discardAdvice,
+      boolean allocated,
       @Nullable Object source,
       @Nullable Gpu gpu) {
     this.gpu = gpu;
     this.address = address;
     this.length = length;
     this.writable = writable;
-    this.discardAdvice = discardAdvice;
+    this.allocated = allocated;
     this.source = source;
   }
 
@@ -96,12 +95,12 @@ public final class Memory {
     // A slice, because another thread could move the position between two reads of it.
     ByteBuffer slice = buffer.slice();
     return new Memory(
-        RawMemory.addressOf(slice), slice.capacity(), !slice.isReadOnly(), KEEP, slice);
+        RawMemory.addressOf(slice), slice.capacity(), !slice.isReadOnly(), false, slice);
   }
 
   /** Wraps memory that the caller keeps valid. */
   public static Memory wrapAddress(long address, long bytes, boolean writable) {
-    return new Memory(address, bytes, writable, KEEP, null);
+    return new Memory(address, bytes, writable, false, null);
   }
 
   /**
@@ -109,12 +108,12 @@ public final class Memory {
    * {@linkplain #attach attached}.
    */
   public static Memory onGpu(Gpu gpu, long address, long bytes, boolean writable) {
-    return new Memory(address, bytes, writable, KEEP, null, gpu);
+    return new Memory(address, bytes, writable, false, null, gpu);
   }
 
   /** Takes over a mapping, to be unmapped once the result is unreachable. */
   public static Memory adoptMapping(long address, long bytes, boolean writable) {
-    return unmapWhenUnreachable(new Memory(address, bytes, writable, KEEP, null), address, bytes);
+    return unmapWhenUnreachable(new Memory(address, bytes, writable, false, null), address, bytes);
   }
 
   /** Maps a file's first {@code bytes} read-only. Truncating the file afterwards raises SIGBUS. */
@@ -142,20 +141,34 @@ public final class Memory {
   }
 
   /**
-   * Lends part of this shared mapping, as if it were {@linkplain #allocate allocated}. {@code
-   * onReclaimed} runs once the part is unreachable and its pages are gone.
+   * Maps a file of shared memory, and takes over {@code file}. The caller has made sure that it
+   * cannot shrink.
+   *
+   * @throws MemoryException if the system refuses
    */
-  public Memory sharedPart(long offset, long bytes, Runnable onReclaimed) {
-    long start = address + Objects.checkFromIndexSize(offset, bytes, length);
-    Memory part = new Memory(start, bytes, writable, Mman.MADV_REMOVE, this);
-    Reclaimer.watch(
-        part,
-        () -> {
-          Mman.madvise(start, bytes, Mman.MADV_REMOVE);
-          Reference.reachabilityFence(this);
-          onReclaimed.run();
-        });
-    return part;
+  public static Memory mapShared(SharedFile file, int fd, long bytes, boolean writable) {
+    Reclaimer.drain();
+    // Private memory first, to find an address that huge pages fit, and so that the system refuses
+    // an impossible size now: it would not check a memfd's.
+    long reserved = bytes >= HUGE_PAGE_BYTES ? bytes + HUGE_PAGE_BYTES : bytes;
+    int protection = Mman.PROT_READ | (writable ? Mman.PROT_WRITE : 0);
+    long base = Mman.mmap(0, reserved, protection, Mman.MAP_PRIVATE | Mman.MAP_ANONYMOUS, -1, 0);
+    long address = reserved == bytes ? base : alignUp(base, HUGE_PAGE_BYTES);
+    if (base == Mman.MAP_FAILED
+        || Mman.mmap(address, bytes, protection, Mman.MAP_SHARED | Mman.MAP_FIXED, fd, 0)
+            == Mman.MAP_FAILED) {
+      int errno = Native.getLastError();
+      if (base != Mman.MAP_FAILED) {
+        Mman.munmap(base, reserved);
+      }
+      throw refused(bytes, "mmap failed with errno " + errno);
+    }
+    if (bytes >= HUGE_PAGE_BYTES) {
+      Mman.madvise(address, bytes, Mman.MADV_HUGEPAGE);
+    }
+    Memory memory = new Memory(address, bytes, writable, true, file, null);
+    Reclaimer.watch(memory, file::close);
+    return unmapWhenUnreachable(memory, base, reserved);
   }
 
   /** Unmaps every range that the collector has found unreachable. */
@@ -176,9 +189,30 @@ public final class Memory {
     return gpu;
   }
 
-  /** Whether we allocated this, so that no file lies behind it and no access can fault. */
+  /** Whether a pool allocated this, so that no disk lies behind it and no access can fault. */
   public boolean isAllocated() {
-    return discardAdvice != KEEP;
+    return allocated;
+  }
+
+  /** The file by which other processes can map this, or null. */
+  public @Nullable SharedFile sharedFile() {
+    return source instanceof SharedFile file ? file : null;
+  }
+
+  /** Whether only {@link #prefault} gets this its huge pages. */
+  public boolean needsPrefault() {
+    return source instanceof SharedFile && length >= HUGE_PAGE_BYTES && HugePages.areAllowed();
+  }
+
+  /** Frees the whole pages within a range of our own shared file, in every process that maps it. */
+  public void removePages(long from, long to) {
+    Objects.checkFromToIndex(from, to, length);
+    long start = alignUp(from, PAGE_BYTES);
+    long end = to == length ? to : to & -PAGE_BYTES;
+    if (source instanceof SharedFile && start < end) {
+      Mman.madvise(address + start, end - start, Mman.MADV_REMOVE);
+    }
+    Reference.reachabilityFence(this);
   }
 
   public boolean isWritable() {
@@ -190,10 +224,14 @@ public final class Memory {
    */
   public void prefault(long from, long to) {
     Objects.checkFromToIndex(from, to, length);
+    if (needsPrefault()) {
+      long end = Math.min(alignUp(to, HUGE_PAGE_BYTES), length & -HUGE_PAGE_BYTES);
+      HugePages.collapse(address + (from & -HUGE_PAGE_BYTES), address + end);
+    }
     // In slices, since one long call would hold the process's address-space lock throughout.
     for (long start = address + from; start < address + to; start += 2 * HUGE_PAGE_BYTES) {
       long slice = Math.min(2 * HUGE_PAGE_BYTES, address + to - start);
-      if (discardAdvice == KEEP || Mman.madvise(start, slice, Mman.MADV_POPULATE_WRITE) != 0) {
+      if (!allocated || Mman.madvise(start, slice, Mman.MADV_POPULATE_WRITE) != 0) {
         for (long page = 0; page + Long.BYTES <= slice; page += PAGE_BYTES) {
           RawMemory.compareAndSetLong(start + page, 0, 0);
         }
@@ -259,8 +297,18 @@ public final class Memory {
     } else if (current != null) {
       detachAll(current);
     }
-    if (discardAdvice != KEEP) {
-      Mman.madvise(address, length, discardAdvice);
+    if (source instanceof SharedFile file) {
+      // Other processes may still use the pages, so they go only with the file's last mapping.
+      Mman.mmap(
+          address,
+          length,
+          Mman.PROT_READ | Mman.PROT_WRITE,
+          Mman.MAP_PRIVATE | Mman.MAP_ANONYMOUS | Mman.MAP_FIXED | Mman.MAP_NORESERVE,
+          -1,
+          0);
+      file.close();
+    } else if (allocated) {
+      Mman.madvise(address, length, Mman.MADV_DONTNEED);
     }
     Reference.reachabilityFence(this);
   }
@@ -293,8 +341,7 @@ public final class Memory {
     if (bytes >= HUGE_PAGE_BYTES) {
       Mman.madvise(base, reserved, Mman.MADV_HUGEPAGE);
     }
-    return unmapWhenUnreachable(
-        new Memory(address, bytes, true, Mman.MADV_DONTNEED, null), base, reserved);
+    return unmapWhenUnreachable(new Memory(address, bytes, true, true, null), base, reserved);
   }
 
   private static Memory unmapWhenUnreachable(Memory memory, long base, long bytes) {
@@ -309,7 +356,7 @@ public final class Memory {
     } catch (OutOfMemoryError e) {
       throw refused(bytes, "malloc failed");
     }
-    Memory memory = new Memory(alignUp(base, PAGE_BYTES), bytes, true, KEEP, null);
+    Memory memory = new Memory(alignUp(base, PAGE_BYTES), bytes, true, false, null);
     Reclaimer.watch(memory, () -> RawMemory.free(base));
     return memory;
   }

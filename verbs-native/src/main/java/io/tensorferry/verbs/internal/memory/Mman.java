@@ -10,11 +10,14 @@ public final class Mman {
   public static final int PROT_WRITE = 2;
   public static final int MAP_SHARED = 1;
   public static final int MAP_PRIVATE = 2;
+  static final int MAP_FIXED = 0x10;
   public static final int MAP_ANONYMOUS = 0x20;
+  static final int MAP_NORESERVE = 0x4000;
   public static final int MADV_DONTNEED = 4;
   public static final int MADV_REMOVE = 9;
   public static final int MADV_HUGEPAGE = 14;
   public static final int MADV_POPULATE_WRITE = 23;
+  static final int MADV_COLLAPSE = 25;
   public static final long MAP_FAILED = -1;
 
   /** False off 64-bit Linux, and where JNA cannot load its own library. */

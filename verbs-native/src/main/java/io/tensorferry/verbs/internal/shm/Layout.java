@@ -5,9 +5,9 @@ package io.tensorferry.verbs.internal.shm;
  * processors fetch cache lines in pairs.
  *
  * <pre>
- * segment: | sleep ticket, pair count, arena | slot 0 | slot 1 | ... | ring 0 | ring 1 | ...
+ * segment: | sleep ticket, pair count, closed | slot 0 | slot 1 | ... | ring 0 | ring 1 | ...
  * slot:    | ring offset | ring bytes | failure | ... | consumed | ...
- * cell:    | stamp:32 kind:8 length:24 | remaining:32 immediate:32 | payload, or its offset in the arena
+ * cell:    | stamp:32 kind:8 length:24 | remaining:32 immediate:32 | payload
  * </pre>
  */
 final class Layout {
@@ -18,9 +18,7 @@ final class Layout {
 
   static final int SLEEP_TICKET = 0;
   static final int PAIR_COUNT = 8;
-  static final int ARENA_FD = 16;
-  static final int ARENA_NONCE = 24;
-  static final int READS_PEER_ARENA = 128;
+  static final int CLOSED = 136;
 
   static final int SLOT_BYTES = 256;
   static final int SLOT_RING_OFFSET = 0;
@@ -30,10 +28,9 @@ final class Layout {
 
   static final int LINE_BYTES = 64;
   static final int CELL_MESSAGE = 8;
-  static final int CELL_REFERENCE = 16;
+
   static final int KIND_BYTES = 1;
-  static final int KIND_REFERENCE = 2;
-  static final int MAX_REFERENCE_BYTES = 128 << 10;
+
   static final int MAX_PAYLOAD_BYTES = 32 << 10;
 
   private static final int CELL_HEADER_BYTES = 16;

@@ -5,7 +5,7 @@ import com.sun.jna.NativeLibrary;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.os.Descriptors;
 
-/** The calls of 64-bit Linux that the hand-over needs. {@link #bind} comes first. */
+/** The calls of 64-bit Linux that this provider needs. {@link #bind} comes first. */
 final class Libc {
   static final int NONE = -1;
   static final int EAGAIN = 11;
@@ -79,6 +79,8 @@ final class Libc {
   static native int fstatfs(int fd, long[] result);
 
   static native int getsockopt(int fd, int level, int option, int[] value, int[] bytes);
+
+  static native int getrlimit(int resource, long[] softAndHard);
 
   static native int geteuid();
 

@@ -32,7 +32,7 @@ final class Link {
   private final MemoryCap cap;
   private final Listener listener;
   private final Rendezvous rendezvous;
-  private final @Nullable Arena arena;
+
   private final List<ShmQueuePair> pairs = new ArrayList<>();
   private final byte[] bell = new byte[1];
   private final byte[] heard = new byte[64];
@@ -41,7 +41,7 @@ final class Link {
   private @Nullable Segment own;
   private MemoryCap.@Nullable Reservation ownBytes;
   private @Nullable Segment peer;
-  private @Nullable Segment peerArena;
+
   private Poller.@Nullable Watch watch;
   private int dialled = Libc.NONE;
   private int accepted = Libc.NONE;
@@ -51,10 +51,9 @@ final class Link {
   private boolean watching;
   private WorkStatus status = WorkStatus.SUCCESS;
 
-  Link(
-      Poller poller, MemoryCap cap, SecureRandom random, @Nullable Arena arena, Listener listener) {
+  Link(Poller poller, MemoryCap cap, SecureRandom random, Listener listener) {
     this.cap = cap;
-    this.arena = arena;
+
     this.poller = poller;
     this.listener = listener;
     this.rendezvous = new Rendezvous(random);
@@ -70,15 +69,13 @@ final class Link {
     return status;
   }
 
-  /** Our arena, once the peer has mapped it. */
-  @Nullable Arena arenaThatPeerReads() {
-    return peer != null && RawMemory.getLongVolatile(peer.address() + Layout.READS_PEER_ARENA) != 0
-        ? arena
-        : null;
+  /** The connection on which the peer called. */
+  int acceptedSocket() {
+    return accepted;
   }
 
-  @Nullable Segment peerArena() {
-    return peerArena;
+  boolean peerHasClosed() {
+    return peer == null || RawMemory.getLongVolatile(peer.address() + Layout.CLOSED) != 0;
   }
 
   void trim() {
@@ -175,6 +172,8 @@ final class Link {
     dialled = Libc.discard(dialled);
     lose(WorkStatus.FLUSHED);
     if (own != null) {
+      // The peer must not go on trusting what we lent it, which is about to be reused.
+      RawMemory.putLongVolatile(own.address() + Layout.CLOSED, 1);
       own.unmap();
       requireNonNull(ownBytes).end();
       own = null;
@@ -182,10 +181,6 @@ final class Link {
     if (peer != null) {
       peer.unmap();
       peer = null;
-    }
-    if (peerArena != null) {
-      peerArena.unmap();
-      peerArena = null;
     }
   }
 
@@ -224,9 +219,7 @@ final class Link {
 
   private void layOut(Segment segment, long firstRing) {
     RawMemory.putLong(segment.address() + Layout.PAIR_COUNT, pairs.size());
-    if (arena != null) {
-      arena.advertise(segment);
-    }
+
     long ringOffset = firstRing;
     for (int i = 0; i < pairs.size(); i++) {
       pairs.get(i).place(segment, Layout.slotOffset(i), ringOffset);
@@ -243,9 +236,6 @@ final class Link {
         file = arrival.file();
         // The peer has as many pairs as we do, which bounds the address space that it can claim.
         peer = Segment.accept(file, (pairs.size() + 1L) * Layout.MAX_RING_BYTES);
-        peerArena = arena == null ? null : PeerArena.open(accepted, peer);
-        RawMemory.putLongRelease(
-            requireNonNull(own).address() + Layout.READS_PEER_ARENA, peerArena == null ? 0 : 1);
         wakePeer(true); // It may have sends that waited for our segment.
       }
     } catch (VerbsException e) {

@@ -3,8 +3,6 @@ package io.tensorferry.verbs.internal.shm;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import io.tensorferry.verbs.internal.soft.WorkQueue;
-import java.lang.invoke.VarHandle;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Copies the cells of the peer's ring into one pair's receives. The peer can change any word at any
@@ -13,33 +11,26 @@ import org.jspecify.annotations.Nullable;
 final class RingReader {
   private final WorkQueue receives;
   private final boolean waitsForReceives;
-  private final @Nullable Segment arena;
+
   private final long ring;
   private final int ringBytes;
   private final long consumedWord;
-  private final long peerFailureWord;
 
   private long position;
   private long published;
   private int awaitedBytes;
-  private boolean hasReferences;
+
   private WorkStatus status = WorkStatus.SUCCESS;
 
   RingReader(
-      WorkQueue receives,
-      boolean waitsForReceives,
-      @Nullable Segment arena,
-      long ring,
-      int ringBytes,
-      long consumedWord,
-      long peerFailureWord) {
+      WorkQueue receives, boolean waitsForReceives, long ring, int ringBytes, long consumedWord) {
+
     this.receives = receives;
     this.waitsForReceives = waitsForReceives;
-    this.arena = arena;
+
     this.ring = ring;
     this.ringBytes = ringBytes;
     this.consumedWord = consumedWord;
-    this.peerFailureWord = peerFailureWord;
   }
 
   /** Why a cell was refused, or SUCCESS while none has been. */
@@ -71,8 +62,8 @@ final class RingReader {
       }
       left -= Layout.lengthOf(header) + Layout.LINE_BYTES;
       // A writer waits only with over half the ring in use, so holding back an eighth is safe.
-      if (position - published >= ringBytes >>> 3 || (hasReferences && awaitedBytes == 0)) {
-        hasReferences &= awaitedBytes != 0;
+      if (position - published >= ringBytes >>> 3) {
+
         publish();
       }
     }
@@ -88,9 +79,9 @@ final class RingReader {
     long message = RawMemory.getLongVolatile(ring + offset + Layout.CELL_MESSAGE);
     int remaining = (int) (message >>> 32);
     int length = Layout.lengthOf(header);
-    boolean reference = Layout.kindOf(header) == Layout.KIND_REFERENCE;
-    long source = reference ? referencedSource(offset, length) : ownSource(offset, header);
-    if (source == 0
+    if (Layout.kindOf(header) != Layout.KIND_BYTES
+        || length > Layout.MAX_PAYLOAD_BYTES
+        || Layout.cellBytes(length) > ringBytes - offset
         || length > remaining
         || (length == 0 && remaining != 0)
         || (awaitedBytes != 0 && remaining != awaitedBytes)) {
@@ -102,40 +93,13 @@ final class RingReader {
     if (remaining > receives.remainingBytes()) {
       return refuse(WorkStatus.TOO_LONG);
     }
-    receives.copyFrom(source, length);
-    if (reference) {
-      hasReferences = true;
-      // The peer cannot revoke a reference. It fails the pair before it reuses the memory, so a
-      // copy is good only if the pair had not failed by its end.
-      VarHandle.acquireFence();
-      if (RawMemory.getLongVolatile(peerFailureWord) != 0) {
-        return refuse(WorkStatus.PEER_UNREACHABLE);
-      }
-    }
-    position += reference ? Layout.LINE_BYTES : Layout.cellBytes(length);
+    receives.copyFrom(ring + offset + Layout.payloadOffset(length), length);
+    position += Layout.cellBytes(length);
     awaitedBytes = remaining - length;
     if (awaitedBytes == 0) {
       receives.complete((int) message);
     }
     return true;
-  }
-
-  /** Where the payload in a cell lies, or 0 if the cell is malformed. */
-  private long ownSource(int offset, long header) {
-    int length = Layout.lengthOf(header);
-    boolean valid =
-        Layout.kindOf(header) == Layout.KIND_BYTES
-            && length <= Layout.MAX_PAYLOAD_BYTES
-            && Layout.cellBytes(length) <= ringBytes - offset;
-    return valid ? ring + offset + Layout.payloadOffset(length) : 0;
-  }
-
-  /** Where the bytes that a cell refers to lie, or 0 if that is outside the peer's arena. */
-  private long referencedSource(int offset, int length) {
-    long at = RawMemory.getLongVolatile(ring + offset + Layout.CELL_REFERENCE);
-    return arena != null && length <= Layout.MAX_REFERENCE_BYTES && arena.contains(at, length)
-        ? arena.address() + at
-        : 0;
   }
 
   private boolean refuse(WorkStatus reason) {

@@ -27,13 +27,22 @@ record Segment(long address, long bytes) {
 
   /** Sizes, seals and maps a {@link #newFile}. No page is touched. */
   static Segment create(int fd, long bytes) {
-    Libc.checked("ftruncate", Libc.ftruncate(fd, bytes));
-    Libc.checked("fcntl", Libc.fcntl(fd, F_ADD_SEALS, SEAL_SHRINK | SEAL_GROW | SEAL_SEAL));
+    fixSize(fd, bytes);
     return map(fd, bytes, Mman.PROT_READ | Mman.PROT_WRITE);
   }
 
-  /** Maps a peer's file, or throws if the peer could make a read of it raise SIGBUS. */
+  static void fixSize(int fd, long bytes) {
+    Libc.checked("ftruncate", Libc.ftruncate(fd, bytes));
+    Libc.checked("fcntl", Libc.fcntl(fd, F_ADD_SEALS, SEAL_SHRINK | SEAL_GROW | SEAL_SEAL));
+  }
+
+  /** Maps a peer's file, if it has a {@link #checkedSize}. */
   static Segment accept(int fd, long maxBytes) {
+    return map(fd, checkedSize(fd, maxBytes), Mman.PROT_READ);
+  }
+
+  /** Throws if the peer could make a read of its file raise SIGBUS. */
+  static long checkedSize(int fd, long maxBytes) {
     // The seal comes before the size, which could otherwise shrink after we read it.
     int seals = Libc.fcntl(fd, F_GET_SEALS, 0);
     if (seals < 0 || (seals & SEAL_SHRINK) == 0) {
@@ -48,7 +57,7 @@ record Segment(long address, long bytes) {
     if (bytes < Layout.PAGE_BYTES || bytes > maxBytes) {
       throw refused("has " + bytes + " bytes, not " + Layout.PAGE_BYTES + " to " + maxBytes);
     }
-    return map(fd, bytes, Mman.PROT_READ);
+    return bytes;
   }
 
   boolean contains(long offset, long length) {

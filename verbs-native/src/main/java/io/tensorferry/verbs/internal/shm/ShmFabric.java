@@ -5,6 +5,7 @@ import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.Fabric;
 import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.PeerMemory;
 import io.tensorferry.verbs.internal.QueuePair;
 import io.tensorferry.verbs.internal.QueuePairSpec;
 import io.tensorferry.verbs.internal.VerbsException;
@@ -25,7 +26,7 @@ final class ShmFabric implements Fabric {
 
   private final FabricContext context;
   private final SecureRandom random;
-  private final @Nullable Arena arena;
+  private final @Nullable String sharingProblem;
   private final int bulkRingBytes;
   private final boolean streams;
   private final List<Device> devices;
@@ -40,12 +41,12 @@ final class ShmFabric implements Fabric {
   ShmFabric(
       FabricContext context,
       SecureRandom random,
-      @Nullable Arena arena,
+      @Nullable String sharingProblem,
       int nics,
       int bulkRingBytes,
       boolean streams) {
     this.streams = streams;
-    this.arena = arena;
+    this.sharingProblem = sharingProblem;
     this.context = context;
     this.random = random;
     this.bulkRingBytes = bulkRingBytes;
@@ -76,6 +77,11 @@ final class ShmFabric implements Fabric {
     return true;
   }
 
+  @Override
+  public PeerMemory peerMemory() {
+    return sharingProblem == null ? PeerProcess.at(links.get(0), streams) : () -> sharingProblem;
+  }
+
   boolean isClosed() {
     return closed;
   }
@@ -87,7 +93,7 @@ final class ShmFabric implements Fabric {
   }
 
   private void addLink() {
-    links.add(new Link(context.poller(), context.memory(), random, arena, this::onSignal));
+    links.add(new Link(context.poller(), context.memory(), random, this::onSignal));
   }
 
   private void onSignal(boolean hungUp) {

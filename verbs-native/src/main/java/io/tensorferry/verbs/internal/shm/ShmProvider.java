@@ -19,8 +19,8 @@ public final class ShmProvider implements Provider {
   private final int ringBytes;
   private final boolean sharesPool;
   private final boolean streams;
-  private boolean triedArena;
-  private @Nullable Arena arena;
+  private boolean checked;
+  private @Nullable String sharingProblem;
 
   /** With streaming copies allowed. */
   public ShmProvider(int nics, int ringBytes, boolean sharesPool) {
@@ -32,8 +32,7 @@ public final class ShmProvider implements Provider {
    *
    * @param nics how many devices each fabric shows, from 1 to 16
    * @param ringBytes the size of each bulk pair's outgoing ring: a power of two, 4 KiB to 64 MiB
-   * @param sharesPool whether peers may copy straight from {@link #allocate}d memory, and we from
-   *     theirs
+   * @param sharesPool whether peers may map {@link #allocate}d memory, and we theirs
    * @param streams whether long copies may use non-temporal stores
    */
   public ShmProvider(int nics, int ringBytes, boolean sharesPool, boolean streams) {
@@ -61,38 +60,35 @@ public final class ShmProvider implements Provider {
   @Override
   public Fabric open(FabricContext context) {
     load();
-    return new ShmFabric(context, random, arena(), nics, ringBytes, streams);
+    return new ShmFabric(context, random, sharingProblem(), nics, ringBytes, streams);
   }
 
-  /**
-   * Memory that a peer of the same user can receive with one copy, or null if there is none of that
-   * size.
-   */
+  /** Zeroed memory that a peer of the same user can map, or null if there is none. */
   public @Nullable Memory allocate(long bytes) {
-    Arena shared = arena();
-    return shared == null ? null : shared.allocate(bytes);
+    return sharingProblem() == null ? PoolFiles.create(random.nextLong(), bytes) : null;
   }
 
   @Override
-  public synchronized void close() {
-    triedArena = true;
-    if (arena != null) {
-      arena.close();
-      arena = null;
+  public void close() {}
+
+  private synchronized @Nullable String sharingProblem() {
+    if (!checked) {
+      checked = true;
+      sharingProblem = findSharingProblem();
     }
+    return sharingProblem;
   }
 
-  private synchronized @Nullable Arena arena() {
-    if (sharesPool && !triedArena) {
-      triedArena = true;
-      try {
-        load();
-        arena = Arena.create(random);
-      } catch (VerbsException unavailable) {
-        // Opening a fabric reports why.
-      }
+  private @Nullable String findSharingProblem() {
+    if (!sharesPool) {
+      return "tensorferry.shm.share-pool is off";
     }
-    return arena;
+    try {
+      load();
+    } catch (VerbsException unavailable) {
+      return String.valueOf(unavailable.getMessage());
+    }
+    return PoolFiles.areSafe() ? null : "vm.overcommit_memory is 2, or /proc is not mounted";
   }
 
   private static void load() {

@@ -136,10 +136,6 @@ final class ShmQueuePair extends SoftQueuePair {
 
   /** Forgets every address, so that no later call can touch an unmapped segment. */
   void detach() {
-    // The peer must not go on trusting references to memory that is about to be reused.
-    if (ownSlot != 0 && failure == HEALTHY && !sends.isEmpty()) {
-      RawMemory.putLongVolatile(ownSlot + Layout.SLOT_FAILURE, STOPPED);
-    }
     reader = null;
     writer = null;
     ownSlot = 0;
@@ -197,12 +193,10 @@ final class ShmQueuePair extends SoftQueuePair {
         new RingReader(
             receives,
             holdsEarlySends(),
-            link.peerArena(),
             peer.address() + offset,
             (int) bytes,
-            ownSlot + Layout.SLOT_CONSUMED,
-            peerSlot + Layout.SLOT_FAILURE);
-    writer = new RingWriter(sends, link, ownRing, ringBytes, peerSlot + Layout.SLOT_CONSUMED);
+            ownSlot + Layout.SLOT_CONSUMED);
+    writer = new RingWriter(sends, ownRing, ringBytes, peerSlot + Layout.SLOT_CONSUMED);
     return true;
   }
 

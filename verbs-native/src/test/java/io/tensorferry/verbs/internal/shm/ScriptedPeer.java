@@ -60,16 +60,6 @@ final class ScriptedPeer implements AutoCloseable {
     return position + Layout.cellBytes(length);
   }
 
-  void advertise(Arena arena) {
-    arena.advertise(segment);
-  }
-
-  void reference(long position, long offset, int length) {
-    RawMemory.putLong(
-        segment.address() + Layout.PAGE_BYTES + position + Layout.CELL_REFERENCE, offset);
-    cell(position, Layout.KIND_REFERENCE, length, length);
-  }
-
   int keep(int fd) {
     descriptors.add(fd);
     return fd;

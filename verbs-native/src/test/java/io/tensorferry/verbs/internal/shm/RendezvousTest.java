@@ -17,7 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-class HandOverTest extends ShmFixture {
+class RendezvousTest extends ShmFixture {
   @ParameterizedTest
   @CsvSource({
     "0, 4096",

@@ -1,0 +1,72 @@
+package io.tensorferry.verbs.internal.shm;
+
+import io.tensorferry.verbs.internal.PeerMemory;
+import io.tensorferry.verbs.internal.memory.Memory;
+import io.tensorferry.verbs.internal.memory.RawMemory;
+import io.tensorferry.verbs.internal.memory.StreamingCopy;
+import java.lang.invoke.VarHandle;
+import org.jspecify.annotations.Nullable;
+
+/** The pool of the process that the kernel says is at the other end of a link. */
+final class PeerProcess implements PeerMemory {
+  private static final int SOL_SOCKET = 1;
+  private static final int SO_PEERCRED = 17;
+
+  private final Link link;
+  private final int process;
+  private final boolean streams;
+
+  private PeerProcess(Link link, int process, boolean streams) {
+    this.link = link;
+    this.process = process;
+    this.streams = streams;
+  }
+
+  /** {@code streams} allows non-temporal stores. */
+  static PeerMemory at(Link link, boolean streams) {
+    // A struct ucred: pid, uid, gid. The kernel's word, so a peer can name only its own files.
+    int[] credentials = new int[3];
+    int[] length = {credentials.length * Integer.BYTES};
+    if (Libc.getsockopt(link.acceptedSocket(), SOL_SOCKET, SO_PEERCRED, credentials, length) != 0) {
+      return () -> "the system does not say which process the peer is";
+    }
+    // Root could map another user's slabs, but that user could then change what root has checked.
+    if (credentials[1] != Libc.geteuid()) {
+      return () -> "the peer belongs to another user";
+    }
+    if (credentials[0] == 0) {
+      return () -> "the peer is in another PID namespace: let the two containers share one";
+    }
+    return new PeerProcess(link, credentials[0], streams);
+  }
+
+  @Override
+  public @Nullable String problem() {
+    return null;
+  }
+
+  @Override
+  public int process() {
+    return process;
+  }
+
+  @Override
+  public Memory map(int descriptor, long id, boolean writable) {
+    return PoolFiles.open(process, descriptor, id, writable);
+  }
+
+  @Override
+  public void copy(long from, long to, int bytes, boolean pastCache) {
+    if (pastCache && streams) {
+      StreamingCopy.copy(from, to, bytes);
+    } else {
+      RawMemory.copy(from, to, bytes);
+    }
+  }
+
+  @Override
+  public boolean isStillLending() {
+    VarHandle.acquireFence();
+    return !link.peerHasClosed();
+  }
+}
