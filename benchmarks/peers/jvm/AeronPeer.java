@@ -34,7 +34,7 @@ public final class AeronPeer {
   }
 
   public static void main(String[] args) {
-    Workload work = new Workload(args, true);
+    Workload work = new Workload(args, true, true);
     String directory = System.getenv("PEER_SHM_DIR") + "/aeron";
     AgentInvoker driver =
         work.client

@@ -101,7 +101,7 @@ public final class ArteryPeer {
   }
 
   public static void main(String[] args) throws Exception {
-    work = new Workload(args, true);
+    work = new Workload(args, true, false);
     int frame = Math.max(work.bytes + HEADER_ROOM, ORDINARY_FRAME);
     String config = CONFIG.formatted(frame > ORDINARY_FRAME ? "\"/user/end\"" : "", frame);
     ActorSystem system =

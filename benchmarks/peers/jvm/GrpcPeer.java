@@ -70,7 +70,7 @@ public final class GrpcPeer {
   }
 
   public static void main(String[] args) throws Exception {
-    work = new Workload(args, false);
+    work = new Workload(args, false, true);
     var method =
         MethodDescriptor.newBuilder(new RawBytes(), new RawBytes())
             .setType(MethodDescriptor.MethodType.BIDI_STREAMING)

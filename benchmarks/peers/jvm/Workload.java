@@ -1,6 +1,7 @@
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.function.Consumer;
 
@@ -25,6 +26,7 @@ final class Workload {
   final int inBytes;
 
   private final boolean stream;
+  private final boolean fresh;
   private final int ackEvery;
   private final long warmupNs;
   private final long measureNs;
@@ -42,31 +44,40 @@ final class Workload {
   private long warmedNs;
   private long jitMillis;
 
-  /** The application's buffers are off-heap if {@code direct}, else byte arrays. */
-  Workload(String[] args, boolean direct) {
+  /**
+   * The application's buffers are off-heap if {@code direct}, else byte arrays. A library that
+   * {@code copiesAtOnce} is done with each before the next, so that the best allocator for new
+   * messages has only one.
+   */
+  Workload(String[] args, boolean direct, boolean copiesAtOnce) {
     variant = args[0];
     stream = args[1].equals("stream");
-    bytes = Integer.parseInt(args[2]);
-    slots = stream ? Integer.parseInt(args[3]) : 1;
+    fresh = args[2].equals("fresh");
+    bytes = Integer.parseInt(args[3]);
+    slots = stream ? Integer.parseInt(args[4]) : 1;
     ackEvery = stream ? slots / ACKS_PER_WINDOW : 1;
-    warmupNs = (long) (Double.parseDouble(args[4]) * 1e9);
-    measureNs = (long) (Double.parseDouble(args[5]) * 1e9);
-    client = args.length > 6;
-    address = client ? args[6] : null;
+    warmupNs = (long) (Double.parseDouble(args[5]) * 1e9);
+    measureNs = (long) (Double.parseDouble(args[6]) * 1e9);
+    client = args.length > 7;
+    address = client ? args[7] : null;
     inBytes = stream && client ? ACK_BYTES : bytes;
-    out = touched(stream && !client ? ACK_BYTES : bytes, direct);
-    in = touched(inBytes, direct);
+    int count = copiesAtOnce && !args[2].equals("posted") ? 1 : slots;
+    out = touched(count, stream && !client ? ACK_BYTES : bytes, direct);
+    in = touched(count, inBytes, direct);
     rtts = new long[client && !stream ? MAX_ROUND_TRIPS : 0];
     System.gc(); // moves the buffers to the old generation now, not during the measurement
   }
 
-  private ByteBuffer[] touched(int size, boolean direct) {
+  private ByteBuffer[] touched(int count, int size, boolean direct) {
     byte[] filler = new byte[size];
     Arrays.fill(filler, (byte) 0x5a);
-    ByteBuffer[] buffers = new ByteBuffer[slots];
+    ByteBuffer[] buffers = new ByteBuffer[count];
     Arrays.setAll(
         buffers,
-        i -> (direct ? ByteBuffer.allocateDirect(size) : ByteBuffer.allocate(size)).put(0, filler));
+        i ->
+            (direct ? ByteBuffer.allocateDirect(size) : ByteBuffer.allocate(size))
+                .put(0, filler)
+                .order(ByteOrder.LITTLE_ENDIAN));
     return buffers;
   }
 
@@ -76,7 +87,7 @@ final class Workload {
   }
 
   ByteBuffer inbox(long i) {
-    return in[(int) i & (slots - 1)];
+    return in[(int) i & (in.length - 1)];
   }
 
   void start(Consumer<ByteBuffer> sender) {
@@ -90,8 +101,10 @@ final class Workload {
   void received() {
     long seq = received++;
     ByteBuffer buffer = inbox(seq);
-    if (buffer.getLong(0) != seq || buffer.getLong(inBytes - 8) != seq) {
-      fail("sequence number check");
+    if (fresh
+        ? !FreshData.isIn(buffer.clear(), seq)
+        : buffer.getLong(0) != seq || buffer.getLong(inBytes - 8) != seq) {
+      fail("the check of a message's contents");
     }
     if (!client) {
       if ((received & (ackEvery - 1)) == 0) {
@@ -140,8 +153,13 @@ final class Workload {
   private void send(int count) {
     for (int i = 0; i < count; i++) {
       long seq = sent++;
-      ByteBuffer buffer = out[(int) seq & (slots - 1)];
-      sender.accept(buffer.putLong(0, seq).putLong(buffer.capacity() - 8, seq));
+      ByteBuffer buffer = out[(int) seq & (out.length - 1)];
+      if (fresh) {
+        FreshData.write(buffer, seq);
+      } else {
+        buffer.putLong(0, seq).putLong(buffer.capacity() - 8, seq);
+      }
+      sender.accept(buffer);
     }
   }
 

@@ -13,7 +13,6 @@ final class GivenTensors extends BenchTraffic {
   private final boolean everyByte;
   private final int outBytes;
   private final int inBytes;
-  private final FreshData data = new FreshData();
 
   GivenTensors(TensorPool pool, boolean everyByte, int outBytes, int inBytes) {
     this.pool = pool;
@@ -26,7 +25,7 @@ final class GivenTensors extends BenchTraffic {
   TensorMessage produce(long number) {
     Tensor tensor = pool.allocateUninitialized(DType.U8, outBytes);
     if (everyByte) {
-      data.write(tensor.bytes(), number);
+      FreshData.write(tensor.bytes(), number);
     } else {
       stamp(tensor.bytes(), number);
     }
@@ -37,7 +36,7 @@ final class GivenTensors extends BenchTraffic {
   boolean holds(TensorMessage message, long number) {
     ByteBuffer view = message.tensor(NAME).bytes();
     return view.capacity() == inBytes
-        && (everyByte ? data.isIn(view, number) : isStamped(view, number));
+        && (everyByte ? FreshData.isIn(view, number) : isStamped(view, number));
   }
 
   @Override

@@ -10,12 +10,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 class FreshDataTest {
   private static final long SEED = 0x1234_5678_9abcL;
 
-  private final FreshData data = new FreshData();
-
   @ParameterizedTest
   @ValueSource(ints = {8, 16, 23, 64, 4096, 8192, 20_003, 1 << 20})
   void eachWordIsTheSeedPlusItsIndex(int size) {
-    written(size, 7);
     ByteBuffer bytes = written(size, SEED);
     for (long word = SEED; bytes.remaining() >= Long.BYTES; word++) {
       assertThat(bytes.getLong()).isEqualTo(word);
@@ -29,18 +26,18 @@ class FreshDataTest {
   @ValueSource(ints = {8, 23, 64, 8192, 20_003})
   void everyByteIsRead(int size) {
     ByteBuffer bytes = written(size, SEED);
-    assertThat(data.isIn(bytes, SEED + 1)).isFalse();
+    assertThat(FreshData.isIn(bytes, SEED + 1)).isFalse();
     for (int at = 0; at < size; at++) {
       bytes.put(at, (byte) ~bytes.get(at));
-      assertThat(data.isIn(bytes, SEED)).as("with byte %d changed", at).isFalse();
+      assertThat(FreshData.isIn(bytes, SEED)).as("with byte %d changed", at).isFalse();
       bytes.put(at, (byte) ~bytes.get(at));
     }
-    assertThat(data.isIn(bytes, SEED)).isTrue();
+    assertThat(FreshData.isIn(bytes, SEED)).isTrue();
   }
 
   private ByteBuffer written(int size, long seed) {
     ByteBuffer bytes = ByteBuffer.allocateDirect(size).order(ByteOrder.LITTLE_ENDIAN);
-    data.write(bytes, seed);
+    FreshData.write(bytes, seed);
     return bytes;
   }
 }
