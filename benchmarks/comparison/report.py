@@ -3,22 +3,20 @@
 import math
 from html import escape
 
-from .targets import KIB, MIB, OWN_P50, PINGPONG, TARGETS, Cell, Line, Results, Target, Verdict, our_name
+from .targets import KIB, MIB, PINGPONG, TARGETS, Cell, Line, Results, Target, Verdict, cell_of, our_name, targets_of
 
 COLOURS = {"met": "#1a7f64", "missed": "#d1541c", "reported": "#8c959f"}
 
 
 def cell_label(cell: Cell) -> str:
     unit, name = next(each for each in ((MIB, "MiB"), (KIB, "KiB"), (1, "B")) if cell.size % each[0] == 0)
-    return f"{cell.medium} {'round trip' if cell.test == PINGPONG else 'stream'}, {cell.size // unit} {name}"
+    return (
+        f"{cell.medium} {cell.work} {'round trip' if cell.test == PINGPONG else 'stream'}, {cell.size // unit} {name}"
+    )
 
 
 def label(target: Target) -> str:
-    return (
-        cell_label(target.cell)
-        + (", p99" if target.against == OWN_P50 else "")
-        + ("" if target.dispatcher == "loop" else ", default dispatcher")
-    )
+    return cell_label(target.cell) + ("" if target.dispatcher == "loop" else ", default dispatcher")
 
 
 def number(value: float) -> str:
@@ -43,7 +41,12 @@ def row(*columns: object) -> str:
 
 def verdicts(results: Results) -> list[Verdict]:
     """For the targets of the cells in which we ran."""
-    return [results.judge(t) for t in TARGETS if results.median(t.cell, our_name(t.cell.medium, "loop"))]
+    return [
+        results.judge(target)
+        for cell in sorted(results.cells)
+        if results.median(cell, our_name(cell.medium, "loop"))
+        for target in targets_of(cell)
+    ]
 
 
 def markdown(lines: list[Line]) -> str:
@@ -63,7 +66,7 @@ def markdown(lines: list[Line]) -> str:
     missed = sum(verdict.result == "missed" for verdict in judged)
     text.append(f"\nOf {total} targets, {met} met, {missed} missed and {total - met - missed} not measured.\n")
     text += [
-        f"- Failed in round {line['round']}: {line['peer']}, {line['test']}, {line['bytes']} B."
+        f"- Failed in round {line['round']}: {line['peer']}, {cell_label(cell_of(line))}."
         for line in lines
         if "failure" in line
     ]
@@ -83,8 +86,8 @@ def all_medians(results: Results) -> list[str]:
 
 def chart(lines: list[Line]) -> str:
     """A bar for each ratio, on a log scale and turned so that right is always better."""
-    bars = [(v, v.ratio) for v in verdicts(Results(lines)) if v.ratio and v.target.against != OWN_P50]
-    left, span, top, step, octaves = 330, 440, 64, 22, 5
+    bars = [(v, v.ratio) for v in verdicts(Results(lines)) if v.ratio]
+    left, span, top, step, octaves = 370, 440, 64, 22, 5
     bottom = top + step * len(bars)
 
     def x(speed_up: float) -> float:
@@ -94,7 +97,7 @@ def chart(lines: list[Line]) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
     svg = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="1040" height="{bottom + 36}"'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="1160" height="{bottom + 36}"'
         ' font-family="sans-serif" font-size="13" fill="#24292f">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="16" y="26" font-size="16" font-weight="bold">How many times as fast Tensorferry is</text>',

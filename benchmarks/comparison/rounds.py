@@ -1,4 +1,4 @@
-"""Runs us and the peers in turn, cell by cell."""
+"""Runs us and the peers in turn, in groups of cells that differ only in size."""
 
 import json
 import os
@@ -9,14 +9,28 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
+from typing import NamedTuple
 
-from .targets import MEDIA, TARGETS, Cell, Line, Results, is_named, is_peer, our_name
+from .targets import OTHER_BUILD, PINGPONG, POSTED, SIZES, TARGETS, Cell, Line, Results, is_peer, our_name, targets_of
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = str(ROOT / "benchmarks/peers/run")
-LAUNCHER = str(ROOT / "bin/tensorferry")
+
+
+class Turn(NamedTuple):
+    name: str
+    cells: list[Cell]
+    launcher: str = ""  # A peer has none.
+    dispatcher: str = "loop"
+
+
+def launcher_of(checkout: Path) -> str:
+    return str(checkout.resolve() / "bin/tensorferry")
+
+
+LAUNCHER = launcher_of(ROOT)
 
 
 def output(*command: str) -> str:
@@ -39,36 +53,79 @@ def describe_machine() -> str:
     )
 
 
-def contestants(cell: Cell, media: dict[str, str], args: Namespace, first_round: Results) -> list[str]:
-    """Who runs in a cell. Ours are in the middle, so that no peer runs long before or after them."""
-    dropped = set() if args.all else first_round.outclassed(cell)
-    wanted = cell.medium in args.media
-    peers = [
-        name
-        for name, medium in media.items()
-        if medium == cell.medium
-        and (name in args.peers if args.peers else is_peer(name))
-        and (wanted or is_named(name, cell, args.media))
-        and name not in dropped
+def cells(args: Namespace) -> list[Cell]:
+    """Those that the options select, with the cells of a group next to each other and the smallest first."""
+    if args.every_cell:
+        return sorted(map(Cell._make, product(args.media, args.works, args.tests, set(args.sizes or SIZES))))
+    return [
+        cell
+        for cell in sorted({target.cell for target in TARGETS})
+        if cell.medium in args.media
+        and cell.work in args.works
+        and cell.test in args.tests
+        and (not args.sizes or cell.size in args.sizes)
     ]
-    dispatchers = {"loop"} | {target.dispatcher for target in TARGETS if target.cell == cell}
-    ours = [our_name(cell.medium, each) for each in sorted(dispatchers, reverse=True) if wanted]
+
+
+def peers_in(cell: Cell, media: dict[str, str], args: Namespace, first_round: Results) -> list[str]:
+    def wanted(name: str) -> bool:
+        if args.peers:
+            return name in args.peers
+        if name.endswith("-one-receive") and (cell.test == PINGPONG or cell.work == POSTED):
+            return False  # It differs from its namesake only in a stream of new messages.
+        return (args.every_cell and is_peer(name)) or any(target.faces(name) for target in targets_of(cell))
+
+    dropped = set() if args.all else first_round.outclassed(cell)
+    return [name for name, medium in media.items() if medium == cell.medium and wanted(name) and name not in dropped]
+
+
+def schedule(group: list[Cell], media: dict[str, str], args: Namespace, first_round: Results) -> list[Turn]:
+    """Ours are in the middle, so that no peer runs long before or after them."""
+    medium = group[0].medium
+    peers = [Turn(name, [cell]) for cell in group for name in peers_in(cell, media, args, first_round)]
+    ours = [Turn(our_name(medium, "loop"), group, LAUNCHER)]
+    for target in (target for cell in group for target in targets_of(cell) if target.against == OTHER_BUILD):
+        ours.append(Turn(our_name(medium, target.dispatcher), [target.cell], LAUNCHER, target.dispatcher))
+        if args.against:
+            name = our_name(medium, target.dispatcher, OTHER_BUILD[0])
+            ours.append(Turn(name, [target.cell], launcher_of(args.against), target.dispatcher))
     return peers[: len(peers) // 2] + ours + peers[len(peers) // 2 :]
 
 
-def measure(name: str, cell: Cell, args: Namespace) -> Line:
-    command = [PEERS, name]
-    if name.startswith("tensorferry-"):
-        dispatcher = "loop" if name == our_name(cell.medium, "loop") else "default"
-        command = [LAUNCHER, "bench", "--json", f"--provider={cell.medium}", f"--dispatchers={dispatcher}"]
-        command += [] if args.warmup is None else [f"--warmup={args.warmup}s"]
+def bench(turn: Turn, options: list[str]) -> str:
+    """One fresh pair of JVMs serves all of a turn's cells."""
+    command = [turn.launcher, "bench", f"--provider={turn.cells[0].medium}"]
+    with subprocess.Popen([*command, "--listen=127.0.0.1:0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            address = server.stdout.readline().removeprefix("listening on ").strip()
+            return output(*command, f"--to={address}", "--json", f"--dispatchers={turn.dispatcher}", *options)
+        finally:
+            server.kill()
+
+
+def measure(turn: Turn, args: Namespace) -> list[Line]:
+    medium, work, test, _ = turn.cells[0]
+    sizes = [cell.size for cell in turn.cells]
+    options = [f"--tests={test}", f"--sizes={','.join(map(str, sizes))}", f"--seconds={args.seconds}"]
+    # Another build may know no --work, and spell --warmup otherwise. It keeps its default, and so do we against it.
+    options += [] if work == POSTED else [f"--work={work}"]
+    options += [f"--warmup={args.warmup}s"] if turn.launcher and turn.dispatcher == "loop" else []
+    named = {"peer": turn.name, "medium": medium, "work": work, "test": test}
     try:
-        line: Line = json.loads(
-            output(*command, f"--tests={cell.test}", f"--sizes={cell.size}", f"--seconds={args.seconds}")
-        )
-        return line
+        text = bench(turn, options) if turn.launcher else output(PEERS, turn.name, *options)
+        return [{**json.loads(line), **named} for line in text.split("\n")]
     except (subprocess.CalledProcessError, ValueError) as why:
-        return {"peer": name, "medium": cell.medium, "test": cell.test, "bytes": cell.size, "failure": str(why)}
+        return [{**named, "bytes": size, "failure": str(why)} for size in sizes]
+
+
+def build(args: Namespace) -> None:
+    """Builds all that will run, so that nothing fails for that later, or compiles amid the measurements."""
+    media = known_peers()
+    if peers := {name for cell in cells(args) for name in peers_in(cell, media, args, Results([]))}:
+        output(PEERS, "--build", *sorted(peers))
+    for launcher in [LAUNCHER, *([launcher_of(args.against)] if args.against else [])]:
+        output(launcher, "--help")
 
 
 def run(args: Namespace) -> Iterator[Line]:
@@ -76,12 +133,13 @@ def run(args: Namespace) -> Iterator[Line]:
     first_round: list[Line] = []
     for number in range(1, args.rounds + 1):
         so_far = Results(first_round)
-        for cell in map(Cell._make, product(args.tests, args.sizes, MEDIA)):
-            names = contestants(cell, media, args, so_far)
+        for _, group in groupby(cells(args), key=lambda cell: cell._replace(size=0)):
+            turns = schedule(list(group), media, args, so_far)
             # Reversed every other round, so that nobody always runs after the same neighbour.
-            for name in names if number % 2 else reversed(names):
-                line = {"round": number, **measure(name, cell, args)}
-                print(json.dumps(line), file=sys.stderr)
-                if number == 1:
-                    first_round.append(line)
-                yield line
+            for turn in turns if number % 2 else reversed(turns):
+                for measured in measure(turn, args):
+                    line = {"round": number, **measured}
+                    print(json.dumps(line), file=sys.stderr)
+                    if number == 1:
+                        first_round.append(line)
+                    yield line

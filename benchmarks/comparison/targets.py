@@ -7,21 +7,24 @@ from typing import Any, NamedTuple
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = (64, 64 * KIB, MIB, 64 * MIB)
+GIVEN_SIZES = (MIB, 16 * MIB, 64 * MIB, 256 * MIB)
 MEDIA = ("shm", "tcp")
 PINGPONG, STREAM = TESTS = ("pingpong", "stream")
+POSTED, GIVEN, FRESH = WORKS = ("posted", "given", "fresh")
 DROP_FACTOR = 1.5
 
-# What a target compares with: one of these, or the best peer whose name starts with the given text.
-BEST, OWN_LOOP, OWN_P50 = "best", "on the loop", "own p50"
-ARTERY = "artery-tcp"
+# What a target compares with: one of these, or the best of those whose names start with the given texts.
+BEST, OWN_SMALL, OWN_FASTEST, OTHER_BUILD = ("best",), ("own 64 B",), ("own fastest size",), ("other-build",)
+FLOOR, ICEORYX, UCX, COPIERS = ("limit-no-copy",), ("iceoryx",), ("ucx",), ("ucx", "tensorpipe")
 
 Line = dict[str, Any]
 
 
 class Cell(NamedTuple):
+    medium: str
+    work: str
     test: str
     size: int
-    medium: str
 
     @property
     def figure(self) -> str:
@@ -32,42 +35,42 @@ class Cell(NamedTuple):
         return value if self.test == PINGPONG else 1 / value
 
 
+def cell_of(line: Line) -> Cell:
+    return Cell(line["medium"], line["work"], line["test"], line["bytes"])
+
+
 class Target(NamedTuple):
     cell: Cell
-    against: str
+    against: tuple[str, ...]
     limit: float | None  # None: only reported
     dispatcher: str = "loop"
 
-    @property
-    def peer_cell(self) -> Cell:
-        """Artery has no shared memory, so both of our providers face its TCP figure."""
-        return self.cell._replace(medium="tcp") if self.against == ARTERY else self.cell
+    def faces(self, name: str) -> bool:
+        return is_peer(name) if self.against == BEST else name.startswith(self.against)
 
 
 def _targets() -> Iterable[Target]:
-    limits = {
-        (PINGPONG, "shm"): (0.1, 0.8, 1.0, 0.85),
-        (PINGPONG, "tcp"): (1.0, 0.5, 1.0, 0.95),
-        (STREAM, "shm"): (12, 1.1, 1.1, 1.15),
-        (STREAM, "tcp"): (2, 1.2, 1.0, 1.0),
-    }
-    for medium, artery_limit in zip(MEDIA, (0.33, 0.6), strict=True):
-        for test in TESTS:
-            for size, limit in zip(SIZES, limits[test, medium], strict=True):
-                cell = Cell(test, size, medium)
-                if (size, medium) == (64, "shm"):
-                    yield Target(cell, "tensorpipe", limit)
-                    yield Target(cell, "ucx", None)
-                else:
-                    yield Target(cell, BEST, limit)
-        small = Cell(PINGPONG, 64, medium)
-        yield Target(small, OWN_P50, 4)
-        yield Target(small, ARTERY, artery_limit, "default")
-        yield Target(small, OWN_P50, 4, "default")
-        yield Target(Cell(STREAM, 64 * MIB, medium), OWN_LOOP, 0.9, "default")
+    for size in (MIB, 64 * MIB):
+        for against, limit in ((FLOOR, 0.8), (COPIERS, 1.7), (ICEORYX, 0.9)):
+            yield Target(Cell("shm", FRESH, STREAM, size), against, limit)
+    yield Target(Cell("shm", GIVEN, PINGPONG, 64), ICEORYX, None)
+    for size in GIVEN_SIZES:
+        yield Target(Cell("shm", GIVEN, PINGPONG, size), OWN_FASTEST, 1.5)
+        yield Target(Cell("shm", GIVEN, PINGPONG, size), OWN_SMALL, 3)
+    yield Target(Cell("shm", POSTED, PINGPONG, 64), UCX, 2.5)
+    yield Target(Cell("shm", POSTED, STREAM, 64), UCX, 0.5)
+    yield Target(Cell("shm", POSTED, PINGPONG, 64), OTHER_BUILD, 0.5, "default")
+    for test in TESTS:
+        for size in SIZES:
+            yield Target(Cell("tcp", FRESH, test, size), BEST, 1)
 
 
 TARGETS = tuple(_targets())
+
+
+def targets_of(cell: Cell) -> list[Target]:
+    """A cell with no target is reported against its best peer."""
+    return [target for target in TARGETS if target.cell == cell] or [Target(cell, BEST, None)]
 
 
 class Verdict(NamedTuple):
@@ -94,17 +97,12 @@ class Verdict(NamedTuple):
         return "reported" if self.margin is None else "met" if self.margin >= 1 else "missed"
 
 
-def our_name(medium: str, dispatcher: str) -> str:
-    return f"tensorferry-{medium}" + ("" if dispatcher == "loop" else "-default-dispatcher")
+def our_name(medium: str, dispatcher: str, build: str = "tensorferry") -> str:
+    return f"{build}-{medium}" + ("" if dispatcher == "loop" else "-default-dispatcher")
 
 
 def is_peer(name: str) -> bool:
-    return not name.startswith(("tensorferry-", "limit-"))
-
-
-def is_named(peer: str, cell: Cell, media: Iterable[str] = MEDIA) -> bool:
-    """Whether a target for one of our media needs this peer's figure, best or not."""
-    return any(t.peer_cell == cell and t.cell.medium in media and peer.startswith(t.against) for t in TARGETS)
+    return not name.startswith(("tensorferry-", "limit-", *OTHER_BUILD))
 
 
 class Results:
@@ -114,37 +112,34 @@ class Results:
         self.cells: dict[Cell, dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
         for line in lines:
             if "peer" in line and "failure" not in line:
-                self.cells[Cell(line["test"], line["bytes"], line["medium"])][line["peer"]].append(line)
+                self.cells[cell_of(line)][line["peer"]].append(line)
 
     def median(self, cell: Cell, name: str, figure: str | None = None) -> float | None:
         lines = self.cells.get(cell, {}).get(name)
         return median(float(line[figure or cell.figure]) for line in lines) if lines else None
 
-    def peers(self, cell: Cell) -> dict[str, float]:
-        """Each real peer's median, the best first."""
-        medians = {
-            name: value for name in self.cells.get(cell, {}) if is_peer(name) and (value := self.median(cell, name))
-        }
-        return dict(sorted(medians.items(), key=lambda peer: cell.cost(peer[1])))
+    def rivals(self, target: Target) -> dict[str, float]:
+        """The median of each one that the target faces, the best first."""
+        cell = target.cell
+        medians = {n: value for n in self.cells.get(cell, {}) if target.faces(n) and (value := self.median(cell, n))}
+        return dict(sorted(medians.items(), key=lambda rival: cell.cost(rival[1])))
 
     def outclassed(self, cell: Cell) -> set[str]:
-        """The peers that later rounds can do without."""
-        costs = {name: cell.cost(value) for name, value in self.peers(cell).items()}
-        return {
-            name
-            for name, cost in costs.items()
-            if cost > DROP_FACTOR * min(costs.values()) and not is_named(name, cell)
-        }
+        """The peers that later rounds can do without, since they are near the best for no target."""
+        near: set[str] = set()
+        for target in targets_of(cell):
+            costs = {name: cell.cost(value) for name, value in self.rivals(target).items()}
+            near |= {name for name, cost in costs.items() if cost <= DROP_FACTOR * min(costs.values())}
+        return {name for name in self.cells.get(cell, {}) if is_peer(name)} - near
 
     def judge(self, target: Target) -> Verdict:
         cell = target.cell
         us = our_name(cell.medium, target.dispatcher)
         ours = self.median(cell, us)
-        if target.against == OWN_P50:
-            return Verdict(target, self.median(cell, us, "rtt_p99_us"), OWN_P50, ours)
-        if target.against == OWN_LOOP:
-            return Verdict(target, ours, OWN_LOOP, self.median(cell, our_name(cell.medium, "loop")))
-        for name, value in self.peers(target.peer_cell).items():
-            if target.against == BEST or name.startswith(target.against):
-                return Verdict(target, ours, name, value)
-        return Verdict(target, ours, target.against, None)
+        if target.against in (OWN_SMALL, OWN_FASTEST):
+            sizes = [64] if target.against == OWN_SMALL else GIVEN_SIZES
+            own = [value for size in sizes if (value := self.median(cell._replace(size=size), us))]
+            return Verdict(target, ours, target.against[0], min(own) if len(own) == len(sizes) else None)
+        for name, value in self.rivals(target).items():
+            return Verdict(target, ours, name, value)
+        return Verdict(target, ours, " or ".join(target.against), None)

@@ -1,26 +1,55 @@
 import unittest
 from argparse import Namespace
+from pathlib import Path
 from xml.etree import ElementTree
 
-from . import report
-from .rounds import contestants
-from .targets import ARTERY, BEST, MIB, OWN_LOOP, OWN_P50, PINGPONG, STREAM, TARGETS, Cell, Line, Results, Verdict
+from . import report, rounds
+from .targets import (
+    BEST,
+    COPIERS,
+    FLOOR,
+    FRESH,
+    GIVEN,
+    GIVEN_SIZES,
+    ICEORYX,
+    MEDIA,
+    MIB,
+    OTHER_BUILD,
+    OWN_FASTEST,
+    OWN_SMALL,
+    PINGPONG,
+    POSTED,
+    STREAM,
+    TARGETS,
+    TESTS,
+    UCX,
+    WORKS,
+    Cell,
+    Line,
+    Results,
+    Verdict,
+)
 
-SMALL_SHM, SMALL_TCP = Cell(PINGPONG, 64, "shm"), Cell(PINGPONG, 64, "tcp")
-LARGE_SHM = Cell(STREAM, 64 * MIB, "shm")
+SMALL_SHM, SMALL_TCP = Cell("shm", POSTED, PINGPONG, 64), Cell("tcp", FRESH, PINGPONG, 64)
+LARGE_SHM, GIVEN_SHM = Cell("shm", FRESH, STREAM, 64 * MIB), Cell("shm", GIVEN, PINGPONG, 64)
 
 
-def lines(cell: Cell, figures: dict[str, list[float]], tail: float = 2) -> list[Line]:
-    where = {"round": 1, "medium": cell.medium, "test": cell.test, "bytes": cell.size}
+def lines(cell: Cell, figures: dict[str, list[float]]) -> list[Line]:
+    where = {"round": 1, "medium": cell.medium, "work": cell.work, "test": cell.test, "bytes": cell.size}
     return [
-        {**where, "peer": name, cell.figure: value, "rtt_p99_us": tail * value}
+        {**where, "peer": name, cell.figure: value, "rtt_p99_us": 2 * value}
         for name, values in figures.items()
         for value in values
     ]
 
 
-def judge(run: list[Line], cell: Cell, against: str) -> Verdict:
+def judge(run: list[Line], cell: Cell, against: tuple[str, ...]) -> Verdict:
     return Results(run).judge(next(t for t in TARGETS if (t.cell, t.against) == (cell, against)))
+
+
+def options(**changes: object) -> Namespace:
+    defaults: dict[str, object] = {"all": False, "every_cell": False, "against": None, "peers": [], "sizes": []}
+    return Namespace(**{**defaults, "media": MEDIA, "works": WORKS, "tests": TESTS, **changes})
 
 
 class RatioTest(unittest.TestCase):
@@ -30,28 +59,32 @@ class RatioTest(unittest.TestCase):
             verdict = judge(lines(SMALL_TCP, {**peers, "tensorferry-tcp": [0.1, ours, 99]}), SMALL_TCP, BEST)
             self.assertEqual((verdict.rival, verdict.ratio, verdict.result), ("ucx-tcp", ratio, result))
 
-    def test_a_stream_faces_the_highest_rate_of_its_own_medium(self) -> None:
-        peers = lines(LARGE_SHM, {"ucx-shm": [100], "aeron-ipc": [50], "limit-memcpy": [900]})
-        peers += lines(LARGE_SHM._replace(medium="tcp"), {"grpc": [800]})
-        for ours, result in ((114, "missed"), (115, "met"), (200, "met")):
-            verdict = judge(peers + lines(LARGE_SHM, {"tensorferry-shm": [ours]}), LARGE_SHM, BEST)
-            self.assertEqual((verdict.rival, verdict.ratio, verdict.result), ("ucx-shm", ours / 100, result))
+    def test_a_fresh_stream_faces_three_rivals_that_did_the_same_work(self) -> None:
+        run = lines(LARGE_SHM, {"ucx-shm": [40], "tensorpipe-shm": [50], "iceoryx": [100], "limit-no-copy": [110]})
+        run += lines(LARGE_SHM, {"tensorferry-shm": [89]})
+        run += lines(LARGE_SHM._replace(work=POSTED), {"ucx-shm": [900]})
+        run += lines(LARGE_SHM._replace(medium="tcp"), {"ucx-tcp": [800]})
+        verdicts = [judge(run, LARGE_SHM, against) for against in (FLOOR, COPIERS, ICEORYX)]
+        self.assertEqual(
+            [(verdict.rival, verdict.result) for verdict in verdicts],
+            [("limit-no-copy", "met"), ("tensorpipe-shm", "met"), ("iceoryx", "missed")],
+        )
 
-    def test_small_shm_messages_face_tensorpipe_and_report_ucx(self) -> None:
-        run = lines(SMALL_SHM, {"tensorferry-shm": [1], "ucx-shm": [0.25], "tensorpipe-a": [40], "tensorpipe-b": [20]})
-        tensorpipe, ucx = judge(run, SMALL_SHM, "tensorpipe"), judge(run, SMALL_SHM, "ucx")
-        self.assertEqual((tensorpipe.ratio, tensorpipe.result, ucx.ratio, ucx.result), (0.05, "met", 4, "reported"))
+    def test_given_round_trips_face_each_other_and_the_smallest(self) -> None:
+        run: list[Line] = []
+        for size, time in zip((64, *GIVEN_SIZES), (2, 5, 4, 6, 6.1), strict=True):
+            run += lines(GIVEN_SHM._replace(size=size), {"tensorferry-shm": [time]})
+        for against in (OWN_FASTEST, OWN_SMALL):
+            results = [judge(run, GIVEN_SHM._replace(size=size), against).result for size in GIVEN_SIZES]
+            self.assertEqual(results, ["met", "met", "met", "missed"])
+        self.assertEqual(judge(run[:2], GIVEN_SHM._replace(size=MIB), OWN_FASTEST).result, "not measured")
 
-    def test_the_default_dispatcher_faces_artery_and_our_loop(self) -> None:
-        run = lines(SMALL_SHM, {"tensorferry-shm": [1], "tensorferry-shm-default-dispatcher": [40]})
-        run += lines(SMALL_TCP, {ARTERY: [100], "ucx-tcp": [10]})
-        run += lines(LARGE_SHM, {"tensorferry-shm": [100], "tensorferry-shm-default-dispatcher": [95]})
-        small, large = judge(run, SMALL_SHM, ARTERY), judge(run, LARGE_SHM, OWN_LOOP)
-        self.assertEqual((small.ratio, small.result, large.ratio, large.result), (0.4, "missed", 0.95, "met"))
-
-    def test_p99_is_at_most_four_times_p50(self) -> None:
-        for tail, result in ((4, "met"), (4.1, "missed")):
-            self.assertEqual(judge(lines(SMALL_SHM, {"tensorferry-shm": [2]}, tail), SMALL_SHM, OWN_P50).result, result)
+    def test_the_loop_faces_ucx_and_the_default_dispatcher_another_build(self) -> None:
+        run = lines(SMALL_SHM, {"tensorferry-shm": [1], "ucx-shm": [0.5], "tensorferry-shm-default-dispatcher": [12]})
+        self.assertEqual(judge(run, SMALL_SHM, OTHER_BUILD).result, "not measured")
+        run += lines(SMALL_SHM, {"other-build-shm-default-dispatcher": [20]})
+        loop, default = judge(run, SMALL_SHM, UCX), judge(run, SMALL_SHM, OTHER_BUILD)
+        self.assertEqual((loop.ratio, loop.result, default.ratio, default.result), (2, "met", 0.6, "missed"))
 
     def test_a_failed_peer_meets_no_target_and_is_reported(self) -> None:
         run = lines(SMALL_TCP, {"tensorferry-tcp": [1]})
@@ -61,27 +94,39 @@ class RatioTest(unittest.TestCase):
 
     def test_the_table_and_the_chart_show_the_ratio(self) -> None:
         run = lines(SMALL_TCP, {"tensorferry-tcp": [5], "a<b": [10]})
-        self.assertIn("| tcp round trip, 64 B | 5 µs | a<b | 10 µs | 0.5 | ≤ 1 | met |", report.markdown(run))
+        self.assertIn("| tcp fresh round trip, 64 B | 5 µs | a<b | 10 µs | 0.5 | ≤ 1 | met |", report.markdown(run))
         self.assertIn("2 × a<b, met", ElementTree.fromstring(report.chart(run)).itertext())
+
+    def test_a_cell_with_no_target_is_reported_against_its_best_peer(self) -> None:
+        run = lines(SMALL_TCP._replace(work=GIVEN), {"tensorferry-tcp": [5], "grpc": [10]})
+        self.assertIn("| tcp given round trip, 64 B | 5 µs | grpc | 10 µs | 0.5 |  | reported |", report.markdown(run))
 
 
 class ScheduleTest(unittest.TestCase):
-    def runners(self, cell: Cell, first_round: list[Line], **options: object) -> set[str]:
-        peers = dict.fromkeys(("ucx-tcp", "tensorpipe-tcp", "grpc", ARTERY, "limit-tcp"), "tcp")
-        args = Namespace(**{"all": False, "peers": [], "media": ["tcp"], **options})
-        return set(contestants(cell, peers, args, Results(first_round)))
+    def runners(self, cell: Cell, first_round: list[Line], **changes: object) -> set[str]:
+        peers = dict.fromkeys(("ucx-tcp", "tensorpipe-tcp", "grpc", "limit-tcp"), "tcp")
+        peers |= dict.fromkeys(("ucx-shm", "tensorpipe-shm", "iceoryx", "ray", "limit-no-copy", "limit-shm"), "shm")
+        return {turn.name for turn in rounds.schedule([cell], peers, options(**changes), Results(first_round))}
 
-    def test_later_rounds_drop_only_unnamed_peers_that_were_far_behind(self) -> None:
-        run = lines(SMALL_TCP, {"ucx-tcp": [10], "tensorpipe-tcp": [15], "grpc": [16], ARTERY: [99], "limit-tcp": [1]})
-        kept = {"ucx-tcp", "tensorpipe-tcp", ARTERY, "tensorferry-tcp", "tensorferry-tcp-default-dispatcher"}
+    def test_only_the_targets_cells_run_unless_every_one_is_asked_for(self) -> None:
+        self.assertEqual(set(rounds.cells(options())), {target.cell for target in TARGETS})
+        self.assertEqual(rounds.cells(options(media=["shm"], sizes=[64 * MIB], works=[FRESH])), [LARGE_SHM])
+        self.assertEqual(len(rounds.cells(options(every_cell=True, works=[GIVEN]))), 16)
+
+    def test_later_rounds_drop_the_peers_that_were_far_behind(self) -> None:
+        run = lines(SMALL_TCP, {"ucx-tcp": [10], "tensorpipe-tcp": [15], "grpc": [16], "limit-tcp": [1]})
+        kept = {"ucx-tcp", "tensorpipe-tcp", "tensorferry-tcp"}
         self.assertEqual(self.runners(SMALL_TCP, run), kept)
         self.assertEqual(self.runners(SMALL_TCP, run, all=True), kept | {"grpc"})
         self.assertEqual(self.runners(SMALL_TCP, []), kept | {"grpc"})
 
-    def test_a_stream_drops_low_rates_and_needs_no_default_dispatcher(self) -> None:
-        cell = Cell(STREAM, MIB, "tcp")
-        run = lines(cell, {"ucx-tcp": [90], "tensorpipe-tcp": [61], "grpc": [59], ARTERY: [10]})
-        self.assertEqual(self.runners(cell, run), {"ucx-tcp", "tensorpipe-tcp", "tensorferry-tcp"})
+    def test_each_target_keeps_its_own_best_rival(self) -> None:
+        run = lines(LARGE_SHM, {"iceoryx": [100], "limit-no-copy": [200], "ucx-shm": [30], "tensorpipe-shm": [19]})
+        kept = {"iceoryx", "limit-no-copy", "ucx-shm", "tensorferry-shm"}
+        self.assertEqual(self.runners(LARGE_SHM, run), kept)
+        self.assertEqual(self.runners(LARGE_SHM, [], every_cell=True), kept | {"tensorpipe-shm", "ray"})
 
-    def test_shm_alone_still_runs_artery(self) -> None:
-        self.assertEqual(self.runners(SMALL_TCP, [], media=["shm"]), {ARTERY})
+    def test_another_build_runs_only_if_it_is_named(self) -> None:
+        usual = {"ucx-shm", "tensorferry-shm", "tensorferry-shm-default-dispatcher"}
+        self.assertEqual(self.runners(SMALL_SHM, []), usual)
+        self.assertEqual(self.runners(SMALL_SHM, [], against=Path()), usual | {"other-build-shm-default-dispatcher"})

@@ -35,9 +35,10 @@ final class CostScenarios {
   }
 
   static void idle(Rig rig) {
-    rig.table().report("Idle CPU with no channel", idlePercent(rig), "%");
+    double none = idlePercent(rig);
+    rig.table().report("Idle CPU with no channel", none, "%");
     rig.openMany(256, Load.SMALL);
-    rig.table().check("Idle CPU with 256 channels", idlePercent(rig), "%", atMost(1));
+    rig.table().check("What 256 idle channels add", idlePercent(rig) - none, "%", atMost(0.2));
   }
 
   static void manyClients(Rig rig) {
