@@ -53,7 +53,7 @@ interface CancelContract extends OnRig {
   @ValueSource(booleans = {true, false})
   default void eitherEndCancelsMidTransfer(boolean sender) {
     Link link = rig().open(Rig.TINY_CHUNKS, "receive-mode = offers");
-    Send send = link.client().send(0, SLOW_BYTES);
+    Send send = link.client().sendInChunks(0, SLOW_BYTES);
     Offer offer = link.server().take(Offer.class);
     if (sender) {
       link.client().onceMoving(NicPair::bytesSent, () -> link.client().tell(Channel.cancel(send)));
@@ -135,7 +135,7 @@ interface CancelContract extends OnRig {
     link.server().tell(Channel.cancel(unused));
     link.server()
         .onceMoving(NicPair::bytesReceived, () -> link.server().tell(Channel.cancel(filling)));
-    link.client().send(0, SLOW_BYTES);
+    link.client().sendInChunks(0, SLOW_BYTES);
 
     link.client().expectAnswer(0, DECLINED);
     link.expectAlive();

@@ -64,6 +64,12 @@ final class End extends Inbox<Event> {
     return tell(confirmed(seed, sizes));
   }
 
+  /** Like {@link #send}, with a message that is never handed over. */
+  Send sendInChunks(int seed, int bytes) {
+    return tell(
+        Channel.send(rig.messageInChunks(seed, bytes)).answerTo(ref(), seed).confirmDelivery());
+  }
+
   /** Like {@link #send}, but leaves the telling to the caller. */
   Send confirmed(int seed, long... sizes) {
     return Channel.send(rig.message(seed, sizes)).answerTo(ref(), seed).confirmDelivery();

@@ -17,8 +17,10 @@ import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tests.verbs.Rdma;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -80,6 +82,11 @@ public final class Rig implements AutoCloseable {
     return provider.equals("ibverbs")
         ? "tensorferry.ibverbs.devices = " + Rdma.assumeDevices(count)
         : "tensorferry.%s.nics = %d".formatted(provider, count);
+  }
+
+  /** Like {@link #nics}, and large messages cross them: none is handed over. */
+  static String chunksOver(String provider, int count) {
+    return nics(provider, count) + ", tensorferry.shm.share-pool = off";
   }
 
   public static <T> T await(CompletionStage<T> result) {
@@ -161,6 +168,15 @@ public final class Rig implements AutoCloseable {
 
   TensorMessage message(int seed, long... sizes) {
     return Patterns.fill(buffers(sizes), seed);
+  }
+
+  /** Like {@link #message}, but where the peer could map the pool it lies outside it. */
+  TensorMessage messageInChunks(int seed, int bytes) {
+    if (!provider.equals("shm")) {
+      return message(seed, bytes);
+    }
+    Tensor wrapped = Tensor.wrap(ByteBuffer.allocateDirect(bytes), DType.U8, bytes);
+    return Patterns.fill(TensorMessage.of("t0", wrapped), seed);
   }
 
   /** Waits until the pool holds nothing but what an earlier test has already failed for. */

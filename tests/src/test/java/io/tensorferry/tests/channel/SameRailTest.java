@@ -14,7 +14,7 @@ class SameRailTest {
   @ParameterizedTest
   @ValueSource(strings = {"shm", "tcp"})
   void onlyNicsOfOneNumberArePairedIfEitherEndAsks(String provider) {
-    try (Rig rig = new Rig(provider, Rig.nics(provider, 2))) {
+    try (Rig rig = new Rig(provider, Rig.chunksOver(provider, 2))) {
       assertOnlyRailsCarryTraffic(rig.open(SAME_RAIL, SAME_RAIL));
       assertOnlyRailsCarryTraffic(rig.open(SAME_RAIL, ""));
       assertOnlyRailsCarryTraffic(rig.open("", SAME_RAIL));

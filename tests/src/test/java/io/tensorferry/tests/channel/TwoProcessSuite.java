@@ -51,7 +51,7 @@ abstract class TwoProcessSuite {
   @CsvSource({"1, 1", "2, 2", "2, 3"})
   void everyPairOfTheMatrixCarriesTraffic(int localNics, int remoteNics) throws IOException {
     Endpoint endpoint = startEcho(remoteNics);
-    try (Rig rig = new Rig(provider, Rig.nics(provider, localNics))) {
+    try (Rig rig = new Rig(provider, Rig.chunksOver(provider, localNics))) {
       End client = rig.dial(endpoint, "chunk-size = 64KiB");
       long[] sizes = {2 << 20, SMALL, LARGE};
       for (int i = 0; i < 3; i++) {
@@ -77,7 +77,7 @@ abstract class TwoProcessSuite {
   @Test
   void aKilledReceiverFailsTheSend() throws IOException {
     Endpoint endpoint = startEcho(1);
-    try (Rig rig = new Rig(provider, Rig.nics(provider, 1))) {
+    try (Rig rig = new Rig(provider, Rig.chunksOver(provider, 1))) {
       End client = rig.dial(endpoint, Rig.TINY_CHUNKS);
       client.onceMoving(NicPair::bytesSent, peer::close);
       client.send(0, SLOW_BYTES);
@@ -90,7 +90,7 @@ abstract class TwoProcessSuite {
   @Test
   void aKilledSenderReturnsTheReceiversMemory() throws IOException {
     Endpoint endpoint = startEcho(1);
-    try (Rig rig = new Rig(provider, Rig.nics(provider, 1))) {
+    try (Rig rig = new Rig(provider, Rig.chunksOver(provider, 1))) {
       End client = rig.dial(endpoint, Rig.TINY_CHUNKS + ", receive-mode = offers");
       client.send(0, SLOW_BYTES);
       Offer echo = client.take(Offer.class);
@@ -107,7 +107,7 @@ abstract class TwoProcessSuite {
   @Test
   void aFrozenPeerBecomesATypedFailure() throws IOException {
     Endpoint endpoint = startEcho(1);
-    try (Rig rig = new Rig(provider, Rig.nics(provider, 1))) {
+    try (Rig rig = new Rig(provider, Rig.chunksOver(provider, 1))) {
       End client = rig.dial(endpoint, "peer-timeout = 3s");
       client.send(0, SMALL);
       client.expectAnswer(0, Outcome.DELIVERED);
@@ -124,7 +124,7 @@ abstract class TwoProcessSuite {
   }
 
   private Endpoint startEcho(int nics) throws IOException {
-    String config = Rig.nics(provider, nics);
+    String config = Rig.chunksOver(provider, nics);
     if (peer == null || !peer.isAlive()) {
       peer = new PeerProcess();
     }
