@@ -24,6 +24,7 @@ import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.gpu.NicAffinity;
 import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.MemoryException;
+import io.tensorferry.verbs.internal.shm.OwnSlabs;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -72,6 +73,10 @@ final class SimEnd {
   /** The provider that is tried first. */
   SimProvider provider() {
     return providers.get(ProviderKind.SHM);
+  }
+
+  boolean sharesPool() {
+    return provider().peerMemory != null;
   }
 
   SimGpu addGpu() {
@@ -181,7 +186,7 @@ final class SimEnd {
     if (failsToAllocate.getAsBoolean()) {
       throw new MemoryException("the simulation refused " + bytes + " bytes");
     }
-    return null;
+    return sharesPool() ? OwnSlabs.allocate(bytes) : null;
   }
 
   void tell(Channel.Command command) {
@@ -247,6 +252,7 @@ final class SimEnd {
     assertThat(bootstrap.closed).isTrue();
     assertThat(services.receiving.descriptorHeap().usedBytes()).isZero();
     services.close();
+    assertThat(allocator.bytesReserved()).isZero();
     assertThat(gpus).allMatch(gpu -> gpu.allocations.isEmpty() && gpu.pinned.isEmpty());
     assertThat(providers.values())
         .allMatch(provider -> provider.openFabrics == 0 && provider.openRegions == 0);

@@ -20,6 +20,12 @@ final class SimPair {
     listener.bootstrap.other = dialler.bootstrap;
   }
 
+  /** Has each end keep its pool in files that the other maps. */
+  void sharePools() {
+    dialler.provider().peerMemory = new SimPeerMemory(listener.provider());
+    listener.provider().peerMemory = new SimPeerMemory(dialler.provider());
+  }
+
   void start() {
     world.ends.forEach(SimEnd::start);
   }

@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.Fabric;
 import io.tensorferry.verbs.internal.FabricContext;
+import io.tensorferry.verbs.internal.PeerMemory;
 import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.ProviderKind;
 import io.tensorferry.verbs.internal.QueuePair;
@@ -51,6 +52,10 @@ final class SimProvider implements Provider {
   boolean refusesTensors;
   boolean holdsEarlySends;
   Consumer<ScatterList> onChunk = list -> {};
+
+  /** Null unless the ends share their pools. */
+  SimPeerMemory peerMemory;
+
   int openFabrics;
   int openRegions;
   int cachedRegions;
@@ -86,6 +91,11 @@ final class SimProvider implements Provider {
       @Override
       public List<Device> devices() {
         return devices;
+      }
+
+      @Override
+      public PeerMemory peerMemory() {
+        return peerMemory == null ? Fabric.super.peerMemory() : peerMemory;
       }
 
       @Override

@@ -8,6 +8,7 @@ import io.tensorferry.protocol.internal.BootstrapMessage;
 import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.verbs.internal.DeviceLimits;
 import io.tensorferry.verbs.internal.ProviderKind;
+import io.tensorferry.verbs.internal.memory.SharedFile;
 import java.time.Duration;
 import java.util.EnumSet;
 import java.util.List;
@@ -30,6 +31,10 @@ final class SimRun {
   private static final List<ChannelSettings> SETTINGS =
       IntStream.range(0, 192).mapToObj(SimRun::settings).toList();
 
+  /** Checksums rule the hand-over out. */
+  private static final List<ChannelSettings> UNCHECKED =
+      SETTINGS.stream().filter(settings -> !settings.values.checksums).toList();
+
   final SimPair pair;
   final SimWorld world;
   final List<SimUser> users;
@@ -43,10 +48,15 @@ final class SimRun {
     pair = new SimPair(seed);
     world = pair.world;
     users = world.ends.stream().map(end -> new SimUser(world, end)).toList();
-    boolean software = world.oneIn(2);
+    users.forEach(user -> user.peer = peerOf(user));
+    boolean shares = world.oneIn(3);
+    if (shares) {
+      pair.sharePools();
+    }
+    boolean software = shares || world.oneIn(2);
     boolean oneCell = world.oneIn(software ? 2 : 6);
     for (SimEnd end : world.ends) {
-      end.settings = world.pick(SETTINGS);
+      end.settings = world.pick(shares && !world.oneIn(10) ? UNCHECKED : SETTINGS);
       equip(end.provider(), software, oneCell ? 1 : 1 + world.random.nextInt(3));
       if (world.oneIn(3)) {
         addGpus(end);
@@ -63,16 +73,19 @@ final class SimRun {
       // Events are the process's, so those that a broken run leaves open would change a later one.
       world.ends.forEach(end -> end.gpus.forEach(gpu -> gpu.failure = "the run is over"));
       Completion.sweep();
+      world.ends.forEach(end -> end.allocator.close());
     }
   }
 
   private void play() {
+    int descriptors = SharedFile.openDescriptors();
     planFaults();
     world.ends.forEach(this::planGpuFaults);
+    users.stream().filter(user -> user.end.sharesPool()).forEach(this::planSharingFaults);
     pair.start();
     users.forEach(SimUser::start);
     for (int round = 0; round < MESSAGES; round++) {
-      users.forEach(user -> user.send(peerOf(user).end.settings.values.receiveMode));
+      users.forEach(SimUser::send);
       world.runFor(Duration.ofNanos(4 * world.jitterNs()));
     }
     // Without a close's deadline to help, so that a hang shows as one.
@@ -83,11 +96,15 @@ final class SimRun {
     world.runUntil(() -> pair.dialler.isStopped() && pair.listener.isStopped());
     faultsOver = true;
     world.runFor(Duration.ofMinutes(2));
+    users.forEach(SimUser::reusePool);
     for (SimUser user : users) {
-      user.checkAgainst(peerOf(user));
+      // The second end's are checked once the first end's pool is gone.
+      user.closeKept();
+      user.checkAgainstPeer();
       checkEnding(user.closed.reason());
       user.end.assertNothingIsHeld();
     }
+    check(SharedFile.openDescriptors() <= descriptors, "a slab's descriptor is still open");
   }
 
   /** Flips a bit in some of what the ends send. */
@@ -154,6 +171,35 @@ final class SimRun {
         default -> {}
       }
     }
+  }
+
+  private void planSharingFaults(SimUser user) {
+    SimPeerMemory memory = user.end.provider().peerMemory;
+    switch (world.random.nextInt(8)) {
+      case 0, 1 -> memory.runsOut = () -> world.oneIn(3);
+      case 2 -> memory.isForbidden = () -> world.oneIn(3);
+      default -> {}
+    }
+    if (world.oneIn(4)) {
+      atAnyStep(() -> user.onNextLoan = this::endUnannounced);
+    }
+    for (int i = world.random.nextInt(6); i > 0; i--) {
+      atAnyStep(
+          () -> {
+            // Only the second finds a slab idle.
+            user.end.allocator.trimIdle();
+            user.end.allocator.trimIdle();
+          });
+    }
+  }
+
+  /** One end gives the channel up, and the news is slow to reach the other. */
+  private void endUnannounced(SimUser user) {
+    allowed.addAll(List.of(Kind.TIMED_OUT, Kind.PEER_LOST));
+    SimBootstrap other = user.peer.end.bootstrap;
+    other.holdFrom = message -> true;
+    user.close(Duration.ofNanos(2 * world.jitterNs()));
+    user.peer.end.loop.schedule(20 * world.jitterNs(), other::release);
   }
 
   private void addGpus(SimEnd end) {

@@ -1,11 +1,13 @@
 package io.tensorferry.actors;
 
+import static io.tensorferry.actors.SimPeerMemory.NO_SUCH_FILE;
 import static io.tensorferry.actors.SimWorld.check;
 
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
+import io.tensorferry.tensors.internal.pool.Allocator;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.nio.ByteBuffer;
 import java.time.Duration;
@@ -13,6 +15,8 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
 /** The service at one end: it does what a user may, at random, and checks what it was promised. */
@@ -20,8 +24,27 @@ final class SimUser {
   /** What a receiver that posts its buffers expects. */
   private static final int[] POSTED_SIZES = {9000, 100};
 
+  /** Where the ends share their pools, most messages are large enough to lie in a slab. */
+  private static final List<Integer> SHARED_SIZES = List.of(0, 60, 5000, 19_000, 19_000, 19_000);
+
+  private static final List<Integer> SIZES = List.of(0, 60, 60, 1500, 5000, 5000, 19_000);
+
+  /** More than one turn copies. */
+  private static final int LONG_COPY_BYTES = 300_000;
+
+  /** The key under which an echo has its own number, since its seed is the original's. */
+  private static final String ECHO = "echo";
+
   final SimEnd end;
   final List<Sending> sends = new ArrayList<>();
+
+  /** The ways in which tensors have reached this end with no copy. */
+  final Set<String> handOvers = new HashSet<>();
+
+  SimUser peer;
+
+  /** Runs once, right after the next message is lent. */
+  Consumer<SimUser> onNextLoan;
 
   /** Whether what arrives may have been changed on its way. */
   boolean expectsGarbage;
@@ -34,6 +57,8 @@ final class SimUser {
   private final SimWorld world;
   private final List<Integer> received = new ArrayList<>();
   private final Set<Object> supplied = new HashSet<>();
+  private final List<TensorMessage> kept = new ArrayList<>();
+  private final Set<Long> sizesSent = new TreeSet<>();
   private int supplies;
   private int poolAcceptances;
   private int heldMessages;
@@ -41,10 +66,11 @@ final class SimUser {
   private boolean closing;
   private long hoardsUntilNs;
 
-  /** One send. Its number is its token and the seed of its bytes. */
+  /** One send. Its number is its token and, unless it is an echo, the seed of its bytes. */
   static final class Sending {
     Send command;
     TensorMessage lent;
+    boolean anySealed;
     boolean withdrawn;
     boolean beforeClose;
     Channel.Answer answer;
@@ -62,8 +88,8 @@ final class SimUser {
     }
   }
 
-  void send(ReceiveMode peersMode) {
-    boolean fits = peersMode == ReceiveMode.POSTED && !world.oneIn(5);
+  void send() {
+    boolean fits = peer.end.settings.values.receiveMode == ReceiveMode.POSTED && !world.oneIn(5);
     act(
         () ->
             send(
@@ -108,10 +134,41 @@ final class SimUser {
     return true;
   }
 
+  /** Overwrites the free blocks of the sizes that it has sent, as its further work would. */
+  void reusePool() {
+    if (!end.sharesPool()) {
+      return;
+    }
+    List<Tensor> taken = new ArrayList<>();
+    act(
+        () -> {
+          for (long bytes : sizesSent) {
+            for (int i = 0; i < 3; i++) {
+              taken.add(end.pool.allocateUninitialized(DType.U8, bytes));
+            }
+          }
+        });
+    taken.forEach(SimUser::wipe);
+    taken.forEach(Tensor::close);
+  }
+
+  void closeKept() {
+    for (TensorMessage message : kept) {
+      if (message.tensors().values().stream().anyMatch(this::isHandedOver)) {
+        handOvers.add("kept past the close");
+      }
+      checkBytes(message);
+      message.close();
+    }
+  }
+
   /** Once both channels have stopped: every answer must be true of what the peer got. */
-  void checkAgainst(SimUser peer) {
+  void checkAgainstPeer() {
     check(isAnswered(), "a send has no answer");
     check(supplied.isEmpty() && poolAcceptances <= 0, "supplied memory did not come back");
+    check(
+        expectsGarbage || !lastInfo().handOverProblem().orElse("").contains(NO_SUCH_FILE),
+        "a slab's file was closed while the peer needed it");
     for (int number = 0; number < sends.size() && !expectsGarbage; number++) {
       Sending sending = sends.get(number);
       Outcome outcome = sending.answer.outcome();
@@ -132,10 +189,16 @@ final class SimUser {
     }
   }
 
+  ChannelInfo lastInfo() {
+    List<Channel.StateChanged> states = end.events(Channel.StateChanged.class);
+    return states.get(states.size() - 1).info();
+  }
+
   private void act(Runnable action) {
+    boolean wasIdle = idle;
     idle = false;
     action.run();
-    idle = true;
+    idle = wasIdle;
   }
 
   private void later(Runnable action) {
@@ -172,7 +235,8 @@ final class SimUser {
   private int[] sizes() {
     int[] sizes = new int[world.random.nextInt(world.oneIn(12) ? 150 : 4)];
     for (int i = 0; i < sizes.length; i++) {
-      sizes[i] = i < 3 ? world.pick(List.of(0, 60, 60, 1500, 5000, 5000, 19_000)) : 60;
+      sizes[i] = i < 3 ? world.pick(end.sharesPool() ? SHARED_SIZES : SIZES) : 60;
+      sizes[i] = i == 0 && end.sharesPool() && world.oneIn(60) ? LONG_COPY_BYTES : sizes[i];
       sizes[i] -= world.random.nextInt(1 + sizes[i] / 100);
     }
     return sizes;
@@ -181,6 +245,17 @@ final class SimUser {
   private void send(TensorMessage message) {
     Sending sending = new Sending();
     sending.beforeClose = !closing;
+    boolean sealsAll = world.oneIn(6);
+    for (Tensor tensor : message.tensors().values()) {
+      if (sealsAll || world.oneIn(12)) {
+        tensor.seal();
+      }
+      sending.anySealed |= !tensor.isWritable();
+      if (tensor.byteSize() >= Allocator.MIN_SHARED_BYTES) {
+        // One for each size of block.
+        sizesSent.add(tensor.byteSize() + 1023 & -1024);
+      }
+    }
     if (world.oneIn(2)) {
       sending.lent = message;
       sending.command = Channel.lend(message, end.handler.getRef(), sends.size());
@@ -196,6 +271,22 @@ final class SimUser {
     }
     sends.add(sending);
     end.tell(sending.command);
+    if (sending.lent != null && onNextLoan != null) {
+      onNextLoan.accept(this);
+      onNextLoan = null;
+    }
+  }
+
+  /** Gives or lends a received message's own tensors to the peer. */
+  private void echo(TensorMessage message) {
+    TensorMessage.Builder echo =
+        TensorMessage.builder()
+            .metadata("seed", message.metadata().get("seed"))
+            .metadata(ECHO, Integer.toString(sends.size()));
+    // Out of the budget, or two ends that both echo would wait for each other.
+    message.keep().tensors().forEach((name, tensor) -> echo.add(name, tensor.share()));
+    message.close();
+    send(echo.build());
   }
 
   private void react(Channel.Event event) {
@@ -225,11 +316,10 @@ final class SimUser {
     sending.beforeClose &= closed == null;
     if (sending.lent != null) {
       checkFree(sending.lent);
-      for (Tensor tensor : sending.lent.tensors().values()) {
-        RawMemory.fill(SimGpu.onHost(tensor.address()), tensor.byteSize(), (byte) 0);
-      }
+      sending.lent.tensors().values().forEach(SimUser::wipe);
       sending.lent.close();
     }
+    reusePool();
     if (answer.needsResume()) {
       end.tell(Channel.resume());
     }
@@ -243,7 +333,9 @@ final class SimUser {
           "a message was reported before a kernel could see it");
     }
     if (!expectsGarbage) {
-      int number = (int) Patterns.check(message);
+      long seed = Patterns.check(message);
+      int number = Integer.parseInt(message.metadata().getOrDefault(ECHO, Long.toString(seed)));
+      noteHandOvers(message, peer.sends.get(number));
       check(
           received.isEmpty() || received.get(received.size() - 1) < number,
           "message %d came after %s",
@@ -262,13 +354,55 @@ final class SimUser {
     afterUse(
         () -> {
           // Again, since memory that was reused too soon would have changed by now.
-          if (!expectsGarbage) {
-            Patterns.check(message);
-          }
+          checkBytes(message);
           heldMessages -= pooled;
           heldBytes -= bytes;
-          message.close();
+          dispose(message);
         });
+  }
+
+  private void dispose(TensorMessage message) {
+    if (end.sharesPool() && !expectsGarbage && !closing && world.oneIn(4)) {
+      echo(message);
+    } else if (end.sharesPool() && world.oneIn(4)) {
+      kept.add(message.keep());
+    } else {
+      message.tensors().values().forEach(SimUser::wipe);
+      message.close();
+    }
+  }
+
+  private void checkBytes(TensorMessage message) {
+    if (!expectsGarbage) {
+      Patterns.check(message);
+    }
+  }
+
+  private void noteHandOvers(TensorMessage message, Sending sending) {
+    Set<String> kinds = new HashSet<>();
+    for (Tensor tensor : message.tensors().values()) {
+      check(tensor.isWritable() || sending.anySealed, "a tensor that nobody sealed is read-only");
+      if (isHandedOver(tensor)) {
+        kinds.add(tensor.isWritable() ? "given" : "sealed");
+      }
+    }
+    handOvers.addAll(kinds);
+    if (kinds.size() == 2) {
+      handOvers.add("given and sealed");
+    }
+    if (!kinds.isEmpty() && message.metadata().containsKey(ECHO)) {
+      handOvers.add("echoed");
+    }
+  }
+
+  private boolean isHandedOver(Tensor tensor) {
+    return end.sharesPool() && tensor.byteSize() > 0 && end.provider().peerMemory.holds(tensor);
+  }
+
+  private static void wipe(Tensor tensor) {
+    if (tensor.isWritable()) {
+      RawMemory.fill(SimGpu.onHost(tensor.address()), tensor.byteSize(), (byte) 0);
+    }
   }
 
   private void onSupplyBack(TensorMessage memory, Object token) {

@@ -5,16 +5,18 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.tensorferry.protocol.internal.BootstrapMessage.ControlPair;
 import io.tensorferry.protocol.internal.BootstrapMessage.PairLost;
+import io.tensorferry.verbs.internal.shm.OwnSlabs;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** Two channels on one thread, with devices, traffic, timing and faults that follow from a seed. */
 class SimulationTest {
-  private static final int USUAL_SEEDS = 2000;
+  private static final int USUAL_SEEDS = 2400;
   private static final long FIRST = Long.getLong("tensorferry.test.first-seed", 0);
   private static final int SEEDS = Integer.getInteger("tensorferry.test.seeds", USUAL_SEEDS);
 
@@ -32,6 +34,12 @@ class SimulationTest {
           .contains("TIMED_OUT", "CORRUPTED", "PROTOCOL_ERROR", "LOCAL_FAILURE", "INCOMPATIBLE")
           .contains("SENT", "DELIVERED", "DECLINED", "NOT_SENT", "UNKNOWN", "stalled")
           .contains("GPU direct", "GPU staged", "GPU failed", "GPU hung");
+    }
+    if (SEEDS >= USUAL_SEEDS && OwnSlabs.areShared()) {
+      assertThat(seen.keySet())
+          .contains("given", "sealed", "given and sealed", "echoed", "kept past the close")
+          .contains("copied from a slab", "lending ended", "cannot map")
+          .containsAll(Stream.of(CopyReason.values()).map(reason -> "copied: " + reason).toList());
     }
   }
 
@@ -69,6 +77,22 @@ class SimulationTest {
     }
   }
 
+  private static void tallySharing(SimUser user, Map<String, Integer> seen) {
+    user.handOvers.forEach(way -> seen.merge(way, 1, Integer::sum));
+    ChannelInfo info = user.lastInfo();
+    info.bytesCopied().keySet().forEach(reason -> seen.merge("copied: " + reason, 1, Integer::sum));
+    SimPeerMemory memory = user.end.provider().peerMemory;
+    if (memory.copiedBytes > 0) {
+      seen.merge("copied from a slab", 1, Integer::sum);
+    }
+    if (memory.sawLendingEnd) {
+      seen.merge("lending ended", 1, Integer::sum);
+    }
+    if (info.handOverProblem().orElse("").startsWith("at the peer")) {
+      seen.merge("cannot map", 1, Integer::sum);
+    }
+  }
+
   private static void tally(SimRun run, Map<String, Integer> seen) {
     if (run.count(PairLost.class) > 0) {
       seen.merge("pair lost", 1, Integer::sum);
@@ -81,8 +105,10 @@ class SimulationTest {
         seen.merge("stalled", 1, Integer::sum);
       }
       seen.merge(user.closed.reason().kind().name(), 1, Integer::sum);
-      List<Channel.StateChanged> states = user.end.events(Channel.StateChanged.class);
-      for (DevicePath path : states.get(states.size() - 1).info().devicePaths()) {
+      if (user.end.sharesPool()) {
+        tallySharing(user, seen);
+      }
+      for (DevicePath path : user.lastInfo().devicePaths()) {
         seen.merge(path.isDirect() ? "GPU direct" : "GPU staged", 1, Integer::sum);
       }
       if (user.sends.stream().anyMatch(send -> send.answer.reason().contains("simulated GPU"))) {
