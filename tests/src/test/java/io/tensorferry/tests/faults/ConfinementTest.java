@@ -2,10 +2,12 @@ package io.tensorferry.tests.faults;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.tensorferry.actors.CopyReason;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeAll;
@@ -17,6 +19,7 @@ import org.junit.jupiter.api.condition.OS;
 @EnabledOnOs(OS.LINUX)
 class ConfinementTest {
   private static final String EPERM = "1";
+  private static final int BYTES = 3 << 20;
 
   @AutoClose private static Party free;
   @AutoClose private Party confined;
@@ -32,6 +35,7 @@ class ConfinementTest {
 
     assertThat(confined.ask("pid", "")).isEqualTo("1");
     expectDataBothWays("shm");
+    expectCopiesBothWays("another PID namespace");
   }
 
   @Test
@@ -47,6 +51,7 @@ class ConfinementTest {
         "sh");
 
     expectDataBothWays("shm");
+    expectHandOverBothWays();
     assertThat(proc("mounts")).anyMatch(line -> line.matches(".* /dev/shm .*size=1024k.*"));
   }
 
@@ -66,6 +71,7 @@ class ConfinementTest {
         "--ambient-caps=+dac_read_search");
 
     expectDataBothWays("shm");
+    expectCopiesBothWays("another user");
     assertThat(proc("status")).anyMatch(line -> line.startsWith("Uid:\t65534"));
     assertThat(proc("limits")).anyMatch(line -> line.matches("Max locked memory +0 +0 .*"));
     assertThat(free.exchangeWith(confined, "providers = [tcp]"))
@@ -81,6 +87,7 @@ class ConfinementTest {
     assertThat(confined.ask("deny", Seccomp.PROCESS_VM_READV)).isEqualTo(EPERM);
 
     expectDataBothWays("shm");
+    expectHandOverBothWays();
   }
 
   @Test
@@ -110,6 +117,28 @@ class ConfinementTest {
     assertThat(ends).allMatch(end -> end.isCompleteExchange() && end.provider().equals(provider));
     confined.awaitEmptyPool();
     return ends;
+  }
+
+  private void expectHandOverBothWays() {
+    for (Route route : giveBothWays()) {
+      route.expectSent(BYTES, Map.of());
+    }
+    Route.expectNothingLeft(free, confined);
+  }
+
+  private void expectCopiesBothWays(String problem) {
+    for (Route route : giveBothWays()) {
+      route.expectSent(0, Map.of(CopyReason.NOT_SHARED, BYTES));
+      assertThat(route.problem()).contains(problem);
+    }
+    Route.expectNothingLeft(free, confined);
+  }
+
+  private List<Route> giveBothWays() {
+    Route route = Route.open(free, confined, "");
+    route.give("there", BYTES, 1);
+    route.back().give("back", BYTES, 2);
+    return List.of(route, route.back());
   }
 
   private List<String> proc(String file) throws IOException {

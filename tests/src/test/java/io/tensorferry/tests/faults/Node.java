@@ -42,17 +42,24 @@ final class Node implements AutoCloseable {
 
   private record Handler(Talker talker, ActorRef<Object> actor) {}
 
-  private final ActorSystem<Void> system =
-      ActorSystem.create(Behaviors.empty(), "node", ConfigFactory.parseString(CONFIG).resolve());
-  private final Tensorferry ferry = Tensorferry.get(system);
+  private final ActorSystem<Void> system;
+  private final Tensorferry ferry;
   private final Map<String, Handler> handlers = new HashMap<>();
   private final DescriptorHog hog = new DescriptorHog();
+  private Holder holder;
+
+  Node(String overrides) {
+    system =
+        ActorSystem.create(
+            Behaviors.empty(), "node", ConfigFactory.parseString(CONFIG + overrides).resolve());
+    ferry = Tensorferry.get(system);
+  }
 
   /** Answers each line of the input with one line, and ends with the input. */
   public static void main(String[] arguments) throws IOException {
     BufferedReader input =
         new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    Node node = new Node();
+    Node node = new Node("");
     for (String line = input.readLine(); line != null; line = input.readLine()) {
       System.out.println(node.answer(line));
     }
@@ -93,8 +100,16 @@ final class Node implements AutoCloseable {
       case "deny" -> Seccomp.valueOf(name).deny();
       case "leave" -> leaveDescriptors(Integer.parseInt(name));
       case "loop-cpu" -> loopCpuNs();
-      default -> throw new IllegalArgumentException("unknown command " + words[0]);
+      default -> holder().obey(words);
     };
+  }
+
+  // Not before it is needed, since it reads /proc.
+  private Holder holder() {
+    if (holder == null) {
+      holder = new Holder(system, this::settings);
+    }
+    return holder;
   }
 
   private int leaveDescriptors(int free) throws IOException {

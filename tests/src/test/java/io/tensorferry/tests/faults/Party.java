@@ -29,7 +29,11 @@ final class Party implements AutoCloseable {
   }
 
   static Party inThisJvm() {
-    return new Party(new Node(), null);
+    return inThisJvm("");
+  }
+
+  static Party inThisJvm(String config) {
+    return new Party(new Node(config), null);
   }
 
   /** Starts a JVM through a command such as {@code unshare --net}, and does not wait for it. */
