@@ -68,6 +68,11 @@ public final class DemoCommand implements Callable<Integer> {
       Terminal.result("Process " + peer.pid() + " is listening on " + endpoint);
       send(runtime, endpoint, from, model, sources);
       verify(sources.files(), directory.path().resolve(DemoPeerCommand.RECEIVED));
+      MemoryPass.show(
+          runtime,
+          Endpoint.parse(peer.awaitLine(DemoPeerCommand.MEMORY)),
+          provider.applyTo(runtime.ferry().settings()),
+          sources.files());
     }
     return ExitCode.OK;
   }

@@ -2,6 +2,7 @@ package io.tensorferry.cli.demo;
 
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Listener;
 import io.tensorferry.cli.files.FileServer;
 import io.tensorferry.cli.files.OutputDirectory;
 import io.tensorferry.cli.support.CommandRuntime;
@@ -20,6 +21,7 @@ import picocli.CommandLine.Mixin;
 public final class DemoPeerCommand implements Callable<Integer> {
   static final String NAME = "demo-peer";
   static final String DIRECTORY = "directory ";
+  static final String MEMORY = "memory ";
   static final String RECEIVED = "received";
 
   @Mixin private ProviderOption provider;
@@ -36,8 +38,19 @@ public final class DemoPeerCommand implements Callable<Integer> {
           CommandRuntime.start(
               "demo-peer", DemoCommand.PATIENCE.withFallback(FileServer.DEFAULTS))) {
         FileServer server = new FileServer(runtime, output, false);
-        ChannelSettings settings = device.applyTo(provider.applyTo(runtime.ferry().settings()));
-        Terminal.result("listening on " + server.listen(Endpoint.parse(":0"), settings));
+        ChannelSettings settings = provider.applyTo(runtime.ferry().settings());
+        Endpoint any = Endpoint.parse(":0");
+        Terminal.result("listening on " + server.listen(any, device.applyTo(settings)));
+        Listener memory =
+            runtime
+                .ferry()
+                .listen(
+                    any,
+                    runtime.spawn(MemoryPass.receiver(), runtime.ferry().loopProps()),
+                    settings)
+                .toCompletableFuture()
+                .join();
+        Terminal.result(MEMORY + memory.endpoint());
         return server.awaitEnd() ? ExitCode.OK : ExitCode.SOFTWARE;
       }
     }

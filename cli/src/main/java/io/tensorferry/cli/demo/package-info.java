@@ -1,5 +1,6 @@
 /**
- * {@code demo}: sends a model to a second process, and compares the copy.
+ * {@code demo}: sends a model to a second process, compares the copy, and times its way from memory
+ * to memory.
  *
  * <p>May use: {@code io.tensorferry.cli.files}, {@code io.tensorferry.cli.support}.
  */

@@ -41,7 +41,8 @@ class DemoTest {
               "Provider: shm",
               "1 local x 1 remote",
               "/s",
-              VERIFIED);
+              VERIFIED,
+              "ms from memory to memory: handed over");
       assertThat(demo.errors()).isEmpty();
       assertThat(peerOf(demo)).isEmpty();
     }
@@ -53,7 +54,8 @@ class DemoTest {
     builder.command().add(1, "-Dtensorferry.tcp.nics=2");
     try (Command demo = Command.start(builder)) {
       assertThat(demo.succeeds())
-          .contains("Provider: tcp", "skipped shm: ", "2 local x 2 remote", "[1][1]", VERIFIED);
+          .contains("Provider: tcp", "skipped shm: ", "2 local x 2 remote", "[1][1]", VERIFIED)
+          .contains("ms from memory to memory: copied");
     }
   }
 
