@@ -19,6 +19,13 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+# Ray reads some of these as it is imported. The first keeps it from looking for a route to other hosts.
+os.environ.update(
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",
+    RAY_TMPDIR="/dev/shm",
+)
 ray: Any = importlib.import_module("ray")  # By name, so that this file type-checks without Ray.
 
 Bytes = NDArray[numpy.uint8]
@@ -87,10 +94,9 @@ class Reader:
 
 
 def start_ray(store_bytes: int) -> None:
-    # Ray listens on every address, and asks cloud metadata services about its host.
+    # Parts of Ray may listen on every address, or ask cloud metadata services about the host.
     if "PEERS_ISOLATED" not in os.environ:
         sys.exit("run this under ../isolate")
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_TMPDIR="/dev/shm")
     ray.init(
         address="local",
         include_dashboard=False,
