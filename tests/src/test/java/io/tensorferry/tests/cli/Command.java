@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.tensorferry.cli.Main;
+import io.tensorferry.tests.ChildJvm;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
@@ -52,10 +53,9 @@ final class Command implements AutoCloseable {
                 "--enable-native-access=ALL-UNNAMED",
                 "-Dsun.misc.unsafe.memory.access=allow",
                 // No look-up leaves this host, and every name is unknown.
-                "-Djdk.net.hosts.file=/dev/null",
-                "-cp",
-                System.getProperty("java.class.path"),
-                Main.class.getName()));
+                "-Djdk.net.hosts.file=/dev/null"));
+    command.addAll(ChildJvm.classPathOptions());
+    command.add(Main.class.getName());
     Arrays.stream(arguments).map(String::valueOf).forEach(command::add);
     ProcessBuilder builder = new ProcessBuilder(command);
     builder.environment().put("LC_ALL", "C.UTF-8");

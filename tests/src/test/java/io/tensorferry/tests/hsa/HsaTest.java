@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import io.tensorferry.tensors.TensorDevice;
+import io.tensorferry.tests.ChildJvm;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.tests.codeobject.Llvm;
 import java.io.IOException;
@@ -103,10 +104,9 @@ class HsaTest {
             "-XX:TieredStopAtLevel=1",
             "-XX:+UseSerialGC",
             "-XX:ErrorFile=target/hs_err_%p.log",
-            "--enable-native-access=ALL-UNNAMED",
-            "-cp",
-            System.getProperty("java.class.path"),
-            main.getName()));
+            "--enable-native-access=ALL-UNNAMED"));
+    command.addAll(ChildJvm.classPathOptions());
+    command.add(main.getName());
     if (Runtime.version().feature() >= 23) {
       command.add(wrapper.size() + 1, "--sun-misc-unsafe-memory-access=allow");
     }
