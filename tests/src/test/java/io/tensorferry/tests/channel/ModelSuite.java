@@ -31,7 +31,11 @@ abstract class ModelSuite {
 
   @BeforeProperty
   void start() {
-    rig = new Rig(provider, Rig.nics(provider, 2));
+    rig = new Rig(provider, config());
+  }
+
+  String config() {
+    return Rig.nics(provider, 2);
   }
 
   @AfterProperty

@@ -70,7 +70,7 @@ class ReconnectionTest extends SharedRig {
     client.tell(Channel.send(rig.message(0, SMALL)).answerTo(client.ref(), 0));
     client.expectAnswer(0, DELIVERED);
     client.tell(Channel.send(rig.message(1, SMALL)).answerTo(client.ref(), 1));
-    client.send(2, 3 << 20);
+    client.sendInChunks(2, 3 << 20);
     Rig.awaitTrue(() -> "the second did not arrive", () -> first.inspect().isWaitingForMemory());
     relay.cut();
 

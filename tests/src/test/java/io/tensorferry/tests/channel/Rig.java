@@ -170,9 +170,9 @@ public final class Rig implements AutoCloseable {
     return Patterns.fill(buffers(sizes), seed);
   }
 
-  /** Like {@link #message}, but where the peer could map the pool it lies outside it. */
+  /** Like {@link #message}, but outside the pool, unless the rig is one that never shares that. */
   TensorMessage messageInChunks(int seed, int bytes) {
-    if (!provider.equals("shm")) {
+    if (provider.equals("ibverbs")) {
       return message(seed, bytes);
     }
     Tensor wrapped = Tensor.wrap(ByteBuffer.allocateDirect(bytes), DType.U8, bytes);

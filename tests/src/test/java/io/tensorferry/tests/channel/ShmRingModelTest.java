@@ -1,0 +1,12 @@
+package io.tensorferry.tests.channel;
+
+class ShmRingModelTest extends ModelSuite {
+  ShmRingModelTest() {
+    super("shm", 150);
+  }
+
+  @Override
+  String config() {
+    return Rig.chunksOver("shm", 2);
+  }
+}
