@@ -244,6 +244,7 @@ public final class Allocator implements AutoCloseable {
       throw new MemoryException("the pool is closed: allocate before its actor system terminates");
     }
     freeDropped();
+    sizeClass.trimLost();
     if (bytes >= MIN_TRIMMING_BYTES
         && sum(each -> each.bytesReserved() - each.bytesInUse() - each.bytesAway())
             > MAX_IDLE_BYTES) {

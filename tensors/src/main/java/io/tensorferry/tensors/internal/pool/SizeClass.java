@@ -14,7 +14,7 @@ final class SizeClass {
   /** Up to this size a block shares a slab, which is small enough to be made on a loop. */
   static final long MAX_SHARED_BYTES = 256 << 10;
 
-  private static final long MAX_SHARED_SLAB_BYTES = 1 << 20;
+  static final long MAX_SHARED_SLAB_BYTES = 1 << 20;
   private static final int BLOCKS_PER_SLAB = 256;
 
   /** Which of the slabs that this process does not use are given up. */
@@ -40,6 +40,9 @@ final class SizeClass {
 
   /** Those that only peers use, and may return. */
   private long blocksAway;
+
+  /** Whether a slab has been left with no block in use or away, by the loss of one. */
+  private boolean hasLostSlab;
 
   private boolean closed;
 
@@ -103,6 +106,17 @@ final class SizeClass {
       }
     }
     dropped.forEach(this::release);
+  }
+
+  /** With no block free, gives up the slabs whose blocks peers will never return. */
+  void trimLost() {
+    synchronized (this) {
+      if (!hasLostSlab) {
+        return;
+      }
+      hasLostSlab = false;
+    }
+    trim(Trim.SPARE);
   }
 
   void close() {
@@ -241,6 +255,8 @@ final class SizeClass {
     private void freeUnlessLost() {
       if (!lost) {
         free.addLast(this);
+      } else if (slab.blocksInUse + slab.blocksAway == 0) {
+        hasLostSlab = true;
       }
     }
   }

@@ -17,6 +17,8 @@ import java.util.Random;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class AllocatorTest {
   private final List<String> leaks = new ArrayList<>();
@@ -51,6 +53,19 @@ class AllocatorTest {
     assertThat(allocator.bytesReserved()).isEqualTo(1 << 20);
     allocator.trimIdle();
     assertThat(allocator.bytesReserved()).isZero();
+  }
+
+  /** As when each channel closes before its peer has closed the last message. */
+  @ParameterizedTest
+  @ValueSource(ints = {64 << 10, 1 << 20, 4 << 20})
+  void blocksThatPeersNeverReturnDoNotPileUp(int bytes) {
+    for (int i = 0; i < 40; i++) {
+      Storage given = allocator.allocate(bytes);
+      given.block().hold();
+      given.release();
+      given.block().endHold(true);
+      assertThat(allocator.bytesReserved()).isEqualTo(Math.max(bytes, 1 << 20));
+    }
   }
 
   @Test
