@@ -216,6 +216,26 @@ class ShmHandOverTest {
     }
   }
 
+  @Test
+  void smallTensorsThatAreKeptDoNotFillTheReceiversCapWithTheirSlabs() {
+    Allocator pool = TensorAccess.get().allocator(rig.ferry.pool());
+    try (Rig capped = new Rig("shm", "tensorferry.max-native-memory = 16MiB")) {
+      End keeper = capped.end();
+      End client = rig.dial(capped.listen(keeper.ref(), ""), "");
+      for (int seed = 0; seed < 32; seed++) {
+        client.send(seed, 64 << 10);
+        client.expectAnswer(seed, DELIVERED);
+        keeper.hold(seed, 64 << 10).message().keep();
+        // As when the sender is idle between messages: each comes in a new slab.
+        pool.trimIdle();
+        pool.trimIdle();
+      }
+      capped.buffers(6 << 20).close();
+      assertThat(client.inspect().bytesHandedOver()).isPositive();
+      assertThat(client.inspect().bytesCopied()).containsOnlyKeys(CopyReason.LIMIT);
+    }
+  }
+
   private static Behavior<Channel.Event> replier() {
     return Behaviors.receiveMessage(
         event -> {

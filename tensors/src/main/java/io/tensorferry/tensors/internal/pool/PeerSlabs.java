@@ -29,6 +29,12 @@ public final class PeerSlabs {
    */
   private static final long STALE_NS = 1_000_000_000;
 
+  /**
+   * A small block keeps its whole slab, and no budget counts the rest. So such slabs are taken only
+   * while the unused bytes of all are at most this part of the cap.
+   */
+  private static final int UNUSED_SHARE = 4;
+
   private record Key(int process, long id, boolean writable) {}
 
   private final MemoryCap cap;
@@ -131,6 +137,19 @@ public final class PeerSlabs {
     return mapping;
   }
 
+  private void checkRoomForUnused(long bytes) {
+    if (!cap.covers(UNUSED_SHARE * (unusedBytes() + bytes))) {
+      trim(mapping -> mapping.counted);
+      if (!cap.covers(UNUSED_SHARE * (unusedBytes() + bytes))) {
+        throw new MemoryException("small tensors keep too many slabs of other processes");
+      }
+    }
+  }
+
+  private synchronized long unusedBytes() {
+    return bytesReserved - bytesInUse;
+  }
+
   private synchronized boolean isSweepDue() {
     long nowNs = System.nanoTime();
     boolean due = nowNs - sweptNs >= STALE_NS;
@@ -210,6 +229,9 @@ public final class PeerSlabs {
     // Under a lock of its own, since a full cap calls back to trim.
     private synchronized void count() {
       if (!counted) {
+        if (memory.length() <= SizeClass.MAX_SHARED_SLAB_BYTES) {
+          checkRoomForUnused(memory.length());
+        }
         cap.reserve(memory.length()).endWith(memory);
         synchronized (PeerSlabs.this) {
           counted = true;
