@@ -43,7 +43,9 @@ class HandOverTest {
   @AfterEach
   void nothingIsHeld() {
     if (sender.state() != null) {
-      pair.close();
+      receiver.tell(Channel.close());
+      pair.awaitEnd();
+      assertThat(receiver.closed().succeeded()).as("%s", receiver.closed()).isTrue();
     }
   }
 
@@ -300,6 +302,25 @@ class HandOverTest {
     assertThat(mostUnreturned[0]).isLessThan(600);
     assertThat(sender.info().bytesHandedOver()).isGreaterThan(740L * BYTES);
     assertThat(sender.allocator.bytesReserved()).isLessThanOrEqualTo(4 << 20);
+  }
+
+  @Test
+  void aCopyStopsHalfWayAndTheNextStartsAtItsOwnBeginning() {
+    int bytes = 8 << 20;
+    receiver.configure("receive-mode = posted");
+    pair.establish();
+    Post post = Channel.post(TensorMessage.of("t0", receiver.pool.allocate(DType.U8, bytes)));
+    receiver.tell(post);
+    sender.send(message(noise(bytes)), "stopped");
+    pair.world.runUntil(() -> peerMemory().copiedBytes > 0);
+    receiver.tell(Channel.cancel(post));
+    settle();
+    assertThat(sender.outcomes()).containsExactly(Outcome.DECLINED);
+    assertThat(peerMemory().copiedBytes).isLessThan(bytes);
+    assertThat(receiver.events(Channel.Returned.class)).hasSize(1);
+
+    receiver.tell(Channel.post(TensorMessage.of("t0", receiver.pool.allocate(DType.U8, BYTES))));
+    give(noise(BYTES));
   }
 
   /** Gives tensors away, and checks their bytes at the receiver. */

@@ -117,9 +117,25 @@ class HeldBlocksTest {
     }
   }
 
-  /** The one that is killed has received blocks, sent its own, and passed others on. */
   @Test
   @Order(4)
+  void aBlockThatWasPassedOnStaysAwayWhenOnlyTheSecondChannelEnds() {
+    Route first = Route.open(home, middle, "");
+    Route second = Route.open(middle, last, "");
+    first.give("passed", PART, 1);
+    second.pass("passed");
+    second.expectSent(PART, Map.of());
+    middle.ask("hang-up", second.name());
+    // The middle's return is ahead of this message.
+    first.back().give("mark", 1, 2);
+
+    home.ask("reuse", PART);
+    last.ask("check", "passed", 1);
+  }
+
+  /** The one that is killed has received blocks, sent its own, and passed others on. */
+  @Test
+  @Order(5)
   void aChainOutlivesItsMiddle() {
     Route first = Route.open(home, middle, "");
     Route second = Route.open(middle, last, "");
@@ -149,7 +165,7 @@ class HeldBlocksTest {
   }
 
   @Test
-  @Order(5)
+  @Order(6)
   void aProcessWithFewDescriptorsLeavesMostToItsOwnerAndGetsCopies() {
     Needs.assumeWorks("prlimit", "prlimit", "--pid", "" + last.process.pid(), "--nofile=256");
     Route out = Route.open(last, home, "");

@@ -54,6 +54,7 @@ final class Holder {
       case "copies" -> copies(await(channel(name).inspect()));
       case "problem" -> await(channel(name).inspect()).handOverProblem().orElse("");
       case "ending" -> await(channel(name).whenClosed()).reason().kind();
+      case "hang-up" -> await(channel(name).close());
       case "make" -> tensors.put(name, patterned(Long.parseLong(words[2]), seed(words[3])));
       case "seal" -> tensors.get(name).seal();
       case "give" -> send(tensors.remove(name), words[2]);
