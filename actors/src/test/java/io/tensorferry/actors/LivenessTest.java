@@ -46,6 +46,36 @@ class LivenessTest {
     pair.close();
   }
 
+  @ParameterizedTest
+  @ValueSource(ints = {1, 1999, 2001, 3999, 4001, 59_000, 60_001, 61_000, 63_999})
+  void aPeerMayPauseForHalfTheTimeoutAndIsLostWithinIt(int phaseMs) {
+    pair.establish();
+    pair.world.runFor(Duration.ofMillis(phaseMs));
+    receiver.loop.pause();
+    pair.world.runFor(Duration.ofSeconds(5));
+    receiver.loop.resume();
+    pair.world.runFor(Duration.ofMillis(phaseMs));
+    assertThat(sender.events(Channel.Closed.class)).isEmpty();
+
+    receiver.loop.pause();
+    pair.world.runFor(Duration.ofMillis(10_010));
+    assertThat(sender.events(Channel.Closed.class))
+        .singleElement()
+        .satisfies(closed -> assertThat(closed.reason().kind()).isEqualTo(CloseReason.Kind.PEER_LOST));
+  }
+
+  @Test
+  void aPeerThatAsksForMoreHeartbeatsGetsThem() {
+    sender.configure("peer-timeout = 3s");
+    pair.establish();
+    List<Long> beatsMs = new ArrayList<>();
+    receiver.bootstrap.drop =
+        message -> message instanceof Heartbeat && !beatsMs.add(pair.world.nowNs / 10_000_000 * 10);
+    pair.world.runFor(Duration.ofSeconds(4));
+    assertThat(beatsMs).containsExactly(1200L, 2400L, 3600L);
+    pair.close();
+  }
+
   @Test
   void aPauseAtAnyStepOfTheHandshakeCostsNoProvider() {
     IntStream.range(0, 200)
@@ -72,8 +102,8 @@ class LivenessTest {
     List<Long> beatsMs = new ArrayList<>();
     receiver.bootstrap.drop =
         message -> message instanceof Heartbeat && !beatsMs.add(pair.world.nowNs / 10_000_000 * 10);
-    pair.world.runFor(Duration.ofSeconds(6));
-    assertThat(beatsMs).containsExactly(2000L, 4000L, 6000L);
+    pair.world.runFor(Duration.ofSeconds(12));
+    assertThat(beatsMs).containsExactly(4000L, 8000L, 12_000L);
     pair.close();
   }
 }

@@ -50,6 +50,7 @@ public final class PeerLink implements Bootstrap.Receiver {
   private boolean knowsSecret;
   private @Nullable Ending ending;
   private Runnable onClose = () -> {};
+  private Runnable onHeartbeat = () -> {};
   private boolean spoke;
   private boolean wanted;
   private boolean closed;
@@ -120,6 +121,10 @@ public final class PeerLink implements Bootstrap.Receiver {
   /** A count that grows with every message from the peer. */
   public long heard() {
     return heard;
+  }
+
+  public void onHeartbeat(Runnable action) {
+    onHeartbeat = action;
   }
 
   /** Replaces the listener, and tells it at once if the connection has ended. */
@@ -216,7 +221,9 @@ public final class PeerLink implements Bootstrap.Receiver {
     if (exchange == null) {
       heard++;
     }
-    if (message instanceof Abort abort) {
+    if (message instanceof BootstrapMessage.Heartbeat) {
+      onHeartbeat.run();
+    } else if (message instanceof Abort abort) {
       onAbort(abort);
     } else if (exchange != null && isStep(message)) {
       exchange.onMessage(message);
@@ -251,8 +258,7 @@ public final class PeerLink implements Bootstrap.Receiver {
   }
 
   private static boolean isStep(BootstrapMessage message) {
-    return !(message instanceof BootstrapMessage.Heartbeat
-        || message instanceof BootstrapMessage.Unknown);
+    return !(message instanceof BootstrapMessage.Unknown);
   }
 
   private void onAbort(Abort abort) {

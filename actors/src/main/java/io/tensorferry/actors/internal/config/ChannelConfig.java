@@ -80,11 +80,14 @@ public final class ChannelConfig {
     return receiveMode != ReceiveMode.POOL || !device.isHost();
   }
 
-  /** How often this end wants to hear from its peer. */
+  /**
+   * How often this end wants to hear from its peer. Heartbeats are most of what an idle channel
+   * costs, so they are as rare as they can be if a pause of half the timeout is to be safe.
+   */
   public int heartbeatMs() {
     return (int)
         Math.max(
             MIN_HEARTBEAT_MS,
-            Math.min(Integer.MAX_VALUE, peerTimeout.toMillis() / TICKS_PER_TIMEOUT));
+            Math.min(Integer.MAX_VALUE, peerTimeout.toMillis() / TICKS_PER_TIMEOUT * 2));
   }
 }

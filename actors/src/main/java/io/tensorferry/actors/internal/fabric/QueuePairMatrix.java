@@ -77,6 +77,7 @@ public final class QueuePairMatrix extends Source implements CompletionHandler {
 
   private @Nullable Driver driver;
   private boolean dirty;
+  private boolean woken;
 
   public QueuePairMatrix(ChannelScope scope, FabricServices services) {
     this.services = services;
@@ -315,7 +316,15 @@ public final class QueuePairMatrix extends Source implements CompletionHandler {
   /** Has the driver flushed at the end of this turn. */
   public void wake() {
     dirty = true;
+    woken = true;
     scope.loop.activate(this);
+  }
+
+  /** Whether there has been a {@link #wake} since the last call. */
+  public boolean takeWoken() {
+    boolean was = woken;
+    woken = false;
+    return was;
   }
 
   @Override

@@ -22,20 +22,36 @@ import java.util.concurrent.TimeUnit;
 final class Liveness {
   private static final BootstrapMessage HEARTBEAT = new BootstrapMessage.Heartbeat();
 
+  /** Enough for both ends to have trimmed, which takes a word from each. */
+  private static final int TICKS_TO_REST = 4;
+
+  /** For a peer that was late with that word. */
+  private static final int TICKS_PER_LOOK_AT_REST = 16;
+
   private final Session session;
   private final ChannelScope scope;
   private final PeerLink link;
   private final QueuePairMatrix matrix;
   private final FailOver failOver;
+  private final Runnable tick;
   private final long tickMs;
+  private final long tickNs;
+  private final long heartbeatNs;
   private final long limitMs;
   private final List<Watch> pairs;
   private final List<Watch> grants;
-  private final Watch peer = new Watch();
   private final Watch moving = new Watch();
   private final Watch sending = new Watch();
   private final Watch receiving = new Watch();
   private long movedAtLastTick;
+  private long received;
+  private long heardAtLastTick;
+  private long heardAtNs;
+  private long beatAtNs;
+  private long silentMs;
+  private long restingTicks;
+  private boolean anyWaits;
+  private Loop.Timer lastChance = Loop.Timer.NONE;
   private Loop.Timer timer = Loop.Timer.NONE;
 
   Liveness(Session session, DataPath dataPath, int peerHeartbeatMs) {
@@ -47,52 +63,102 @@ final class Liveness {
     pairs = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     grants = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     // Every limit is counted in ticks, so the shortest one sets their length.
-    long wantedMs = Math.min(scope.settings.heartbeatMs(), peerHeartbeatMs);
-    long stallTickMs = scope.settings.stallWarning.toMillis() / ChannelConfig.TICKS_PER_TIMEOUT;
-    tickMs = Math.max(ChannelConfig.MIN_HEARTBEAT_MS, Math.min(wantedMs, stallTickMs));
-    // Silence starts up to one tick before the first tick that sees none.
+    long shortestMs =
+        Math.min(scope.settings.peerTimeout.toMillis(), scope.settings.stallWarning.toMillis());
+    long wantedMs = Math.min(shortestMs / ChannelConfig.TICKS_PER_TIMEOUT, peerHeartbeatMs);
+    tickMs = Math.max(ChannelConfig.MIN_HEARTBEAT_MS, wantedMs);
+    tickNs = TimeUnit.MILLISECONDS.toNanos(tickMs);
+    heartbeatNs =
+        TimeUnit.MILLISECONDS.toNanos(Math.min(scope.settings.heartbeatMs(), peerHeartbeatMs));
+    // A wait starts up to one tick before the first tick that sees it.
     limitMs = Math.max(2 * tickMs, scope.settings.peerTimeout.toMillis() - tickMs);
+    tick = scope.guarded(this::tick);
   }
 
   void start() {
-    scheduleTick(0);
+    beatAtNs = scope.loop.nowNs();
+    heardAtNs = beatAtNs;
+    link.onHeartbeat(() -> heardAtNs = scope.loop.nowNs());
+    timer = scope.loop.schedule(untilNextTickNs(beatAtNs), tick);
   }
 
   void stop() {
     timer.cancel();
+    lastChance.cancel();
   }
 
   // On multiples of the tick, so that all of a loop's channels share one wake-up.
-  private void scheduleTick(long minDelayMs) {
-    long tickNs = TimeUnit.MILLISECONDS.toNanos(tickMs);
-    long delayNs = tickNs - Math.floorMod(scope.loop.nowNs(), tickNs);
-    boolean tooSoon = delayNs < TimeUnit.MILLISECONDS.toNanos(minDelayMs);
-    timer = scope.after(Duration.ofNanos(tooSoon ? delayNs + tickNs : delayNs), this::tick);
+  private long untilNextTickNs(long nowNs) {
+    return tickNs - Math.floorMod(nowNs, tickNs);
   }
 
   private void tick() {
+    long nowNs = scope.loop.nowNs();
+    long delayNs = untilNextTickNs(nowNs);
     // A late tick must not be followed at once by another, which would count as silence.
-    scheduleTick(tickMs / 2);
-    link.send(HEARTBEAT);
+    delayNs += delayNs < tickNs / 2 ? tickNs : 0;
+    timer = scope.loop.schedule(delayNs, tick);
+    if (nowNs + delayNs - beatAtNs > heartbeatNs) {
+      beatAtNs = nowNs;
+      link.send(HEARTBEAT);
+    }
+    // Every wait begins with a wake, so a channel at rest is spared the look at all its parts.
+    restingTicks = matrix.takeWoken() || anyWaits ? 0 : restingTicks + 1;
+    boolean looks = restingTicks < TICKS_TO_REST || restingTicks % TICKS_PER_LOOK_AT_REST == 0;
+    if (looks) {
+      watchTraffic();
+    }
+    watchPeer(nowNs);
+    if (looks && scope.ending() == null) {
+      anyWaits = false;
+      watchPairs();
+    }
+  }
+
+  private void watchTraffic() {
     long sent = 0;
-    long received = 0;
     for (NicPair pair : matrix.settledPairs()) {
       sent += pair.sendProgress();
-      received += pair.receiveProgress();
     }
+    received = receiveProgress();
     if (sent + received == movedAtLastTick) {
       matrix.trim();
     }
     movedAtLastTick = sent + received;
-    if (peer.passes(true, link.heard() + received, limitMs)) {
+  }
+
+  private long receiveProgress() {
+    long progress = 0;
+    for (NicPair pair : matrix.settledPairs()) {
+      progress += pair.receiveProgress();
+    }
+    return progress;
+  }
+
+  // Only a heartbeat's time is known. Anything else counts as having come just after the last tick.
+  private void watchPeer(long nowNs) {
+    long heard = link.heard() + received;
+    silentMs =
+        heard == heardAtLastTick
+            ? silentMs + tickMs
+            : Math.min(tickMs, TimeUnit.NANOSECONDS.toMillis(nowNs - heardAtNs) + 1);
+    heardAtLastTick = heard;
+    long leftMs = limitMs + tickMs - silentMs;
+    if (leftMs <= 0) {
+      losePeerIfSilent();
+    } else if (leftMs < tickMs) {
+      lastChance = scope.after(Duration.ofMillis(leftMs), this::losePeerIfSilent);
+    }
+  }
+
+  private void losePeerIfSilent() {
+    if (link.heard() + receiveProgress() == heardAtLastTick) {
       scope.end(
           Kind.PEER_LOST,
           "the peer is frozen or cut off: it was silent for tensorferry.channel.peer-timeout ("
               + scope.settings.peerTimeout.toMillis()
               + " ms)");
-      return;
     }
-    watchPairs();
   }
 
   private void watchPairs() {
@@ -180,6 +246,7 @@ final class Liveness {
     boolean passes(boolean waiting, long progress, long limitMs) {
       stuckMs = waiting && wasWaiting && progress == lastProgress ? stuckMs + tickMs : 0;
       wasWaiting = waiting;
+      anyWaits |= waiting;
       lastProgress = progress;
       return stuckMs >= limitMs && stuckMs - tickMs < limitMs;
     }
