@@ -99,7 +99,8 @@ final class ChannelActor implements PeerLink.Listener, Session.Listener {
       Consumer<ChannelScope> connect) {
     return Behaviors.setup(
         actor -> {
-          EventPublisher events = new EventPublisher(actor.getSelf(), handler);
+          EventPublisher events =
+              new EventPublisher(actor.getSelf(), handler, shared.standbys().get(loop));
           ChannelActor channel =
               new ChannelActor(loop, shared, settings, link, events, undelivered);
           actor.watchWith(handler, new HandlerStopped());

@@ -14,6 +14,7 @@ import io.tensorferry.actors.internal.akka.DeadLetters;
 import io.tensorferry.actors.internal.akka.ListenerActor;
 import io.tensorferry.actors.internal.akka.LiveChannels;
 import io.tensorferry.actors.internal.akka.LoopDispatcher;
+import io.tensorferry.actors.internal.akka.Standby;
 import io.tensorferry.actors.internal.akka.StoppedChannels;
 import io.tensorferry.actors.internal.bootstrap.Acceptor;
 import io.tensorferry.actors.internal.bootstrap.Dialler;
@@ -41,6 +42,7 @@ import java.net.InetSocketAddress;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
@@ -64,7 +66,8 @@ final class ChannelSpawner {
   record Shared(
       Services services,
       LiveChannels<Channel.Command> live,
-      StoppedChannels<Channel.Event, ClosedChannel> stopped) {}
+      StoppedChannels<Channel.Event, ClosedChannel> stopped,
+      Map<Loop, Standby> standbys) {}
 
   final ActorSystem<?> system;
   final Services services;
@@ -82,7 +85,8 @@ final class ChannelSpawner {
   ChannelSpawner(ActorSystem<?> system, SettingsReader settings) {
     this.system = system;
     int loopCount = settings.count("loops", 1, 1024);
-    Duration spin = settings.duration("spin", Duration.ZERO);
+    Duration wantedSpin = settings.duration("spin", Duration.ZERO);
+    Duration spin = Runtime.getRuntime().availableProcessors() > 1 ? wantedSpin : Duration.ZERO;
     int maxPendingConnections = settings.count("max-pending-connections", 1, Integer.MAX_VALUE);
     maxChannels = settings.count("max-channels", 1, Integer.MAX_VALUE);
     poolIdleTime = settings.duration("pool-idle-time");
@@ -103,15 +107,17 @@ final class ChannelSpawner {
                 worker -> threads.startGpuWork(worker::run),
                 allocator.cap()),
             settings.bytes("shared-budget", 0, Long.MAX_VALUE / 2));
-    shared = new Shared(services, channels, new StoppedChannels<>());
     faults =
         (gpu, address, reasons) ->
             system
                 .eventStream()
                 .tell(new EventStream.Publish<>(TensorAccess.get().fault(gpu, address, reasons)));
+    Map<Loop, Standby> standbys = new HashMap<>();
     for (Loop loop : threads.createLoops(loopCount, spin)) {
       LoopDispatcher.register(system.classicSystem().dispatchers(), loop, this::answerLate);
+      standbys.put(loop, new Standby(loop, spin.toNanos() / 2));
     }
+    shared = new Shared(services, channels, new StoppedChannels<>(), standbys);
   }
 
   void start() {

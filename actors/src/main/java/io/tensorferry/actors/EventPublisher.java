@@ -1,6 +1,7 @@
 package io.tensorferry.actors;
 
 import akka.actor.typed.ActorRef;
+import io.tensorferry.actors.internal.akka.Standby;
 import io.tensorferry.actors.internal.receive.Incoming;
 import io.tensorferry.actors.internal.receive.ReceiveEvents;
 import io.tensorferry.actors.internal.scope.Reason;
@@ -13,15 +14,22 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /** Makes a channel's events, and tells them to its handler or to whoever asked. Any thread. */
-record EventPublisher(ActorRef<Channel.Command> channel, ActorRef<Channel.Event> handler)
+record EventPublisher(
+    ActorRef<Channel.Command> channel, ActorRef<Channel.Event> handler, @Nullable Standby standby)
     implements SendEvents, ReceiveEvents {
+
+  /** For refusals, whose speed does not matter. */
+  EventPublisher(ActorRef<Channel.Command> channel, ActorRef<Channel.Event> handler) {
+    this(channel, handler, null);
+  }
 
   @Override
   @SuppressWarnings("unchecked") // Only Send.answerTo sets it.
   public void answer(Outgoing send, Outcome outcome, Reason reason) {
     if (send.replyTo != null) {
-      ((ActorRef<Channel.Answer>) send.replyTo)
-          .tell(new Channel.Answer(channel, send.token, outcome, reason));
+      tell(
+          (ActorRef<Channel.Answer>) send.replyTo,
+          new Channel.Answer(channel, send.token, outcome, reason));
     } else if (outcome != Outcome.SENT && outcome != Outcome.DELIVERED) {
       handler.tell(new Channel.Answer(channel, null, outcome, reason));
     }
@@ -29,7 +37,7 @@ record EventPublisher(ActorRef<Channel.Command> channel, ActorRef<Channel.Event>
 
   @Override
   public void received(Payload message, @Nullable Object token) {
-    handler.tell(new Channel.Received(channel, TensorAccess.get().message(message), token));
+    tell(handler, new Channel.Received(channel, TensorAccess.get().message(message), token));
   }
 
   @Override
@@ -41,6 +49,14 @@ record EventPublisher(ActorRef<Channel.Command> channel, ActorRef<Channel.Event>
 
   @Override
   public void offered(Incoming message) {
-    handler.tell(new Channel.Offer(channel, message));
+    tell(handler, new Channel.Offer(channel, message));
+  }
+
+  <T> void tell(ActorRef<T> actor, T event) {
+    if (standby == null) {
+      actor.tell(event);
+    } else {
+      standby.tell(actor, event);
+    }
   }
 }

@@ -103,7 +103,7 @@ final class ReconnectingChannel {
     this.shared = shared;
     this.settings = settings;
     this.dial = dial;
-    events = new EventPublisher(self.narrow(), handler);
+    events = new EventPublisher(self.narrow(), handler, shared.standbys().get(loop));
     Task advance = new Task(this::advanceClose);
     sends =
         new RelayedSends(
@@ -357,7 +357,7 @@ final class ReconnectingChannel {
   }
 
   private void report(Channel.Event event) {
-    events.handler().tell(Channel.renamed(event, events.channel()));
+    events.tell(events.handler(), Channel.renamed(event, events.channel()));
   }
 
   private Loop.Timer after(Duration delay, Runnable work) {

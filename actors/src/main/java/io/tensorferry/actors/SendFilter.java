@@ -8,8 +8,16 @@ import io.tensorferry.actors.internal.send.SendGate;
 import io.tensorferry.actors.internal.stats.Statistics;
 
 /** Puts a channel's commands before its {@link SendGate}, in the thread that tells them. */
-record SendFilter(SendGate gate, EventPublisher events, Statistics statistics)
-    implements ChannelMailbox.Filter, Channel.Command {
+final class SendFilter extends ChannelMailbox.Filter implements Channel.Command {
+  private final SendGate gate;
+  private final EventPublisher events;
+  private final Statistics statistics;
+
+  SendFilter(SendGate gate, EventPublisher events, Statistics statistics) {
+    this.gate = gate;
+    this.events = events;
+    this.statistics = statistics;
+  }
 
   @Override
   public boolean admits(Object message) {

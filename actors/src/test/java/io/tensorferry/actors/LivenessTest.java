@@ -61,7 +61,8 @@ class LivenessTest {
     pair.world.runFor(Duration.ofMillis(10_010));
     assertThat(sender.events(Channel.Closed.class))
         .singleElement()
-        .satisfies(closed -> assertThat(closed.reason().kind()).isEqualTo(CloseReason.Kind.PEER_LOST));
+        .satisfies(
+            closed -> assertThat(closed.reason().kind()).isEqualTo(CloseReason.Kind.PEER_LOST));
   }
 
   @Test

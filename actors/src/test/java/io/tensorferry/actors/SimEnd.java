@@ -99,7 +99,7 @@ final class SimEnd {
             new GpuServices(
                 new NicAffinity(Path.of("no-sysfs"), gpuNics), this::stepLater, allocator.cap()),
             1L << 30);
-    shared = new ChannelSpawner.Shared(services, live, new StoppedChannels<>());
+    shared = new ChannelSpawner.Shared(services, live, new StoppedChannels<>(), Map.of());
     PeerLink link = new PeerLink(Endpoint.of("simulated", 1), bootstrap.isDialler());
     SendGate gate = new SendGate(settings.values.limits, allocator.cap());
     shared
@@ -158,7 +158,7 @@ final class SimEnd {
     if (actor.isAlive() && !(command instanceof ChannelMailbox.Shortcut)) {
       actor.run(command);
     } else if (command instanceof Operation operation) {
-      operation.refuse(ended, filter.events());
+      operation.refuse(ended, new EventPublisher(actor.getRef(), handler.getRef()));
     }
     return true;
   }

@@ -44,30 +44,60 @@ public final class ChannelMailbox
     protected abstract boolean take(Object message);
   }
 
-  /** Told to an actor before anything else, to be shown its messages ahead of the queue. */
-  public interface Filter {
+  /**
+   * Told to an actor before anything else, to be shown its messages ahead of the queue. A class,
+   * since every tell tests for it, and a test for an interface is a search.
+   */
+  public abstract static class Filter {
+    protected Filter() {}
+
     /** In the thread that tells it. A message that is not admitted has been dealt with. */
-    boolean admits(Object message);
+    public abstract boolean admits(Object message);
   }
 
   /** One channel's queue. */
   public static final class Messages implements MessageQueue, UnboundedMessageQueueSemantics {
     private final Queue<Envelope> queue = new MpscUnboundedArrayQueue<>(64);
     private volatile @Nullable Consumer<Envelope> late;
-    private volatile Filter filter = message -> true;
+    private volatile @Nullable Filter filter;
     private @Nullable Shortcut shortcut;
 
     @Override
     public void enqueue(ActorRef receiver, Envelope envelope) {
-      if (envelope.message() instanceof Filter offered) {
+      if (admits(envelope.message())) {
+        add(envelope);
+      }
+    }
+
+    /**
+     * Like {@link #enqueue}, on the actor's thread while no channel's code runs. A message with
+     * none ahead of it goes to the shortcut at once. Says whether it was queued.
+     */
+    boolean offerFromLoop(Envelope envelope) {
+      Object message = envelope.message();
+      if (!admits(message)
+          || (shortcut != null && late == null && queue.isEmpty() && shortcut.take(message))) {
+        return false;
+      }
+      add(envelope);
+      return true;
+    }
+
+    private boolean admits(Object message) {
+      if (message instanceof Filter offered) {
         filter = offered;
-      } else if (filter.admits(envelope.message())) {
-        queue.offer(envelope);
-        // Either this sees the stop, or the stop sees the message.
-        Consumer<Envelope> answer = late;
-        if (answer != null) {
-          drain(answer);
-        }
+        return false;
+      }
+      Filter current = filter;
+      return current == null || current.admits(message);
+    }
+
+    private void add(Envelope envelope) {
+      queue.offer(envelope);
+      // Either this sees the stop, or the stop sees the message.
+      Consumer<Envelope> answer = late;
+      if (answer != null) {
+        drain(answer);
       }
     }
 

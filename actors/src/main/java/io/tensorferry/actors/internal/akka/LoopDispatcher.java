@@ -10,6 +10,7 @@ import akka.dispatch.Envelope;
 import akka.dispatch.Mailbox;
 import akka.dispatch.MessageDispatcher;
 import akka.dispatch.MessageDispatcherConfigurator;
+import akka.dispatch.TaskInvocation;
 import com.typesafe.config.ConfigValueFactory;
 import io.tensorferry.actors.internal.loop.Loop;
 import java.util.List;
@@ -17,6 +18,7 @@ import java.util.concurrent.AbstractExecutorService;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiPredicate;
+import org.jspecify.annotations.Nullable;
 import scala.concurrent.duration.FiniteDuration;
 
 /** An Akka dispatcher whose one thread is an event loop. */
@@ -26,8 +28,11 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
 
   private final MessageDispatcher dispatcher;
 
+  /** Whether a channel's code is running inside a user's tell. On the loop. */
+  private boolean inShortcut;
+
   private LoopDispatcher(
-      Dispatchers dispatchers, String id, Executor loop, BiPredicate<ActorRef, Object> answerLate) {
+      Dispatchers dispatchers, String id, Loop loop, BiPredicate<ActorRef, Object> answerLate) {
     super(
         dispatchers.defaultDispatcherConfig().withValue("id", ConfigValueFactory.fromAnyRef(id)),
         dispatchers.prerequisites());
@@ -44,10 +49,21 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
             Mailbox mailbox = receiver.mailbox();
             if (mailbox.isClosed()) {
               onLate(receiver.self(), envelope);
+            } else if (mailbox.messageQueue() instanceof ChannelMailbox.Messages messages
+                && isUsers(loop.callersTask())
+                && !inShortcut) {
+              if (offerFromLoop(messages, envelope)) {
+                registerForExecution(mailbox, true, false);
+              }
             } else {
               mailbox.enqueue(receiver.self(), envelope);
               registerForExecution(mailbox, true, false);
             }
+          }
+
+          @Override
+          public int throughput() {
+            return loop.wantsShortTasks() ? 1 : THROUGHPUT;
           }
 
           // Before Akka closes the mailbox, or a later message could overtake those still in it.
@@ -77,6 +93,22 @@ public final class LoopDispatcher extends MessageDispatcherConfigurator {
       Dispatchers dispatchers, Loop loop, BiPredicate<ActorRef, Object> answerLate) {
     String id = loop.dispatcherId();
     dispatchers.registerConfigurator(id, new LoopDispatcher(dispatchers, id, loop, answerLate));
+  }
+
+  /** Whether a loop's task may run a user's code, and so none of a channel's. */
+  static boolean isUsers(@Nullable Runnable task) {
+    return task instanceof Mailbox mailbox
+        ? !(mailbox.messageQueue() instanceof ChannelMailbox.Messages)
+        : task instanceof TaskInvocation;
+  }
+
+  private boolean offerFromLoop(ChannelMailbox.Messages messages, Envelope envelope) {
+    inShortcut = true;
+    try {
+      return messages.offerFromLoop(envelope);
+    } finally {
+      inShortcut = false;
+    }
   }
 
   /** What an actor is spawned with to run on that loop. */

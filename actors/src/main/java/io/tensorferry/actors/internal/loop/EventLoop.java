@@ -14,8 +14,10 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.jctools.queues.MpscUnboundedArrayQueue;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -35,6 +37,15 @@ final class EventLoop implements Loop {
   private static final long SHARED_FOR_NS = 1_000_000_000;
   private static final long NS_PER_MS = 1_000_000;
 
+  /**
+   * After a message of this size, a turn's tasks are bounded by time too. Else a handler would read
+   * a whole window before its first reply left, and the two ends would work by turns.
+   */
+  private static final long LARGE_BYTES = 32 << 10;
+
+  private static final long TIMES_TASKS_FOR_NS = 1_000_000_000;
+  private static final long TASKS_NS_PER_TURN = 10_000;
+
   private final ArrayDeque<Runnable> ownTasks = new ArrayDeque<>();
   private final Queue<Runnable> foreignTasks = new MpscUnboundedArrayQueue<>(256);
   private final List<Source> sources = new ArrayList<>();
@@ -45,12 +56,19 @@ final class EventLoop implements Loop {
   private final Executor background;
   private final IoSelector selector;
   private final Thread thread;
+  private final Baton baton;
 
   private volatile boolean sleeping;
   private volatile boolean stopped;
   private long lastSelectNs;
   private long lastSharedNs;
   private boolean shared;
+  private long lastLargeNs;
+  private boolean timesTasks;
+  private @Nullable Runnable running;
+
+  /** The tasks that the stand-in may run, or null if the turn under way is the loop's thread's. */
+  private @Nullable Predicate<Runnable> standInMayRun;
 
   /** Whether the turn under way has told a handler of a message. */
   private boolean delivered;
@@ -64,11 +82,12 @@ final class EventLoop implements Loop {
   EventLoop(String name, String dispatcherId, long spinNs, Executor background) throws IOException {
     this.name = name;
     this.dispatcherId = dispatcherId;
-    spin = new SpinPolicy(Runtime.getRuntime().availableProcessors() > 1 ? spinNs : 0);
+    spin = new SpinPolicy(spinNs);
     this.background = background;
     selector = new IoSelector(name, this);
     thread = new Thread(this::run, name);
     thread.setDaemon(true);
+    baton = new Baton(thread);
   }
 
   void start() {
@@ -84,7 +103,7 @@ final class EventLoop implements Loop {
 
   @Override
   public void execute(Runnable task) {
-    if (Thread.currentThread() == thread) {
+    if (baton.isHeldByCaller()) {
       ownTasks.addLast(task);
       return;
     }
@@ -143,8 +162,44 @@ final class EventLoop implements Loop {
   }
 
   @Override
-  public void onDelivery() {
+  public void onDelivery(long bytes) {
     delivered = true;
+    if (bytes >= LARGE_BYTES) {
+      lastLargeNs = nowNs();
+      timesTasks = true;
+    }
+  }
+
+  @Override
+  public boolean wantsShortTasks() {
+    return timesTasks;
+  }
+
+  @Override
+  public @Nullable Runnable callersTask() {
+    return baton.isHeldByCaller() ? running : null;
+  }
+
+  @Override
+  public Turn standIn(Predicate<Runnable> mayRun) {
+    if (!baton.take()) {
+      return Turn.NOT_YET;
+    }
+    try {
+      standInMayRun = mayRun;
+      guardedWork();
+      return stopped || sources.isEmpty() || (!ownTasks.isEmpty() && !mayRunNextTask())
+          ? Turn.NEEDS_OWN_THREAD
+          : Turn.TAKEN;
+    } finally {
+      standInMayRun = null;
+      baton.putDown();
+    }
+  }
+
+  @Override
+  public void standDown() {
+    baton.giveBack();
   }
 
   @Override
@@ -176,17 +231,22 @@ final class EventLoop implements Loop {
     lastSelectNs = nowNs();
     lastSharedNs = lastSelectNs - SHARED_FOR_NS;
     while (!stopped || hasTasks()) {
-      try {
-        work();
-      } catch (Throwable e) {
-        // One channel's or actor's fault must not end all the others.
-        LOG.error("{} caught an unexpected failure", name, e);
-      }
+      guardedWork();
+      baton.lendIfAskedFor();
     }
     try {
       selector.close();
     } catch (IOException e) {
       LOG.warn("{} could not close its sockets", name, e);
+    }
+  }
+
+  private void guardedWork() {
+    try {
+      work();
+    } catch (Throwable e) {
+      // One channel's or actor's fault must not end all the others.
+      LOG.error("{} caught an unexpected failure", name, e);
     }
   }
 
@@ -200,8 +260,9 @@ final class EventLoop implements Loop {
     clockReads++;
     lastSharedNs = sources.size() > 1 ? nowNs : lastSharedNs;
     shared = nowNs - lastSharedNs < SHARED_FOR_NS;
+    timesTasks &= nowNs - lastLargeNs < TIMES_TASKS_FOR_NS;
     retireIdleSources(nowNs);
-    if (sources.isEmpty() && !hasTasks()) {
+    if (sources.isEmpty() && !hasTasks() && standInMayRun == null) {
       sleep(timers.delayNs(nowNs));
       nowNs = nowNs();
     } else if (nowNs - lastSelectNs >= SELECT_INTERVAL_NS) {
@@ -225,7 +286,7 @@ final class EventLoop implements Loop {
     int tasks = runTasks();
     if (delivered) {
       delivered = false;
-      spin.onDelivery(tasks > 0);
+      spin.onDelivery(tasks > 0 || standInMayRun != null);
     }
     work += tasks;
     for (int i = 0; i < sources.size(); i++) {
@@ -248,11 +309,28 @@ final class EventLoop implements Loop {
       ownTasks.addLast(task);
     }
     int count = 0;
-    while (count < TASKS_PER_TURN && !ownTasks.isEmpty()) {
+    long startNs = timesTasks && !ownTasks.isEmpty() ? nowNs() : 0;
+    while (count < TASKS_PER_TURN && !ownTasks.isEmpty() && mayRunNextTask()) {
       count++;
-      ownTasks.removeFirst().run();
+      runTask(ownTasks.removeFirst());
+      if (timesTasks && !ownTasks.isEmpty() && nowNs() - startNs >= TASKS_NS_PER_TURN) {
+        break;
+      }
     }
     return count;
+  }
+
+  private void runTask(Runnable task) {
+    running = task;
+    try {
+      task.run();
+    } finally {
+      running = null;
+    }
+  }
+
+  private boolean mayRunNextTask() {
+    return standInMayRun == null || standInMayRun.test(ownTasks.getFirst());
   }
 
   private boolean hasTasks() {

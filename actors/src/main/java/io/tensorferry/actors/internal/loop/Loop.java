@@ -1,6 +1,8 @@
 package io.tensorferry.actors.internal.loop;
 
 import io.tensorferry.verbs.internal.Poller;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /**
  * All that a channel knows of threads and time, so that a test can step it on virtual time. On the
@@ -20,10 +22,44 @@ public interface Loop extends Poller {
   void activate(Source source);
 
   /** A hint that a message has gone to a handler, whose answer is likely to follow. */
-  default void onDelivery() {}
+  default void onDelivery(long bytes) {}
+
+  /**
+   * Whether a handler may well take long over each message, so that a task should take only one.
+   */
+  default boolean wantsShortTasks() {
+    return false;
+  }
+
+  /** The task that the calling thread runs for this loop, or null. Any thread. */
+  default @Nullable Runnable callersTask() {
+    return null;
+  }
+
+  /**
+   * Takes a few turns in place of the loop's thread, which sleeps meanwhile. That thread takes over
+   * again within half a millisecond of the last call. From one other thread at a time.
+   *
+   * @param mayRun the tasks that may run on the caller's thread
+   */
+  default Turn standIn(Predicate<Runnable> mayRun) {
+    return Turn.NEEDS_OWN_THREAD;
+  }
+
+  /** Ends a run of calls of {@link #standIn}, and wakes the loop's thread. */
+  default void standDown() {}
 
   /** The Akka dispatcher that runs actors on this loop. Any thread. */
   String dispatcherId();
+
+  /** What came of {@link #standIn}. */
+  enum Turn {
+    TAKEN,
+    /** The loop's thread has yet to make way. */
+    NOT_YET,
+    /** The loop must sleep, stop or run some other task, so the caller should stand down. */
+    NEEDS_OWN_THREAD
+  }
 
   /** A scheduled task. */
   interface Timer {

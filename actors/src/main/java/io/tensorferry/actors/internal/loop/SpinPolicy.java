@@ -13,19 +13,9 @@ final class SpinPolicy {
   /** After this long without work, a spin lets other threads have the processor. */
   private static final long YIELD_AFTER_NS = 10_000;
 
-  /** A yield this long went to a thread that computes, and not to one that handles a message. */
-  private static final long COSTLY_YIELD_NS = 500_000;
-
-  /** Two of those this close together mean a rival that is always there, and not one pause. */
-  private static final long RIVAL_GAP_NS = 5_000_000;
-
-  /** The loop then does without yields, since a sleeper gets the processor back sooner. */
-  private static final long YIELD_BAN_NS = 100_000_000;
-
+  private final Yields yields = new Yields();
   private final long spinNs;
   private long lastWorkNs = System.nanoTime();
-  private long yieldBanEndNs = lastWorkNs;
-  private long costlyYieldEndNs = lastWorkNs - RIVAL_GAP_NS;
   private boolean mayYield = true;
   private boolean quiet;
   private boolean handlerIsElsewhere;
@@ -41,21 +31,11 @@ final class SpinPolicy {
   }
 
   /** Between two turns without work. */
-  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
   void pause() {
     if (!mayYield || !(quiet || othersNeedProcessor())) {
       Thread.onSpinWait();
-      return;
-    }
-    long startNs = System.nanoTime();
-    Thread.yield();
-    long endNs = System.nanoTime();
-    if (endNs - startNs >= COSTLY_YIELD_NS) {
-      if (startNs - costlyYieldEndNs < RIVAL_GAP_NS) {
-        mayYield = false;
-        yieldBanEndNs = endNs + YIELD_BAN_NS;
-      }
-      costlyYieldEndNs = endNs;
+    } else {
+      mayYield = yields.areCheap(yields.yieldAt(System.nanoTime()));
     }
   }
 
@@ -67,7 +47,7 @@ final class SpinPolicy {
   void onClock(long nowNs, boolean worked) {
     lastWorkNs = worked ? nowNs : lastWorkNs;
     quiet = nowNs - lastWorkNs >= YIELD_AFTER_NS;
-    mayYield = nowNs - yieldBanEndNs >= 0;
+    mayYield = yields.areCheap(nowNs);
   }
 
   void onWork(Source source, long nowNs) {

@@ -595,7 +595,7 @@ public final class Inbound implements FrameReader.Arrivals {
   private void deliver(Incoming message) {
     Payload payload = requireNonNull(message.target);
     ReceiveBuffers buffers = message.buffers;
-    scope.loop.onDelivery();
+    scope.loop.onDelivery(message.descriptor.payloadBytes());
     replies.onDelivered(message.descriptor, message.number);
     message.stage = Stage.DELIVERED;
     statistics.onDelivered(message.descriptor.payloadBytes(), message.span);

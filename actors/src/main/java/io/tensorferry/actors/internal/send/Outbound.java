@@ -39,6 +39,11 @@ public final class Outbound implements FrameReader.Verdicts {
   /** A longer batch would leave the peer idle while this end makes it, and the other way round. */
   private static final int EARLY_FLUSH_SENDS = 16;
 
+  private static final int EARLY_FLUSH_BYTES = 32 << 10;
+
+  /** Worth a system call of its own, and best written while it is still in the cache. */
+  private static final int FLUSH_AT_ONCE_BYTES = 256 << 10;
+
   public final Undelivered undelivered;
 
   private final ChannelScope scope;
@@ -135,7 +140,10 @@ public final class Outbound implements FrameReader.Verdicts {
         send.timer = scope.after(send.deadline, () -> cancel(send, Reason.PAST_DEADLINE));
       }
       scope.wake();
-      if (queued == EARLY_FLUSH_SENDS && matrix != null) {
+      if (matrix != null && send.bytes >= FLUSH_AT_ONCE_BYTES) {
+        matrix.flush();
+      } else if (matrix != null
+          && (queued == EARLY_FLUSH_SENDS || send.bytes >= EARLY_FLUSH_BYTES)) {
         matrix.flushIfCheap();
       }
     }

@@ -32,6 +32,21 @@ class ChannelMailboxTest {
   }
 
   @Test
+  void aMessageFromTheLoopIsHandledAtOnceUnlessOneIsAheadOfIt() {
+    tell(numbers);
+    assertThat(mailbox.dequeue()).isNull();
+    assertThat(tellFromLoop(1)).isFalse();
+    assertThat(tellFromLoop("close")).isTrue();
+    assertThat(tellFromLoop(2)).isTrue();
+    assertThat(handled).containsExactly(1);
+
+    List<Object> late = new ArrayList<>();
+    mailbox.stop(envelope -> late.add(envelope.message()));
+    tellFromLoop(3);
+    assertThat(late).containsExactly("close", 2, 3);
+  }
+
+  @Test
   void aFloodLetsOtherMailboxesRun() {
     tell(numbers);
     IntStream.range(0, 1000).forEach(this::tell);
@@ -51,10 +66,20 @@ class ChannelMailboxTest {
 
   @Test
   void aFilterKeepsMessagesOutOfTheQueue() {
-    ChannelMailbox.Filter even = message -> (Integer) message % 2 == 0;
+    ChannelMailbox.Filter even =
+        new ChannelMailbox.Filter() {
+          @Override
+          public boolean admits(Object message) {
+            return (Integer) message % 2 == 0;
+          }
+        };
     List.of(even, 1, 2, 3).forEach(this::tell);
     assertThat(mailbox.dequeue().message()).isEqualTo(2);
     assertThat(mailbox.hasMessages()).isFalse();
+  }
+
+  private boolean tellFromLoop(Object message) {
+    return mailbox.offerFromLoop(new Envelope(message, null));
   }
 
   private void tell(Object message) {
