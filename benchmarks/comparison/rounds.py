@@ -75,7 +75,7 @@ def peers_in(cell: Cell, media: dict[str, str], args: Namespace, first_round: Re
             return False  # It differs from its namesake only in a stream of new messages.
         return (args.every_cell and is_peer(name)) or any(target.faces(name) for target in targets_of(cell))
 
-    dropped = set() if args.all else first_round.outclassed(cell)
+    dropped = {*args.without, *(() if args.all else first_round.outclassed(cell))}
     return [name for name, medium in media.items() if medium == cell.medium and wanted(name) and name not in dropped]
 
 

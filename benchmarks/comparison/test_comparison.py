@@ -49,7 +49,7 @@ def judge(run: list[Line], cell: Cell, against: tuple[str, ...]) -> Verdict:
 
 def options(**changes: object) -> Namespace:
     defaults: dict[str, object] = {"all": False, "every_cell": False, "against": None, "peers": [], "sizes": []}
-    return Namespace(**{**defaults, "media": MEDIA, "works": WORKS, "tests": TESTS, **changes})
+    return Namespace(**{**defaults, "media": MEDIA, "works": WORKS, "tests": TESTS, "without": [], **changes})
 
 
 class RatioTest(unittest.TestCase):
@@ -119,6 +119,7 @@ class ScheduleTest(unittest.TestCase):
         self.assertEqual(self.runners(SMALL_TCP, run), kept)
         self.assertEqual(self.runners(SMALL_TCP, run, all=True), kept | {"grpc"})
         self.assertEqual(self.runners(SMALL_TCP, []), kept | {"grpc"})
+        self.assertEqual(self.runners(SMALL_TCP, [], without=["grpc"]), kept)
 
     def test_each_target_keeps_its_own_best_rival(self) -> None:
         run = lines(LARGE_SHM, {"iceoryx": [100], "limit-no-copy": [200], "ucx-shm": [30], "tensorpipe-shm": [19]})
