@@ -48,8 +48,9 @@ def judge(run: list[Line], cell: Cell, against: tuple[str, ...]) -> Verdict:
 
 
 def options(**changes: object) -> Namespace:
-    defaults: dict[str, object] = {"all": False, "every_cell": False, "against": None, "peers": [], "sizes": []}
-    return Namespace(**{**defaults, "media": MEDIA, "works": WORKS, "tests": TESTS, "without": [], **changes})
+    defaults: dict[str, object] = {"all": False, "every_cell": False, "against": None, "peers": [], "without": []}
+    defaults.update(sizes=[], media=MEDIA, works=WORKS, tests=TESTS)
+    return Namespace(**(defaults | changes))
 
 
 class RatioTest(unittest.TestCase):

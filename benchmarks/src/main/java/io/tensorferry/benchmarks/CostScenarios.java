@@ -35,10 +35,14 @@ final class CostScenarios {
   }
 
   static void idle(Rig rig) {
-    double none = idlePercent(rig);
+    double before = idlePercent(rig);
+    List<Flow> flows = rig.openMany(256, Load.SMALL);
+    double open = idlePercent(rig);
+    flows.forEach(Flow::close);
+    // The lower, so that the end of the JVM's start-up cannot hide the channels' cost.
+    double none = Math.min(before, idlePercent(rig));
     rig.table().report("Idle CPU with no channel", none, "%");
-    rig.openMany(256, Load.SMALL);
-    rig.table().check("What 256 idle channels add", idlePercent(rig) - none, "%", atMost(0.2));
+    rig.table().check("What 256 idle channels add", open - none, "%", atMost(0.2));
   }
 
   static void manyClients(Rig rig) {

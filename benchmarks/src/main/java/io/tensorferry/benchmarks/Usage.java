@@ -1,6 +1,7 @@
 package io.tensorferry.benchmarks;
 
-import com.sun.management.OperatingSystemMXBean;
+import com.sun.jna.Function;
+import com.sun.jna.Platform;
 import com.sun.management.ThreadMXBean;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -23,15 +24,24 @@ enum Usage {
   /** The most resident memory outside the heap so far, and the live part of the heap now. */
   PEAK_MEMORY;
 
+  private static final int CLOCK_PROCESS_CPUTIME_ID = 2;
+
   long ofThisProcess() {
     return switch (this) {
-      case CPU_NS ->
-          ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getProcessCpuTime();
+      case CPU_NS -> cpuNs();
       case JIT_MS -> ManagementFactory.getCompilationMXBean().getTotalCompilationTime();
       case ALLOCATED -> allocated(ManagementFactory.getPlatformMXBean(ThreadMXBean.class));
       case MEMORY -> resident("VmRSS:");
       case PEAK_MEMORY -> resident("VmHWM:");
     };
+  }
+
+  /** The JVM's own figure comes in ticks of 10 ms, which is all that idle channels may use. */
+  private static long cpuNs() {
+    long[] time = new long[2];
+    Function.getFunction(Platform.C_LIBRARY_NAME, "clock_gettime")
+        .invokeVoid(new Object[] {CLOCK_PROCESS_CPUTIME_ID, time});
+    return time[0] * 1_000_000_000 + time[1];
   }
 
   private static long allocated(ThreadMXBean threads) {
