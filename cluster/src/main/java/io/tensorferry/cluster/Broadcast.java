@@ -43,9 +43,9 @@ public final class Broadcast {
     }
 
     /**
-     * It is read-only, since this member may still be passing the same memory on: to change a
-     * tensor, copy it. It counts against the topic's budget until it is closed or {@linkplain
-     * TensorMessage#keep kept}.
+     * It is {@linkplain TensorMessage#seal sealed}, since other members may get or share the same
+     * memory: to change a tensor, copy it. It counts against the topic's budget until it is closed
+     * or {@linkplain TensorMessage#keep kept}.
      */
     public TensorMessage message() {
       return message;

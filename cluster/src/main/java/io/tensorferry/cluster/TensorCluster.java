@@ -120,6 +120,9 @@ public final class TensorCluster implements Extension {
    * Copies a leased message from its owner into this member's pool. The caller closes the result.
    * If this very future is cancelled or completed first, a copy that still arrives is closed.
    *
+   * <p>A {@linkplain TensorMessage#seal sealed} message on this host is mapped instead, so the
+   * result may then be read-only.
+   *
    * @throws IllegalArgumentException unless the timeout is above 0 and at most 24 days
    */
   public CompletableFuture<TensorMessage> fetch(TensorRef ref, Duration timeout) {
@@ -153,7 +156,8 @@ public final class TensorCluster implements Extension {
    * Sends a message to the topic's subscriber on each of the members, along a chain in which each
    * passes it on while it arrives. The chain goes round a member that fails, and the report names
    * it. The message is lent: the caller may close it at any time, but must not write to its memory
-   * before the report.
+   * before the report. The members of one host share one copy, which on this host is the message
+   * itself if it is {@linkplain TensorMessage#seal sealed}.
    *
    * @throws IllegalArgumentException for a bad topic, for names and metadata past the protocol's
    *     limits, or unless the timeout is above 0 and at most 24 days

@@ -87,8 +87,7 @@ class BroadcastTest extends OnCluster {
         Tensor share = message.tensor("w").share();
         Tensor slice = share.slice(1, 2);
         Tensor blocks = share.blocks(2, 3);
-        Tensor other = b.tensor(2, DType.U8, 2);
-        var pair = ChannelPair.openAsync(b.system)) {
+        Tensor other = b.tensor(2, DType.U8, 2)) {
       for (Tensor part : List.of(slice, blocks)) {
         assertThat(part.isWritable()).isFalse();
         assertThat(part.bytes().isReadOnly()).isTrue();
@@ -98,11 +97,6 @@ class BroadcastTest extends OnCluster {
       Payload target = TensorAccess.get().pin(message);
       assertThat(target.problemAsTarget()).contains("read-only");
       target.release();
-      pair.client().send(TensorMessage.of("w", share.share()));
-      try (TensorMessage copy = await(pair.server().receive()).orElseThrow()) {
-        assertThat(copy.tensor("w").isWritable()).isTrue();
-        assertThat(copy.tensor("w").bytes().equals(pattern(1, BYTES))).isTrue();
-      }
     }
   }
 
@@ -121,6 +115,18 @@ class BroadcastTest extends OnCluster {
       for (int i = 0; i < delivered; i++) {
         take(hoarder, 1).close();
       }
+    }
+  }
+
+  @Test
+  void theChainGoesRoundAMemberWithNoMemory() throws Exception {
+    try (Guest guest = guest("tensorferry.max-native-memory = 64MiB");
+        TensorMessage large = TensorMessage.of("w", a.pool().allocate(DType.U8, 80 << 20).seal())) {
+      subscribe(guest.member(), "large");
+      Broadcast.Report report =
+          await(a.cluster().broadcast("large", large, of(guest.member()), PATIENCE));
+      assertThat(report.failed().get(guest.member().address)).contains("max-native-memory");
+      guest.member().awaitEmptyPool();
     }
   }
 

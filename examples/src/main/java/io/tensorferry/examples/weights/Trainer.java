@@ -93,6 +93,7 @@ public final class Trainer {
     broadcasting = true;
     servingCurrent.clear();
     TensorMessage model = Model.train(version, Tensorferry.get(context.getSystem()).pool());
+    model.seal(); // So that replicas on this host map it, with no copy.
     expected.put(version, Model.predict(model));
 
     List<Address> members = replicas.stream().map(ref -> ref.path().address()).toList();

@@ -42,6 +42,11 @@ class ClusterProcessesTest {
     assertNothingLeaked(); // Also, the next victim finds its midpoint from what its pool holds.
     killDuringBroadcast();
     assertNothingLeaked();
+    if (!MemberProcess.NAMESPACES) {
+      fillCluster();
+      killInAChainThatSharesOneCopy();
+      assertNothingLeaked();
+    }
   }
 
   /** The victim dies as both a fetcher and an owner. */
@@ -73,7 +78,8 @@ class ClusterProcessesTest {
 
   private void killDuringBroadcast() {
     MemberProcess source = members.get(0);
-    MemberProcess victim = chain().get((chain().size() - 1) / 2);
+    // On one host, only the first member gets pieces.
+    MemberProcess victim = chain().get(MemberProcess.NAMESPACES ? (chain().size() - 1) / 2 : 0);
     victim.ask("halt-midway " + REPAIRED_MIB);
     source.tell("broadcast " + REPAIRED_MIB + " " + addresses(chain()));
     assertThat(victim.nextLine()).isEqualTo("midway");
@@ -83,6 +89,25 @@ class ClusterProcessesTest {
     assertThat(source.nextLine()).as("the failed members").isEqualTo(victim.address());
     assertThat(Long.parseLong(source.nextLine())).isLessThanOrEqualTo(2L * REPAIRED_MIB << 20);
     assertEachSays(chain(), "received " + REPAIRED_MIB + " MiB intact");
+    source.tell("down " + victim.address());
+  }
+
+  /** The victim has mapped the message, and has yet to hand it to the last member. */
+  private void killInAChainThatSharesOneCopy() {
+    List<MemberProcess> all = sorted(members);
+    MemberProcess source = all.get(0);
+    MemberProcess victim = all.get(MEMBERS - 2);
+    MemberProcess last = all.get(MEMBERS - 1);
+    assertThat(last.ask("halt")).isEqualTo("halted");
+    String file = source.ask("share " + BROADCAST_MIB + " " + addresses(all));
+    String mapped = "mapped " + BROADCAST_MIB + " MiB intact from " + file;
+    assertEachSays(all.subList(0, MEMBERS - 1), mapped);
+
+    kill(victim);
+
+    assertThat(last.ask("resume")).isEqualTo(mapped);
+    assertThat(source.nextLine()).as("the failed members").isIn("", victim.address());
+    assertThat(source.nextLine()).as("bytes sent").isEqualTo(Integer.toString(BROADCAST_MIB << 20));
   }
 
   private void fillCluster() throws IOException {
@@ -97,7 +122,11 @@ class ClusterProcessesTest {
   }
 
   private List<MemberProcess> chain() {
-    return members.stream().skip(1).sorted(Comparator.comparing(MemberProcess::address)).toList();
+    return sorted(members.subList(1, members.size()));
+  }
+
+  private static List<MemberProcess> sorted(List<MemberProcess> some) {
+    return some.stream().sorted(Comparator.comparing(MemberProcess::address)).toList();
   }
 
   private void kill(MemberProcess member) {

@@ -38,6 +38,8 @@ import java.util.List;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.function.Function;
+import java.util.stream.Stream;
 
 /** A cluster member that obeys the lines on its input, and ends with them. */
 final class MemberMain {
@@ -86,13 +88,13 @@ final class MemberMain {
     LeakCheck.start(system); // Else the collector would free a leak while we wait for that.
     cluster = TensorCluster.get(system);
     new TensorferryMetrics(system).bindTo(meters);
-    Behavior<Broadcast.Received> subscriber =
-        Behaviors.receiveMessage(
-            received -> {
-              say("received " + describe(received.message()));
-              return Behaviors.same();
-            });
-    cluster.subscribe("test", system.systemActorOf(subscriber, "subscriber", Props.empty()));
+    subscribe("test", message -> "received " + describe(message));
+    subscribe(
+        "shared",
+        message -> {
+          String file = fileOf(message);
+          return "mapped " + describe(message) + " from " + file;
+        });
   }
 
   public static void main(String[] arguments) {
@@ -128,10 +130,13 @@ final class MemberMain {
                   (copy, failure) ->
                       failure == null ? describe(copy) : ((TensorClusterException) failure).kind())
               .thenAccept(MemberMain::say);
-      case "broadcast" ->
-          broadcast(
-              Integer.parseInt(words[1]),
-              Arrays.stream(words).skip(2).map(MemberMain::address).toList());
+      case "broadcast" -> broadcast("test", message(Integer.parseInt(words[1])), words);
+      case "share" -> {
+        TensorMessage sealed = message(Integer.parseInt(words[1])).seal();
+        say(fileOf(sealed));
+        broadcast("shared", sealed, words);
+      }
+      case "halt" -> halt();
       case "halt-midway" -> haltMidway((long) Integer.parseInt(words[1]) * MIB);
       case "resume" -> resumed.release();
       case "bytes-in-use" -> {
@@ -142,13 +147,36 @@ final class MemberMain {
     }
   }
 
-  private void broadcast(int mebibytes, List<Address> members) {
-    try (TensorMessage message = message(mebibytes)) {
+  private void subscribe(String topic, Function<TensorMessage, String> describer) {
+    Behavior<Broadcast.Received> subscriber =
+        Behaviors.receiveMessage(
+            received -> {
+              say(describer.apply(received.message()));
+              return Behaviors.same();
+            });
+    cluster.subscribe(topic, system.systemActorOf(subscriber, topic, Props.empty()));
+  }
+
+  private void broadcast(String topic, TensorMessage message, String[] words) {
+    List<Address> members = Arrays.stream(words).skip(2).map(MemberMain::address).toList();
+    try (message) {
       Broadcast.Report report =
-          cluster.broadcast("test", message, members, PATIENCE).toCompletableFuture().join();
+          cluster.broadcast(topic, message, members, PATIENCE).toCompletableFuture().join();
       say(report.failed().keySet().stream().map(Address::toString).collect(joining(" ")));
       say(report.bytesSent());
     }
+  }
+
+  /** Blocks the event loop. */
+  private void halt() {
+    Behavior<Void> halting =
+        Behaviors.setup(
+            context -> {
+              say("halted");
+              resumed.acquire();
+              return Behaviors.stopped();
+            });
+    system.systemActorOf(halting, "halt", ferry.loopProps());
   }
 
   /**
@@ -205,6 +233,23 @@ final class MemberMain {
     return meters.get("tensorferry.bytes").tag("direction", "receive").functionCounters().stream()
         .mapToLong(counter -> (long) counter.count())
         .sum();
+  }
+
+  /** The device and inode that the kernel says are behind a message. */
+  private static String fileOf(TensorMessage message) {
+    long address = message.tensor("w").address();
+    try (Stream<String> lines = Files.lines(Path.of("/proc/self/maps"))) {
+      // START-END PERMISSIONS OFFSET DEVICE INODE, in ascending order.
+      return lines
+          .map(line -> line.split(" +"))
+          .filter(words -> address < Long.parseUnsignedLong(words[0].split("-")[1], 16))
+          .findFirst()
+          .filter(words -> !words[4].equals("0"))
+          .map(words -> words[3] + " " + words[4])
+          .orElse("the private memory of " + ProcessHandle.current().pid());
+    } catch (IOException e) {
+      throw new IllegalStateException(e);
+    }
   }
 
   private static long residentBytes() {

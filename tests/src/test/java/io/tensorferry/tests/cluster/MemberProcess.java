@@ -14,7 +14,7 @@ import java.util.List;
 
 /** A JVM that runs {@link MemberMain}: on loopback, or in a namespace that tests/cluster made. */
 final class MemberProcess implements AutoCloseable {
-  private static final boolean NAMESPACES = Boolean.getBoolean("tensorferry.test.namespaces");
+  static final boolean NAMESPACES = Boolean.getBoolean("tensorferry.test.namespaces");
 
   private final Process process;
   private final BufferedReader output;

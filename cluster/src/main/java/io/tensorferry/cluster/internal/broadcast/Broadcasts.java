@@ -9,6 +9,7 @@ import akka.actor.typed.Behavior;
 import akka.actor.typed.PostStop;
 import akka.actor.typed.Terminated;
 import akka.actor.typed.javadsl.ActorContext;
+import akka.actor.typed.javadsl.AskPattern;
 import akka.actor.typed.javadsl.Behaviors;
 import akka.cluster.ClusterEvent.MemberEvent;
 import akka.cluster.typed.Subscribe;
@@ -64,6 +65,9 @@ public final class Broadcasts implements Executor {
   /** {@code deliver} gives a message and its source to the actor. */
   record Subscriber(String topic, ActorRef<?> actor, BiConsumer<Address, TensorMessage> deliver)
       implements NoSerializationVerificationNeeded {}
+
+  /** The way to the next member of a chain. */
+  record Hop(ActorRef<Channel.Command> channel, boolean sharesMemory) {}
 
   private record Sent(Consumer<Channel.Answer> onAnswer) {}
 
@@ -141,8 +145,17 @@ public final class Broadcasts implements Executor {
     return local.after(delay, () -> execute(work));
   }
 
-  CompletableFuture<ActorRef<Channel.Command>> channelTo(Address member) {
-    return local.open(CHANNEL, member);
+  CompletableFuture<Hop> hopTo(Address member, BroadcastHeader header) {
+    return local
+        .open(CHANNEL, member)
+        .thenCompose(
+            channel ->
+                AskPattern.ask(
+                        channel, Channel::inspect, header.remaining(), local.system.scheduler())
+                    // If the channel has just closed, the first send finds that out.
+                    .handle(
+                        (info, closed) ->
+                            new Hop(channel, info != null && info.handOverProblem().isEmpty())));
   }
 
   void send(
@@ -256,7 +269,8 @@ public final class Broadcasts implements Executor {
   }
 
   private void onOffer(Channel.Offer offer) {
-    if (!Step.PIECE.name().equals(offer.metadata().get("step"))) {
+    String step = offer.metadata().get("step");
+    if (!Step.PIECE.name().equals(step) && !Step.WHOLE.name().equals(step)) {
       offer.acceptIntoPool();
       return;
     }
@@ -266,7 +280,7 @@ public final class Broadcasts implements Executor {
       if (receiver == null) {
         offer.decline("it knows no such broadcast");
       } else {
-        receiver.onOffer(offer, fields);
+        receiver.onOffer(offer, Step.valueOf(step), fields);
       }
     } catch (IllegalArgumentException e) {
       offer.decline(String.valueOf(e.getMessage()));
@@ -284,8 +298,11 @@ public final class Broadcasts implements Executor {
       Step step = Step.valueOf(fields.text("step"));
       SenderKey key = new SenderKey(fields.text("id"), fields.number("rank"));
       ChainSender sender = senders.get(key);
+      ChainReceiver receiver = receivers.get(key.id);
       if (step == Step.OPEN) {
         onOpen(BroadcastHeader.from(message), received.channel(), key.rank);
+      } else if (step == Step.WHOLE && receiver != null) {
+        receiver.onWhole(received, fields);
       } else if (sender != null) {
         sender.onStep(received.channel(), step, fields);
       }

@@ -13,8 +13,8 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A recipient's part in a broadcast: takes the pieces straight into place, has a {@link
- * ChainSender} pass them on, and delivers the whole. In the broadcasts' actor.
+ * A recipient's part in a broadcast: takes the pieces straight into place or maps the whole
+ * message, has a {@link ChainSender} pass it on, and delivers it. In the broadcasts' actor.
  *
  * <p>It outlives its work, since a member further up that goes round a dead one may ask again. It
  * then repeats the outcomes, and does not deliver twice.
@@ -33,7 +33,7 @@ final class ChainReceiver {
   private final Map<Address, String> outcomes = new HashMap<>();
 
   private @Nullable Upstream upstream;
-  private @Nullable MessageBytes memory;
+  private @Nullable Admission admission;
   private @Nullable ChainSender sender;
   private @Nullable Cancellable budgetTimer;
   private @Nullable String endReason;
@@ -65,16 +65,16 @@ final class ChainReceiver {
     report(outcomes);
     if (endReason != null) {
       refuse(endReason);
-    } else if (memory == null) {
+    } else if (admission == null) {
       admit();
     } else {
       proceed();
     }
   }
 
-  /** Finds the memory, if this still lacks it and the topic's budget allows. */
+  /** Charges the topic's budget, if this has yet to and the budget allows. */
   void admit() {
-    if (memory != null || endReason != null || upstream == null) {
+    if (admission != null || endReason != null || upstream == null) {
       return;
     }
     Subscription subscription = broadcasts.subscription(header.topic());
@@ -83,19 +83,19 @@ final class ChainReceiver {
       return;
     }
     try {
-      memory = subscription.tryAllocate(header.layout());
+      admission = subscription.tryAdmit(header.layout());
     } catch (IllegalStateException e) {
       end(String.valueOf(e.getMessage()));
       return;
     }
-    if (memory != null) {
+    if (admission != null) {
       if (budgetTimer != null) {
         budgetTimer.cancel();
         budgetTimer = null;
       }
       // A budget that has admitted one wakes nobody, so those that still wait must ask again.
       broadcasts.execute(broadcasts::admitWaiting);
-      sender = new ChainSender(broadcasts, header, memory, this::onNews);
+      sender = new ChainSender(broadcasts, header, this::onNews);
       proceed();
     } else if (budgetTimer == null) {
       budgetTimer =
@@ -103,19 +103,34 @@ final class ChainReceiver {
     }
   }
 
-  void onOffer(Channel.Offer offer, Fields fields) {
-    if (endReason != null || memory == null) {
+  void onOffer(Channel.Offer offer, Step step, Fields fields) {
+    if (endReason != null || admission == null) {
       offer.decline(endReason != null ? endReason : "it has not asked for pieces");
-    } else if (!ready || !new Upstream(offer.channel(), fields.number("rank")).equals(upstream)) {
+    } else if (!isFedBy(offer.channel(), fields)) {
       offer.decline(Step.SUPERSEDED.name());
+    } else if (step == Step.WHOLE) {
+      offer.acceptIntoPool();
     } else if (fields.number("offset") != acceptedBytes) {
       offer.decline("a piece came out of order");
-    } else {
-      try (TensorMessage room = memory.roomFor(acceptedBytes, offer.specs().values())) {
+    } else if (findMemory(admission)) {
+      try (TensorMessage room = admission.memory().roomFor(acceptedBytes, offer.specs().values())) {
         offer.accept(room, new PieceTarget(this, acceptedBytes, offer.byteSize()));
       }
       acceptedBytes += offer.byteSize();
       openTargets++;
+    } else {
+      offer.decline(requireNonNull(endReason));
+    }
+  }
+
+  /** The message stays the caller's. */
+  void onWhole(Channel.Received whole, Fields fields) {
+    // Since the offer, another member may have taken over and been told where to start.
+    if (admission != null && arrivedBytes < byteSize() && isFedBy(whole.channel(), fields)) {
+      admission.adopt(whole.message());
+      arrivedBytes = byteSize();
+      acceptedBytes = arrivedBytes;
+      proceed();
     }
   }
 
@@ -168,27 +183,56 @@ final class ChainReceiver {
     if (sender != null) {
       sender.stop();
       sender = null;
-      requireNonNull(memory).release();
-      memory = null;
+      requireNonNull(admission).release();
+      admission = null;
     }
+  }
+
+  private boolean isFedBy(ActorRef<Channel.Command> channel, Fields fields) {
+    return ready && new Upstream(channel, fields.number("rank")).equals(upstream);
+  }
+
+  /** Ends this if the pool has no room. */
+  private boolean findMemory(Admission held) {
+    try {
+      held.memory();
+      return true;
+    } catch (RuntimeException e) {
+      end(String.valueOf(e.getMessage()));
+      return false;
+    }
+  }
+
+  private long byteSize() {
+    return header.layout().payloadBytes();
   }
 
   private void proceed() {
     ChainSender running = sender;
-    MessageBytes held = memory;
-    if (running == null || held == null) {
+    Admission held = admission;
+    // A message with no bytes has no piece that would find its memory.
+    if (running == null || held == null || (byteSize() == 0 && !findMemory(held))) {
       return;
     }
     // Not while an earlier upstream's pieces are open: two channels would write the same memory.
     if (!ready && upstream != null && openTargets == 0) {
       ready = true;
       acceptedBytes = arrivedBytes;
-      tell(upstream, Step.READY, Map.of("offset", Long.toString(arrivedBytes)));
+      tell(
+          upstream,
+          Step.READY,
+          Map.of("offset", Long.toString(arrivedBytes), Step.TAKES_WHOLE, ""));
       running.resume();
     }
-    running.provide(arrivedBytes);
-    if (arrivedBytes == held.byteSize() && !outcomes.containsKey(broadcasts.local.self)) {
-      onNews(Map.of(broadcasts.local.self, deliver(held)));
+    boolean complete = arrivedBytes == byteSize();
+    if (complete) {
+      held.seal();
+    }
+    if (arrivedBytes > 0) {
+      running.provide(held.memory(), arrivedBytes);
+    }
+    if (complete && !outcomes.containsKey(broadcasts.local.self)) {
+      onNews(Map.of(broadcasts.local.self, deliver(held.memory())));
     }
   }
 
@@ -215,7 +259,7 @@ final class ChainReceiver {
   }
 
   private void giveUpOn(Subscription subscription) {
-    if (memory == null) {
+    if (admission == null) {
       end(subscription.overBudget());
     }
   }

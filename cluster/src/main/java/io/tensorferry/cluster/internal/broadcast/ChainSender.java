@@ -1,5 +1,7 @@
 package io.tensorferry.cluster.internal.broadcast;
 
+import static java.util.Objects.requireNonNull;
+
 import akka.actor.Address;
 import akka.actor.typed.ActorRef;
 import io.tensorferry.actors.Channel;
@@ -23,6 +25,9 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>It lasts until every later member has an outcome, even when the next one has all the bytes:
  * that one may die before it has passed them on.
+ *
+ * <p>A member that can map this one's memory is handed the whole message once that is here. Until
+ * then it gets pieces only for the sake of members on other hosts, which would else have to wait.
  */
 final class ChainSender {
   static final int PIECES_IN_FLIGHT = 4;
@@ -35,16 +40,22 @@ final class ChainSender {
     long offset = -1;
 
     int pieces;
+
+    /** Whether the member is to be handed the whole message, as far as is known. */
+    boolean handsOver;
+
+    /** Whether all after it are on its host, so that nobody gains from early pieces. */
+    boolean lastHost;
   }
 
   final BroadcastHeader header;
   final Map<Address, String> outcomes = new HashMap<>();
 
   private final Broadcasts broadcasts;
-  private final MessageBytes memory;
   private final Set<Address> followers;
   private final Consumer<Map<Address, String>> onNews;
 
+  private @Nullable MessageBytes memory;
   private @Nullable Attempt attempt;
   private int place;
   private int reopenings = LocalMember.REOPENINGS;
@@ -57,13 +68,9 @@ final class ChainSender {
 
   /** {@code onNews} gets new outcomes, and none when this gives way or is done with a piece. */
   ChainSender(
-      Broadcasts broadcasts,
-      BroadcastHeader header,
-      MessageBytes memory,
-      Consumer<Map<Address, String>> onNews) {
+      Broadcasts broadcasts, BroadcastHeader header, Consumer<Map<Address, String>> onNews) {
     this.broadcasts = broadcasts;
     this.header = header;
-    this.memory = memory;
     this.onNews = onNews;
     followers = new HashSet<>(header.route());
     broadcasts.add(this);
@@ -89,8 +96,9 @@ final class ChainSender {
     return sentBytes;
   }
 
-  /** The first {@code bytes} of the message can be passed on. */
-  void provide(long bytes) {
+  /** The first {@code bytes} of the message can be passed on, from there. */
+  void provide(MessageBytes from, long bytes) {
+    memory = from;
     availableBytes = bytes;
     sendPieces();
   }
@@ -123,6 +131,7 @@ final class ChainSender {
     switch (step) {
       case READY -> {
         attempt.offset = Math.max(0, fields.number("offset"));
+        attempt.handsOver &= fields.has(Step.TAKES_WHOLE);
         reopenings = LocalMember.REOPENINGS;
         sendPieces();
       }
@@ -156,16 +165,16 @@ final class ChainSender {
     attempt = started;
     var unused =
         broadcasts
-            .channelTo(member())
+            .hopTo(member(), header)
             .whenCompleteAsync(
-                (channel, failure) -> {
+                (hop, failure) -> {
                   if (!started.equals(attempt)) {
                     return;
                   }
                   if (paused) {
                     attempt = null;
                   } else if (failure == null) {
-                    open(started, channel);
+                    open(started, hop);
                   } else {
                     goRound(String.valueOf(LocalMember.cause(failure).getMessage()));
                   }
@@ -173,8 +182,11 @@ final class ChainSender {
                 broadcasts);
   }
 
-  private void open(Attempt opening, ActorRef<Channel.Command> channel) {
-    opening.channel = channel;
+  private void open(Attempt opening, Broadcasts.Hop hop) {
+    opening.channel = hop.channel();
+    opening.handsOver = hop.sharesMemory();
+    opening.lastHost =
+        header.route().stream().skip(place).map(Address::getHost).distinct().count() == 1;
     TensorMessage open;
     try {
       open = header.openFor(place, broadcasts.local.ferry.pool());
@@ -183,7 +195,7 @@ final class ChainSender {
       return;
     }
     broadcasts.send(
-        channel,
+        hop.channel(),
         open,
         header,
         answer -> {
@@ -197,22 +209,59 @@ final class ChainSender {
 
   private void sendPieces() {
     Attempt current = attempt;
-    while (current != null
-        && current.channel != null
-        && current.offset >= 0
+    MessageBytes from = memory;
+    if (current == null || from == null || current.offset < 0 || current.offset >= availableBytes) {
+      return;
+    }
+    if (current.handsOver && availableBytes == from.byteSize()) {
+      current.handsOver = false;
+      from.sealUnshared();
+      if (from.canBeHandedOver()) {
+        sendWhole(current, from);
+      }
+    }
+    while (!(current.handsOver && current.lastHost)
         && current.offset < availableBytes
         && current.pieces < PIECES_IN_FLIGHT) {
       TensorMessage piece =
-          memory.cut(
+          from.cut(
               current.offset,
               Math.min(broadcasts.local.settings.pieceBytes, availableBytes - current.offset),
               Step.PIECE.metadata(
                   header.id(), header.rank(), Map.of("offset", Long.toString(current.offset))));
-      current.offset += piece.byteSize();
-      current.pieces++;
-      unansweredPieces++;
-      sentBytes += piece.byteSize();
-      broadcasts.send(current.channel, piece, header, answer -> onPieceAnswered(current, answer));
+      send(current, piece, piece.byteSize(), answer -> onPieceAnswered(current, answer));
+    }
+  }
+
+  private void sendWhole(Attempt current, MessageBytes from) {
+    long offset = current.offset;
+    send(
+        current,
+        from.whole(Step.WHOLE.metadata(header.id(), header.rank(), Map.of())),
+        from.byteSize() - offset,
+        answer -> onWholeAnswered(current, offset, answer));
+  }
+
+  private void send(
+      Attempt current, TensorMessage message, long newBytes, Consumer<Channel.Answer> onAnswer) {
+    current.offset += newBytes;
+    current.pieces++;
+    unansweredPieces++;
+    sentBytes += newBytes;
+    broadcasts.send(requireNonNull(current.channel), message, header, onAnswer);
+  }
+
+  // A member with no room for the whole beside its pieces so far can still take the other pieces.
+  private void onWholeAnswered(Attempt sentOn, long offset, Channel.Answer answer) {
+    if (sentOn.equals(attempt)
+        && answer.outcome() == Outcome.DECLINED
+        && Step.ofDecline(answer.reason()) != Step.SUPERSEDED) {
+      unansweredPieces--;
+      sentOn.pieces--;
+      sentOn.offset = offset;
+      sendPieces();
+    } else {
+      onPieceAnswered(sentOn, answer);
     }
   }
 

@@ -26,12 +26,12 @@ final class ChainSource {
       CompletableFuture<BroadcastResult> report) {
     this.memory = memory;
     this.report = report;
-    sender = new ChainSender(broadcasts, header, memory, news -> check());
+    sender = new ChainSender(broadcasts, header, news -> check());
     deadline = broadcasts.after(header.remaining(), this::end);
   }
 
   void start() {
-    sender.provide(memory.byteSize());
+    sender.provide(memory, memory.byteSize());
     sender.resume();
     check();
   }

@@ -1,11 +1,14 @@
 package io.tensorferry.cluster.internal.broadcast;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.payload.Extent;
+import io.tensorferry.tensors.internal.payload.Offer;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.pool.Account;
 import io.tensorferry.tensors.internal.pool.Allocator;
@@ -13,8 +16,10 @@ import io.tensorferry.tensors.internal.pool.Storage;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntToLongFunction;
 
 /**
  * A hold on a message's memory, seen as one run of bytes that can be cut anywhere with no copy. A
@@ -40,11 +45,20 @@ final class MessageBytes {
     return new MessageBytes(TensorAccess.get().pin(message));
   }
 
-  /** Room for a message, charged to an account. Throws if the pool has none. */
-  static MessageBytes allocate(Allocator pool, Descriptor layout, Account account, long charge) {
+  /** A hold on a {@link Step#WHOLE} that has the layout's tensors, outside its channel's budget. */
+  static MessageBytes adopt(TensorMessage whole, Descriptor layout) {
+    Payload payload = TensorAccess.get().pin(whole.keep());
+    if (payload.mismatch(layout) != null) {
+      payload.release();
+      throw new IllegalArgumentException("a whole message has other tensors than its layout");
+    }
+    return new MessageBytes(payload.arrangedAs(layout));
+  }
+
+  /** Room for a message. Throws if the pool has none. */
+  static MessageBytes allocate(Allocator pool, Descriptor layout) {
     Storage storage = pool.allocate(Payload.storageBytes(layout));
     pool.label(storage, layout);
-    storage.charge(account, charge);
     return new MessageBytes(Payload.layOut(layout, storage));
   }
 
@@ -56,11 +70,50 @@ final class MessageBytes {
     return descriptor().payloadBytes();
   }
 
-  /** Read-only handles to the whole message, which later members may still be getting. */
+  /**
+   * Makes a message that has arrived read-only, and has its memory refund {@code charge} as it is
+   * freed or kept. Before any subscriber has it.
+   */
+  void seal(Account account, long charge) {
+    Map<Storage, Long> charges = sumByStorage(tensor -> ends[tensor] - startOf(tensor));
+    Storage first = ends.length > 0 ? payload.extent(0).storage() : payload.anchor();
+    charges.merge(requireNonNull(first), charge - byteSize(), Long::sum);
+    charges.forEach(
+        (storage, bytes) -> {
+          storage.seal();
+          storage.charge(account, bytes);
+        });
+  }
+
+  /** Seals the memory to which no other handle is left, such as what a source has closed. */
+  void sealUnshared() {
+    sumByStorage(tensor -> 1)
+        .forEach(
+            (storage, own) -> {
+              if (storage.references() == own) {
+                storage.seal();
+              }
+            });
+  }
+
+  /** Whether a peer on this host could map it where it lies. */
+  boolean canBeHandedOver() {
+    return !payload.isOnGpu() && new Offer(payload, true).handedBytes() > 0;
+  }
+
+  /** New handles to the whole message. */
   TensorMessage whole() {
-    Extent[] extents = new Extent[ends.length];
-    Arrays.setAll(extents, i -> payload.extent(i).readOnly());
-    return message(descriptor(), extents);
+    return TensorAccess.get().message(payload.share());
+  }
+
+  /** Like {@link #whole()}, with other metadata. A channel declines it if that is too much. */
+  TensorMessage whole(Map<String, String> metadata) {
+    String[] names = new String[ends.length];
+    TensorSpec[] specs = new TensorSpec[ends.length];
+    Arrays.setAll(names, descriptor()::name);
+    Arrays.setAll(specs, descriptor()::spec);
+    return TensorAccess.get()
+        .message(payload.share().arrangedAs(Descriptor.unlimited(names, specs, metadata)));
   }
 
   /** A piece from {@code offset} of at least one byte, and at most {@code maxBytes}. */
@@ -97,6 +150,14 @@ final class MessageBytes {
     payload.release();
   }
 
+  private Map<Storage, Long> sumByStorage(IntToLongFunction ofTensor) {
+    Map<Storage, Long> sums = new HashMap<>();
+    for (int i = 0; i < ends.length; i++) {
+      sums.merge(payload.extent(i).storage(), ofTensor.applyAsLong(i), Long::sum);
+    }
+    return sums;
+  }
+
   /** The longest contiguous range from {@code offset}, within {@code maxBytes}. */
   private Extent part(long offset, long maxBytes) {
     int tensor = tensorAt(offset);
@@ -129,10 +190,8 @@ final class MessageBytes {
     TensorSpec[] specs = new TensorSpec[parts.size()];
     Arrays.setAll(names, Integer::toString);
     Arrays.setAll(specs, i -> TensorSpec.of(DType.U8, parts.get(i).runBytes()));
-    return message(new Descriptor(names, specs, metadata), parts.toArray(new Extent[0]));
-  }
-
-  private static TensorMessage message(Descriptor descriptor, Extent[] extents) {
+    Descriptor descriptor = new Descriptor(names, specs, metadata);
+    Extent[] extents = parts.toArray(new Extent[0]);
     for (Extent extent : extents) {
       if (!extent.storage().tryRetain()) {
         throw new IllegalStateException("a broadcast's memory was used after its release");

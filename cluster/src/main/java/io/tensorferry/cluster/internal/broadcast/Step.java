@@ -12,6 +12,7 @@ import java.util.Map;
 enum Step {
   OPEN,
   PIECE,
+  WHOLE,
   READY,
   OUTCOMES,
   REFUSED,
@@ -22,6 +23,9 @@ enum Step {
 
   /** Starts the key under which {@link #OUTCOMES} has a member's. */
   static final String OUTCOME_OF = "outcome ";
+
+  /** The key by which a {@link #READY} says that a {@link #WHOLE} may end the pieces. */
+  static final String TAKES_WHOLE = "whole";
 
   /** What the decline of a piece stands for. The code of {@link #SUPERSEDED} is its name. */
   static Step ofDecline(String reason) {

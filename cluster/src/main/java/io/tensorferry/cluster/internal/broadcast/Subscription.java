@@ -36,23 +36,15 @@ final class Subscription {
   /**
    * Null if the budget is too full.
    *
-   * @throws IllegalStateException if the message is past a limit, or the pool has no room
+   * @throws IllegalStateException if the message is past a limit
    */
-  @Nullable MessageBytes tryAllocate(Descriptor layout) {
+  @Nullable Admission tryAdmit(Descriptor layout) {
     String refusal = limits.refusal(layout);
     if (refusal != null) {
       throw new IllegalStateException(refusal);
     }
     long charge = Budget.chargeFor(layout);
-    if (!budget.tryCharge(charge)) {
-      return null;
-    }
-    try {
-      return MessageBytes.allocate(broadcasts.pool, layout, budget, charge);
-    } catch (RuntimeException e) {
-      budget.refund(charge);
-      throw new IllegalStateException(e.getMessage(), e);
-    }
+    return budget.tryCharge(charge) ? new Admission(broadcasts.pool, layout, budget, charge) : null;
   }
 
   void end() {

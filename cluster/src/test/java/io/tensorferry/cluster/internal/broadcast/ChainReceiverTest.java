@@ -14,12 +14,16 @@ import io.tensorferry.cluster.Member;
 import io.tensorferry.cluster.OnCluster;
 import io.tensorferry.cluster.internal.members.ClusterSettings;
 import io.tensorferry.cluster.internal.members.LocalMember;
+import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 
 /** The test plays a member's neighbours in a chain, step by step. */
 class ChainReceiverTest extends OnCluster {
@@ -91,6 +95,64 @@ class ChainReceiverTest extends OnCluster {
     }
   }
 
+  @Test
+  void piecesCrossAHostForTheNextOneBeforeTheMessageIsWhole() throws Exception {
+    var inboxes = List.of(subscribe(b), subscribe(c));
+    try (Guest guest = guest("akka.remote.artery.canonical.hostname = localhost");
+        Neighbour both =
+            new Neighbour(guest.member(), b.address, c.address, guest.member().address)) {
+      both.open();
+      both.expect(Step.READY);
+      Channel.Received open = both.next(Channel.Received.class);
+      open.message().close();
+      TensorMessage ready = Step.READY.message(both.header.id(), 1, Map.of("offset", "0")).build();
+      open.channel().tell(Channel.send(ready));
+      both.sendFirst(BYTES / 2);
+      assertThat(both.next(Channel.Offer.class).metadata()).containsEntry("offset", "0");
+      inboxes.forEach(inbox -> inbox.expectNoMessage(Duration.ZERO));
+    }
+  }
+
+  @Test
+  @EnabledOnOs(value = OS.LINUX, disabledReason = "only Linux has the shm provider")
+  void aMemberThatDeclinesTheWholeGetsPieces() throws Exception {
+    var inbox = subscribe(b);
+    try (Guest guest = guest("");
+        Neighbour both = new Neighbour(guest.member(), b.address, guest.member().address)) {
+      both.open();
+      both.expect(Step.READY);
+      both.expect(Step.OPEN);
+      Map<String, String> ready = Map.of("offset", "4096", Step.TAKES_WHOLE, "");
+      both.send(Step.READY.message(both.header.id(), 1, ready).build());
+      both.sendFirst(BYTES / 2);
+      both.sendFrom(BYTES / 2, BYTES / 2);
+      Channel.Offer first = both.next(Channel.Offer.class);
+      assertThat(first.metadata()).containsEntry("step", "WHOLE");
+      first.decline("no room");
+      assertThat(both.next(Channel.Offer.class).metadata())
+          .containsEntry("step", "PIECE")
+          .containsEntry("offset", "4096");
+      assertWhole(inbox);
+    }
+  }
+
+  @Test
+  void aWholeWithOtherTensorsIsNotDelivered() throws Exception {
+    var inbox = subscribe(b);
+    try (Guest guest = guest("");
+        Neighbour upstream = new Neighbour(guest.member(), b.address)) {
+      upstream.open();
+      upstream.expect(Step.READY);
+      upstream.send(
+          Step.WHOLE
+              .message(upstream.header.id(), 1, Map.of())
+              .add("w", guest.member().pool().allocate(DType.U8, BYTES / 2))
+              .build());
+      upstream.sendFirst(BYTES);
+      assertWhole(inbox);
+    }
+  }
+
   private static TestProbe<Broadcast.Received> subscribe(Member member) {
     TestProbe<Broadcast.Received> inbox = member.probe();
     member.cluster().subscribe(TOPIC, inbox.ref());
@@ -136,8 +198,12 @@ class ChainReceiverTest extends OnCluster {
     }
 
     void sendFirst(int bytes) {
-      Map<String, String> fields = Map.of("offset", "0");
-      send(memory.cut(0, bytes, Step.PIECE.metadata(header.id(), header.rank(), fields)));
+      sendFrom(0, bytes);
+    }
+
+    void sendFrom(int offset, int bytes) {
+      Map<String, String> fields = Map.of("offset", Integer.toString(offset));
+      send(memory.cut(offset, bytes, Step.PIECE.metadata(header.id(), header.rank(), fields)));
     }
 
     void send(TensorMessage message) {
@@ -158,7 +224,8 @@ class ChainReceiverTest extends OnCluster {
 
     <T> T next(Class<T> type) {
       Channel.Event event = events.receiveMessage(PATIENCE);
-      if (event instanceof Channel.Offer offer && !offer.metadata().containsValue("PIECE")) {
+      if (event instanceof Channel.Offer offer
+          && !Set.of("PIECE", "WHOLE").contains(offer.metadata().get("step"))) {
         offer.acceptIntoPool();
         return next(type);
       }

@@ -24,7 +24,6 @@ public final class Extent {
   /** Work on a GPU that must be over before these bytes are read or written. */
   private final List<Completion> awaited;
 
-  private final boolean writable;
   private final boolean plain;
 
   /** Most messages have one tensor, and then need no array of their own. Never changed. */
@@ -35,9 +34,7 @@ public final class Extent {
       long address,
       long runBytes,
       int @Nullable [] blocks,
-      List<Completion> awaited,
-      boolean writable) {
-    this.writable = writable;
+      List<Completion> awaited) {
     this.awaited = awaited;
     plain = awaited.isEmpty() && storage.memory().gpu() == null;
     this.storage = storage;
@@ -47,12 +44,12 @@ public final class Extent {
   }
 
   public static Extent of(Storage storage, long address, long bytes) {
-    return new Extent(storage, address, bytes, null, List.of(), storage.memory().isWritable());
+    return new Extent(storage, address, bytes, null, List.of());
   }
 
   /** A part that lies within one run. */
   public Extent range(long offset, long bytes) {
-    return new Extent(storage, addressOf(offset), bytes, null, awaited, writable);
+    return new Extent(storage, addressOf(offset), bytes, null, awaited);
   }
 
   /** The same bytes, to be touched only after this work too. */
@@ -61,21 +58,16 @@ public final class Extent {
         Stream.concat(awaited.stream(), Stream.of(work))
             .filter(each -> !each.hasSucceeded())
             .toList();
-    return new Extent(storage, address, runBytes, blocks, open, writable);
+    return new Extent(storage, address, runBytes, blocks, open);
   }
 
   /** Blocks of a contiguous extent, by index. Takes over the array. */
   public Extent blocks(int[] indices, long blockBytes) {
-    return new Extent(storage, address, blockBytes, indices, awaited, writable);
-  }
-
-  /** The same bytes, which can be written through neither the result nor what comes from it. */
-  public Extent readOnly() {
-    return new Extent(storage, address, runBytes, blocks, awaited, false);
+    return new Extent(storage, address, blockBytes, indices, awaited);
   }
 
   public boolean isWritable() {
-    return writable && !storage.isSealed();
+    return storage.memory().isWritable() && !storage.isSealed();
   }
 
   /** The positions of two extents that share a byte, or null. */
