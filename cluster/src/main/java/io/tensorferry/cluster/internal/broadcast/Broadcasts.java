@@ -269,7 +269,7 @@ public final class Broadcasts implements Executor {
   }
 
   private void onOffer(Channel.Offer offer) {
-    String step = offer.metadata().get("step");
+    String step = offer.metadata().getOrDefault("step", "");
     if (!Step.PIECE.name().equals(step) && !Step.WHOLE.name().equals(step)) {
       offer.acceptIntoPool();
       return;
