@@ -87,6 +87,9 @@ public final class Main {
       return parser().execute(arguments);
     } catch (OutOfMemoryError e) {
       return onFailure(new Failure("out of memory: raise -Xmx in JAVA_OPTS", e));
+    } catch (Error e) {
+      // Left to the JVM, it would end only this thread, and Akka's would keep the process alive.
+      return onFailure(e);
     }
   }
 
