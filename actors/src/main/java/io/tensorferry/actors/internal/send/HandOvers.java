@@ -21,8 +21,11 @@ import org.jspecify.annotations.Nullable;
  * since the peer may have passed it on: the pool gives up its slab instead.
  */
 final class HandOvers {
-  /** Below this, a copy through the ring costs less than the book-keeping. */
-  private static final long MIN_BYTES = Long.getLong("tmp.min", 8 << 10);
+  /**
+   * With `bench --work fresh`, the ring streams 8 KiB faster than a hand-over does, 32 KiB slower,
+   * and this size about as fast.
+   */
+  private static final long MIN_BYTES = 16 << 10;
 
   /** Bounds the heap that a peer can take by keeping all that it gets. */
   private static final int MAX_HELD_MESSAGES = 1 << 16;
