@@ -323,6 +323,34 @@ class HandOverTest {
     give(noise(BYTES));
   }
 
+  @Test
+  void aPeerThatKeepsVeryManyMessagesGetsCopiesUntilItClosesOne() {
+    int most = 1 << 16;
+    int[] kept = {0};
+    receiver.onEvent =
+        event -> {
+          if (event instanceof Channel.Received received) {
+            received.message().keep();
+            kept[0]++;
+          }
+        };
+    pair.establish();
+    try (Tensor sealed = noise(BYTES).seal()) {
+      while (kept[0] < most) {
+        int goal = kept[0] + 64;
+        for (int i = 0; i < 64; i++) {
+          sender.tell(Channel.send(message(sealed.share())));
+        }
+        pair.world.runUntil(() -> kept[0] == goal);
+      }
+      give(sealed.share());
+      receiver.events(Channel.Received.class).get(0).message().close();
+      settle();
+      give(sealed.share());
+    }
+    expectCounts((most + 1L) * BYTES, Map.of(CopyReason.LIMIT, BYTES));
+  }
+
   /** Gives tensors away, and checks their bytes at the receiver. */
   private TensorMessage give(Tensor... tensors) {
     List<byte[]> sent = Arrays.stream(tensors).map(HandOverTest::bytesOf).toList();
