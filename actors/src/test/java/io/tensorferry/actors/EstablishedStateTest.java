@@ -1,11 +1,13 @@
 package io.tensorferry.actors;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.tensorferry.actors.CloseReason.Kind;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.protocol.internal.BootstrapCodec;
 import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.ProtocolException;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
@@ -58,6 +60,22 @@ class EstablishedStateTest {
     assertThat(sender.closed().reason().message()).contains("check the link");
     assertThat(sender.outcomes()).containsExactly(Outcome.UNKNOWN, Outcome.NOT_SENT);
     pair.awaitEnd();
+  }
+
+  @Test
+  void overOnePairAMessageIsFreedOnceItHasLeftAndCannotBeAskedForAgain() {
+    pair.establish();
+    sender.provider().onChunk = chunk -> receiver.loop.pause();
+    Send send = sender.send(Patterns.message(sender.pool, 1, 100_000), 1);
+    pair.world.runFor(Duration.ofSeconds(1));
+    assertThat(sender.outcomes()).isEmpty();
+    assertThat(sender.pool.bytesInUse()).isZero();
+    assertThatThrownBy(() -> send.outgoing.owner.onReady(0, 0, 1000, 1, 0, 0))
+        .isInstanceOf(ProtocolException.class);
+
+    receiver.loop.resume();
+    pair.close();
+    assertThat(sender.outcomes()).containsExactly(Outcome.DELIVERED);
   }
 
   @Test

@@ -60,6 +60,7 @@ public final class ChunkSender {
             && offset <= message.bytes - bytes;
     if (pair == null
         || message.segments == null
+        || message.payload == null
         || !inRange
         || queues[pair.index].granted.size() >= matrix.sizes().chunks()) {
       throw new ProtocolException(

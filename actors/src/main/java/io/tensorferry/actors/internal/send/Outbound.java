@@ -142,6 +142,8 @@ public final class Outbound implements FrameReader.Verdicts {
       scope.wake();
       if (matrix != null && send.bytes >= FLUSH_AT_ONCE_BYTES) {
         matrix.flush();
+        // Its sender may be about to allocate the next one, and could then have this block again.
+        matrix.poll();
       } else if (matrix != null
           && (queued == EARLY_FLUSH_SENDS || send.bytes >= EARLY_FLUSH_BYTES)) {
         matrix.flushIfCheap();
@@ -247,6 +249,14 @@ public final class Outbound implements FrameReader.Verdicts {
 
   void onChunkDone(Outgoing send) {
     progress++;
+    // With one pair nothing is sent twice, and the block can take the next message while it is
+    // still in the cache.
+    if (send.openChunks == 0
+        && send.postedBytes == send.bytes
+        && send.places == null
+        && requireNonNull(matrix).settledPairs().size() == 1) {
+      send.releaseMemory();
+    }
     answerIfFree(send);
   }
 
