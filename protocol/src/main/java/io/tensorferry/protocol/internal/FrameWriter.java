@@ -105,6 +105,7 @@ public final class FrameWriter {
     return body >= 0;
   }
 
+  @SuppressWarnings("EnumOrdinal") // The position is the code on the wire.
   public boolean giveBack(long message, Places.Return how) {
     int body = record(Frames.RETURN, false, Long.BYTES + 1);
     if (body >= 0) {

@@ -44,6 +44,7 @@ public final class Places {
   private int count;
 
   /** {@code hops} is how often the memory has been passed on since it left its pool. */
+  @SuppressWarnings("EnumOrdinal") // The position is the code on the wire.
   public void add(long id, int descriptor, long offset, long bytes, Kind kind, int hops) {
     int at = grow();
     words[at] = id;

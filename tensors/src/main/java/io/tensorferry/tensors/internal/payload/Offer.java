@@ -10,7 +10,7 @@ import io.tensorferry.verbs.internal.memory.MemoryException;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import io.tensorferry.verbs.internal.memory.SharedFile;
 import java.util.ArrayList;
-import java.util.IdentityHashMap;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -206,12 +206,12 @@ public final class Offer {
   }
 
   private static Map<Storage, Share> shares(Payload payload) {
-    Map<Storage, List<Extent>> extents = new IdentityHashMap<>();
+    Map<Storage, List<Extent>> extents = new HashMap<>();
     for (int i = 0; i < payload.descriptor().count(); i++) {
       Extent extent = payload.extent(i);
       extents.computeIfAbsent(extent.storage(), storage -> new ArrayList<>(1)).add(extent);
     }
-    Map<Storage, Share> shares = new IdentityHashMap<>(extents.size());
+    Map<Storage, Share> shares = new HashMap<>(extents.size());
     extents.forEach((storage, all) -> shares.put(storage, Share.of(all)));
     return shares;
   }
