@@ -31,7 +31,6 @@ class FalsePlacesTest {
   private final SimEnd receiver = pair.listener;
 
   /** Each changes the two places of a message of two tensors. */
-  @SuppressWarnings("ImmutableEnumChecker")
   enum Lie {
     PAST_THE_END("outside its file", at -> at.putLong(SECOND + OFFSET, SLAB_BYTES - BYTES + 64)),
     OVERFLOWING("outside its file", at -> at.putLong(OFFSET, Long.MAX_VALUE - 63)),

@@ -21,10 +21,7 @@ import java.util.stream.IntStream;
 
 /** The service at one end: it does what a user may, at random, and checks what it was promised. */
 final class SimUser {
-  /** What a receiver that posts its buffers expects. */
-  private static final int[] POSTED_SIZES = {9000, 100};
-
-  /** Where the ends share their pools, most messages are large enough to lie in a slab. */
+  /** Where the ends share their pools, most messages are large enough to be handed over. */
   private static final List<Integer> SHARED_SIZES = List.of(0, 60, 5000, 19_000, 19_000, 19_000);
 
   private static final List<Integer> SIZES = List.of(0, 60, 60, 1500, 5000, 5000, 19_000);
@@ -95,7 +92,7 @@ final class SimUser {
             send(
                 afterKernel(
                     Patterns.message(
-                        i -> anyPool(), sends.size(), fits ? POSTED_SIZES : sizes()))));
+                        i -> anyPool(), sends.size(), fits ? postedSizes() : sizes()))));
   }
 
   void cancelOne() {
@@ -230,6 +227,11 @@ final class SimUser {
     }
     return message.after(
         world.pick(end.gpus).launch(10 * world.jitterNs(), () -> writes.forEach(Runnable::run)));
+  }
+
+  /** What a receiver that posts its buffers expects. */
+  private int[] postedSizes() {
+    return new int[] {end.sharesPool() ? 19_000 : 9000, 100};
   }
 
   private int[] sizes() {
@@ -438,8 +440,9 @@ final class SimUser {
       return;
     }
     TensorMessage.Builder buffers = TensorMessage.builder();
-    for (int i = 0; i < POSTED_SIZES.length; i++) {
-      buffers.add("t" + i, anyPool().allocateUninitialized(DType.U8, POSTED_SIZES[i]));
+    int[] sizes = postedSizes();
+    for (int i = 0; i < sizes.length; i++) {
+      buffers.add("t" + i, anyPool().allocateUninitialized(DType.U8, sizes[i]));
     }
     Post post = Channel.post(afterKernel(buffers.build()), newSupply());
     end.tell(post);
