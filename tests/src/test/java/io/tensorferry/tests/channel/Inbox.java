@@ -10,7 +10,9 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Deque;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -20,6 +22,9 @@ class Inbox<T> {
   private final ActorRef<Object> actor;
   private final List<T> history = new ArrayList<>();
   private final Deque<T> untaken = new ArrayDeque<>();
+
+  /** The first of each class, since a search of a long history at each arrival is quadratic. */
+  private final Map<Class<?>, T> firsts = new LinkedHashMap<>();
 
   private record Marker(CompletableFuture<Void> reached) {}
 
@@ -73,7 +78,7 @@ class Inbox<T> {
 
   /** Waits for the first message of that type, whether it was taken or not. */
   synchronized <M extends T> M first(Class<M> type) {
-    return awaitIn(history, type, PATIENCE).orElseThrow(() -> missing(type));
+    return awaitIn(firsts.values(), type, PATIENCE).orElseThrow(() -> missing(type));
   }
 
   /** Every message of that type so far, whether it was taken or not. */
@@ -88,6 +93,7 @@ class Inbox<T> {
 
   private synchronized void add(T message) {
     history.add(message);
+    firsts.putIfAbsent(message.getClass(), message);
     untaken.add(message);
     notifyAll();
   }
