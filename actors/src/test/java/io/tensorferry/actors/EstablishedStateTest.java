@@ -63,6 +63,24 @@ class EstablishedStateTest {
   }
 
   @Test
+  void aMessageThatHasLeftCountsAsQueuedUntilItIsAnswered() {
+    sender.configure("max-queued-bytes = 150000");
+    pair.establish();
+    sender.provider().onChunk = chunk -> receiver.loop.pause();
+    for (int token = 0; token < 2; token++) {
+      sender.send(Patterns.message(sender.pool, token, 100_000), token);
+      pair.world.runFor(Duration.ofSeconds(1));
+    }
+    assertThat(sender.events(Channel.Answer.class))
+        .singleElement()
+        .matches(answer -> answer.token().equals(1) && answer.needsResume());
+
+    receiver.loop.resume();
+    sender.tell(Channel.close());
+    pair.awaitEnd();
+  }
+
+  @Test
   void overOnePairAMessageIsFreedOnceItHasLeftAndCannotBeAskedForAgain() {
     pair.establish();
     sender.provider().onChunk = chunk -> receiver.loop.pause();

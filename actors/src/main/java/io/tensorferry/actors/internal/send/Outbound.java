@@ -255,7 +255,7 @@ public final class Outbound implements FrameReader.Verdicts {
         && send.postedBytes == send.bytes
         && send.places == null
         && requireNonNull(matrix).settledPairs().size() == 1) {
-      send.releaseMemory();
+      send.releasePayload();
     }
     answerIfFree(send);
   }

@@ -40,6 +40,9 @@ public final class Outgoing {
 
   private boolean leftQueue;
 
+  /** Never set if the message has moved to another send, which takes its room along. */
+  private boolean owesRoom;
+
   int lossesBefore;
 
   /** Null once the bytes are no longer needed. */
@@ -129,15 +132,22 @@ public final class Outgoing {
   /** Lets go of the message, and gives all its room back to the gate, unless that is done. */
   public void releaseMemory() {
     leaveQueue();
+    releasePayload();
+    if (gate != null && owesRoom) {
+      owesRoom = false;
+      gate.onReleased(this);
+    }
+  }
+
+  /** Lets go of the message alone: it still counts as on its way. */
+  void releasePayload() {
     if (payload != null) {
       payload.release();
       payload = null;
+      owesRoom = true;
       if (offer != null) {
         offer.release();
         offer = null;
-      }
-      if (gate != null) {
-        gate.onReleased(this);
       }
     }
   }
