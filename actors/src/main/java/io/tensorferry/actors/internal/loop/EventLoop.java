@@ -46,6 +46,9 @@ final class EventLoop implements Loop {
   private static final long TIMES_TASKS_FOR_NS = 1_000_000_000;
   private static final long TASKS_NS_PER_TURN = 10_000;
 
+  /** Else one burst of large sends would hold up the other channels, and all heartbeats. */
+  private static final long HURRIED_NS_PER_TURN = 10_000_000;
+
   private final ArrayDeque<Runnable> ownTasks = new ArrayDeque<>();
   private final Queue<Runnable> foreignTasks = new MpscUnboundedArrayQueue<>(256);
   private final List<Source> sources = new ArrayList<>();
@@ -65,6 +68,7 @@ final class EventLoop implements Loop {
   private boolean shared;
   private long lastLargeNs;
   private boolean timesTasks;
+  private long hurriedNs;
   private @Nullable Runnable running;
 
   /** The tasks that the stand-in may run, or null if the turn under way is the loop's thread's. */
@@ -176,6 +180,15 @@ final class EventLoop implements Loop {
   }
 
   @Override
+  public void hurry(Runnable work) {
+    if (hurriedNs < HURRIED_NS_PER_TURN) {
+      long startNs = nowNs();
+      work.run();
+      hurriedNs += nowNs() - startNs;
+    }
+  }
+
+  @Override
   public @Nullable Runnable callersTask() {
     return baton.isHeldByCaller() ? running : null;
   }
@@ -258,6 +271,7 @@ final class EventLoop implements Loop {
     long nowNs = nowNs();
     spin.onClock(nowNs, idleTurns > 0);
     clockReads++;
+    hurriedNs = 0;
     lastSharedNs = sources.size() > 1 ? nowNs : lastSharedNs;
     shared = nowNs - lastSharedNs < SHARED_FOR_NS;
     timesTasks &= nowNs - lastLargeNs < TIMES_TASKS_FOR_NS;

@@ -31,6 +31,11 @@ public interface Loop extends Poller {
     return false;
   }
 
+  /** Does work ahead of the turn's end, or leaves it out if the turn has had its fill of that. */
+  default void hurry(Runnable work) {
+    work.run();
+  }
+
   /** The task that the calling thread runs for this loop, or null. Any thread. */
   default @Nullable Runnable callersTask() {
     return null;

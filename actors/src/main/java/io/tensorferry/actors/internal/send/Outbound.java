@@ -141,14 +141,19 @@ public final class Outbound implements FrameReader.Verdicts {
       }
       scope.wake();
       if (matrix != null && send.bytes >= FLUSH_AT_ONCE_BYTES) {
-        matrix.flush();
-        // Its sender may be about to allocate the next one, and could then have this block again.
-        matrix.poll();
-      } else if (matrix != null
-          && (queued == EARLY_FLUSH_SENDS || send.bytes >= EARLY_FLUSH_BYTES)) {
+        scope.loop.hurry(this::flushAndPoll);
+      } else if (matrix != null && send.bytes >= EARLY_FLUSH_BYTES) {
+        scope.loop.hurry(matrix::flushIfCheap);
+      } else if (matrix != null && queued == EARLY_FLUSH_SENDS) {
         matrix.flushIfCheap();
       }
     }
+  }
+
+  private void flushAndPoll() {
+    requireNonNull(matrix).flush();
+    // The sender may be about to allocate its next message, and could then have this block again.
+    matrix.poll();
   }
 
   public void cancel(Outgoing send, Reason reason) {
