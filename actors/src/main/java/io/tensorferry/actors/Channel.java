@@ -212,7 +212,7 @@ public final class Channel {
       this.loopProps = loopProps;
     }
 
-    /** Runs an actor on this channel's thread. See {@link Tensorferry#loopProps}. */
+    /** Runs an actor on this channel's event loop. See {@link Tensorferry#loopProps}. */
     public Props loopProps() {
       return loopProps;
     }

@@ -39,7 +39,7 @@ import org.jspecify.annotations.Nullable;
  * A channel's states: one behavior each, ended by one message from the peer. Both ends run the
  * same.
  *
- * <p>The actor runs on its loop's thread alone. So the loop's polls and timers call the session
+ * <p>The actor runs only in its loop's turns. So the loop's polls and timers call the session
  * directly, and only what changes the state goes through the mailbox.
  */
 final class ChannelActor implements PeerLink.Listener, Session.Listener {

@@ -151,11 +151,15 @@ public final class Standby {
   /** The next mailbox to run, or null to give up. */
   private @Nullable Mailbox await(MessageDispatcher dispatcher) {
     ForkJoinPool pool = ForkJoinTask.getPool();
+    if (pool == null) {
+      // A thread that only helps the pool out, as one that waits for it to be quiet does.
+      return null;
+    }
     state.set(dispatcher);
     long nowNs = idleSinceNs;
     while (nowNs - idleSinceNs < patienceNs && (standsIn || yields.areCheap(nowNs))) {
       boolean tookTurn = quickRuns >= QUICK_RUNS && standIn();
-      if (pool.hasQueuedSubmissions() || pool.getQueuedTaskCount() > 0) {
+      if (pool.hasQueuedSubmissions() || pool.getQueuedTaskCount() > 0 || loop.isStopped()) {
         quickRuns = 0;
         break;
       }

@@ -1,5 +1,6 @@
 package io.tensorferry.actors.internal.loop;
 
+import java.util.Objects;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +38,11 @@ final class Baton {
 
   boolean isHeldByCaller() {
     return Thread.currentThread() == holder;
+  }
+
+  /** Only a hint, for any thread. */
+  Thread likelyHolder() {
+    return Objects.requireNonNullElse(holder, owner);
   }
 
   /** Returns once the owner, who calls it, has the baton back. */

@@ -211,6 +211,11 @@ final class EventLoop implements Loop {
   }
 
   @Override
+  public boolean isStopped() {
+    return stopped;
+  }
+
+  @Override
   public void standDown() {
     baton.giveBack();
   }
@@ -227,17 +232,20 @@ final class EventLoop implements Loop {
     boolean blocked = !sleeping && clockReads == clockReadsAtLastCheck;
     clockReadsAtLastCheck = sleeping ? -1 : clockReads;
     if (blocked && !reportedBlocked) {
-      String stack =
-          Arrays.stream(thread.getStackTrace())
-              .limit(8)
-              .map(String::valueOf)
-              .collect(Collectors.joining(" < "));
       LOG.warn(
           "{} is blocked, which holds up all its channels: run actors that block or compute on another dispatcher. It is at {}",
           name,
-          stack);
+          position());
     }
     reportedBlocked = blocked;
+  }
+
+  /** Where the turn under way is, whichever thread takes it. Any thread. */
+  String position() {
+    return Arrays.stream(baton.likelyHolder().getStackTrace())
+        .limit(8)
+        .map(String::valueOf)
+        .collect(Collectors.joining(" < "));
   }
 
   private void run() {

@@ -54,6 +54,11 @@ public interface Loop extends Poller {
   /** Ends a run of calls of {@link #standIn}, and wakes the loop's thread. */
   default void standDown() {}
 
+  /** Whether the loop has been told to end. Any thread. */
+  default boolean isStopped() {
+    return false;
+  }
+
   /** The Akka dispatcher that runs actors on this loop. Any thread. */
   String dispatcherId();
 

@@ -16,6 +16,8 @@ import java.time.Duration;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -101,6 +103,19 @@ class StandbyTest {
         };
     pingPong.start();
     assertThat(ranOn.get(PATIENCE.toSeconds(), SECONDS)).isEqualTo(LOOP_THREAD);
+  }
+
+  @Test
+  void theThreadLeavesOnceTheLoopHasStopped() throws Exception {
+    TestProbe<ForkJoinPool> ran = kit.createTestProbe();
+    ActorRef<String> actor = spawn(oneThread, message -> ran.ref().tell(ForkJoinTask.getPool()));
+    threads.stop(PATIENCE);
+    // Any one of them would otherwise be followed by an hour's wait for the next.
+    for (int i = 0; i < 10; i++) {
+      standby.tell(actor, "run");
+      ForkJoinPool pool = ran.receiveMessage(PATIENCE);
+      assertThat(pool.awaitQuiescence(PATIENCE.toSeconds(), SECONDS)).isTrue();
+    }
   }
 
   private String threadOfNewActor(Props props) throws Exception {

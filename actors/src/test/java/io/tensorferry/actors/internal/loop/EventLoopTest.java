@@ -14,7 +14,7 @@ class EventLoopTest {
   private static final Duration PATIENCE = Duration.ofSeconds(60);
 
   private final Threads threads = new Threads("test");
-  private final Loop loop = threads.createLoops(1, Duration.ZERO).get(0);
+  private final EventLoop loop = (EventLoop) threads.createLoops(1, Duration.ZERO).get(0);
 
   @BeforeEach
   void start() {
@@ -37,6 +37,28 @@ class EventLoopTest {
         });
     assertThat(first.get(PATIENCE.toSeconds(), SECONDS)).isBetween(1, 10);
     assertThat(later.get(PATIENCE.toSeconds(), SECONDS)).isBetween(1, 10);
+  }
+
+  @Test
+  void aTurnThatIsStuckIsFoundOnItsStandInsThread() throws Exception {
+    CompletableFuture<String> position = new CompletableFuture<>();
+    Thread standIn = Thread.currentThread();
+    loop.execute(
+        new Runnable() {
+          @Override
+          public void run() {
+            if (Thread.currentThread() == standIn) {
+              position.complete(loop.position());
+            } else {
+              loop.execute(this);
+            }
+          }
+        });
+    while (!position.isDone()) {
+      var unused = loop.standIn(task -> true);
+    }
+    loop.standDown();
+    assertThat(position.get()).contains(EventLoopTest.class.getName());
   }
 
   /** Returns how many were done. */
