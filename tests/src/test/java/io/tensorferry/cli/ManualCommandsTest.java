@@ -22,7 +22,19 @@ import picocli.CommandLine.ParameterException;
 class ManualCommandsTest {
   private static final Pattern OURS = Pattern.compile("(\\S*bin/)?tensorferry .*");
   private static final Map<String, String> PLACEHOLDERS =
-      Map.of("HOST:PORT", "127.0.0.1:7421", "P", "tcp", "N", "64", "S", "1", "D", "host");
+      Map.of(
+          "HOST:PORT",
+          "127.0.0.1:7421",
+          "P",
+          "tcp",
+          "N",
+          "64",
+          "S",
+          "1",
+          "D",
+          "host",
+          "W",
+          "fresh");
 
   static Stream<String> commands() throws IOException {
     return Page.all().stream()
