@@ -22,6 +22,7 @@
     <module>actors</module>
     <module>streams</module>
     <module>cluster</module>
+    <module>services</module>
     <module>cli</module>
     <module>examples</module>
     <module>benchmarks</module>
@@ -83,6 +84,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-cluster</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-services</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

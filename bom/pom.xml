@@ -54,6 +54,11 @@
       </dependency>
       <dependency>
         <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-services</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-cli</artifactId>
         <version>${project.version}</version>
       </dependency>
@@ -70,6 +75,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-cluster-pekko</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-services-pekko</artifactId>
         <version>${project.version}</version>
       </dependency>
     </dependencies>

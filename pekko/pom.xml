@@ -15,6 +15,7 @@
     <module>actors</module>
     <module>streams</module>
     <module>cluster</module>
+    <module>services</module>
     <module>examples</module>
     <module>tests</module>
   </modules>

@@ -22,5 +22,9 @@
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-cluster-pekko</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-services-pekko</artifactId>
+    </dependency>
   </dependencies>
 </project>

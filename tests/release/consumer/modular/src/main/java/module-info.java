@@ -6,6 +6,7 @@ module modular {
   requires io.tensorferry.cluster;
   requires io.tensorferry.gpu;
   requires io.tensorferry.protocol;
+  requires io.tensorferry.services;
   requires io.tensorferry.streams;
   requires io.tensorferry.tensors;
   requires io.tensorferry.verbs;

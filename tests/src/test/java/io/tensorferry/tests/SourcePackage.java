@@ -26,6 +26,7 @@ record SourcePackage(String name, int files, List<String> mayUse) {
           "actors",
           "streams",
           "cluster",
+          "services",
           "cli");
 
   static List<SourcePackage> all() {
