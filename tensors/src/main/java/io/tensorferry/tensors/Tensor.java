@@ -19,13 +19,15 @@ import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 
 /**
  * A handle to little-endian, row-major elements in native memory, on the host or on a GPU.
  *
- * <p>Each handle has one owner, who closes it. {@link #share}, {@link #slice} and {@link #blocks}
- * make further handles to the same memory, which is freed when the last handle is closed and no
+ * <p>Each handle has one owner, who closes it. {@link #share}, {@link #reshape}, {@link #slice},
+ * {@link #splitRows} and {@link #blocks} make further handles to the same memory, which is freed when the last handle is closed and no
  * channel uses it. A closed handle's methods throw {@link IllegalStateException}. Any thread may
  * use a handle; writes to the memory need the usual synchronization, such as an actor message.
  *
@@ -274,17 +276,51 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
+   * A new handle to the same elements in another shape. One dimension may be -1, which stands for
+   * what the others leave.
+   *
+   * @throws IllegalArgumentException if the shape has another number of elements
+   */
+  public Tensor reshape(long... shape) {
+    return derive(Shapes.reshaped(spec(), shape), extent);
+  }
+
+  /**
    * A new handle to {@code rowCount} rows, along the first dimension, from {@code firstRow}.
    *
    * @throws IndexOutOfBoundsException if the rows lie outside this tensor
    */
   public Tensor slice(long firstRow, long rowCount) {
-    long rowBytes = rowBytes();
+    checkHasRows();
     if (firstRow < 0 || rowCount < 0 || firstRow > spec.dimension(0) - rowCount) {
       throw new IndexOutOfBoundsException(
           rowCount + " rows from row " + firstRow + " lie outside tensor " + spec);
     }
-    return derive(withRows(rowCount), extent.range(firstRow * rowBytes, rowCount * rowBytes));
+    return derive(
+        Shapes.withRows(spec, rowCount), extent.range(bytesOf(firstRow), bytesOf(rowCount)));
+  }
+
+  /**
+   * A new handle for each count, to that many rows, in order. This undoes {@link
+   * TensorPool#stackRows} with no copy. The caller closes each, and this handle too.
+   *
+   * @throws IllegalArgumentException if the counts do not add up to this tensor's rows
+   */
+  public List<Tensor> splitRows(long... rowCounts) {
+    checkHasRows();
+    Shapes.checkSplit(spec, rowCounts);
+    List<Tensor> parts = new ArrayList<>(rowCounts.length);
+    try {
+      long firstRow = 0;
+      for (long rowCount : rowCounts) {
+        parts.add(slice(firstRow, rowCount));
+        firstRow += rowCount;
+      }
+    } catch (RuntimeException e) {
+      parts.forEach(Tensor::close);
+      throw e;
+    }
+    return List.copyOf(parts);
   }
 
   /**
@@ -296,7 +332,7 @@ public final class Tensor implements AutoCloseable {
    * @throws IllegalArgumentException if a block is listed twice or lies outside this tensor
    */
   public Tensor blocks(long rowsPerBlock, int... indices) {
-    long rowBytes = rowBytes();
+    checkHasRows();
     if (rowsPerBlock <= 0) {
       throw new IllegalArgumentException(
           "a block of tensor " + spec + " needs at least one row, not " + rowsPerBlock);
@@ -327,8 +363,9 @@ public final class Tensor implements AutoCloseable {
                 + " is listed twice: blocks must not overlap");
       }
     }
+    long blockBytes = listed.length == 0 ? 0 : bytesOf(rowsPerBlock);
     return derive(
-        withRows(rowsPerBlock * listed.length), extent.blocks(listed, rowsPerBlock * rowBytes));
+        Shapes.withRows(spec, rowsPerBlock * listed.length), extent.blocks(listed, blockBytes));
   }
 
   /** Gives up this handle. Closing it again does nothing. */
@@ -388,24 +425,22 @@ public final class Tensor implements AutoCloseable {
     return (int) Math.min(spec.byteSize() / unitBytes, Integer.MAX_VALUE);
   }
 
-  private long rowBytes() {
+  private void checkHasRows() {
     checkOpen();
     if (spec.rank() == 0 || !extent.isContiguous()) {
       throw new IllegalStateException(
           "tensor " + spec + " is a scalar or a block list, so it cannot be cut into rows");
     }
-    long rows = Math.max(1, spec.dimension(0));
-    if (spec.byteSize() % rows != 0) {
-      throw new IllegalStateException(
-          "the rows of tensor " + spec + " end in the middle of a byte");
-    }
-    return spec.byteSize() / rows;
   }
 
-  private TensorSpec withRows(long rows) {
-    long[] shape = spec.shape();
-    shape[0] = rows;
-    return TensorSpec.of(spec.dtype(), shape);
+  /** The size of some of this tensor's rows. */
+  private long bytesOf(long rows) {
+    long bits = spec.byteSize() * Byte.SIZE / Math.max(1, spec.dimension(0)) * rows;
+    if (bits % Byte.SIZE != 0) {
+      throw new IllegalStateException(
+          rows + " rows of tensor " + spec + " end in the middle of a byte: cut it elsewhere");
+    }
+    return bits / Byte.SIZE;
   }
 
   private void checkType(String view, boolean matches) {

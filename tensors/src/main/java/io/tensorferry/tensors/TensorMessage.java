@@ -97,6 +97,20 @@ public final class TensorMessage implements AutoCloseable {
   }
 
   /**
+   * Another message over the same memory, with handles and an owner of its own. A received message
+   * counts against its channel's budget until both are closed.
+   */
+  public TensorMessage share() {
+    Payload held = pin();
+    Tensor[] shares = new Tensor[tensors.length];
+    for (int i = 0; i < shares.length; i++) {
+      shares[i] = new Tensor(tensors[i].spec, held.extent(i));
+    }
+    return new TensorMessage(
+        descriptor, shares, anchor != null && anchor.tryRetain() ? anchor : null);
+  }
+
+  /**
    * Takes a received message out of its channel's byte budget, so that holding it for long does not
    * stop the sender. It must still be closed.
    */

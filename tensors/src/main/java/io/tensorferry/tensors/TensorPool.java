@@ -9,6 +9,7 @@ import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.MemoryException;
 import java.nio.ByteBuffer;
+import java.util.List;
 
 /**
  * Native memory for tensors, reused as they are closed. It is not limited by {@code -Xmx}. An actor
@@ -123,6 +124,28 @@ public final class TensorPool implements AutoCloseable {
   public Tensor copyOf(byte[] values, long... shape) {
     return copy(
         DType.U8, values.length, shape, (view, from, count) -> view.put(values, from, count));
+  }
+
+  /**
+   * A copy of the parts' rows, one part after another: {@code [2, 8]} and {@code [3, 8]} give
+   * {@code [5, 8]}. The parts may lie on any device, and stay the caller's. The copy is done when
+   * this returns.
+   *
+   * @throws IllegalArgumentException if there is no part, one is a scalar, or they differ in dtype
+   *     or in a dimension other than the first
+   */
+  public Tensor stackRows(List<Tensor> parts) {
+    try (Tensor whole =
+        allocateUninitialized(Shapes.stacked(parts.stream().map(Tensor::spec).toList()))) {
+      long offset = 0;
+      for (Tensor part : parts) {
+        try (Tensor held = part.share()) {
+          ExtentCopy.start(held.extent, whole.extent.range(offset, held.byteSize())).await();
+          offset += held.byteSize();
+        }
+      }
+      return whole.share();
+    }
   }
 
   /** What open tensors and running transfers hold on this device. Back at 0, nothing has leaked. */
