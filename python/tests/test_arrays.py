@@ -140,9 +140,7 @@ def test_a_call_that_fails_leaves_no_array_to_the_collector(pair: Pair) -> None:
     [
         (numpy.array([object()]), "dtype is object"),
         (numpy.array(["a"]), "put text in the metadata"),
-        ("text", "put text in the metadata"),
-        ([1, 2], "numpy.asarray"),
-        (None, "NoneType"),
+        ({1, 2}, "numpy.asarray"),
         (numpy.zeros(1, "i4,f4"), "each field"),
         (numpy.zeros(1, "datetime64[s]"), "astype"),
         (numpy.ma.masked_array([1], [True]), "mask"),  # type: ignore[no-untyped-call]
@@ -162,7 +160,7 @@ def test_what_cannot_travel_is_refused_by_name(pair: Pair, value: object, compla
     ("tensors", "metadata", "error", "complaint"),
     [
         (GRID, None, TypeError, "mapping of names"),
-        ({1: GRID}, None, TypeError, "name must be str"),
+        ({1.5: GRID}, None, TypeError, "name must be str"),
         ({}, {"step": 1}, TypeError, "metadata must be str"),
         ({}, 5, TypeError, "metadata must be a mapping"),
         ({"n" * 65_536: GRID}, None, ValueError, "limit is 65535"),

@@ -4,6 +4,7 @@ import asyncio
 import re
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy
 import pytest
@@ -22,7 +23,8 @@ def stripped(text: str) -> str:
 def test_every_block_is_an_excerpt() -> None:
     files = [*PACKAGE.glob("examples/hello_*.py"), Path(__file__)]
     sources = [stripped(each.read_text("utf-8")) for each in files]
-    pages = [MANUAL, *((folder / "README.md").read_text("utf-8") for folder in (PACKAGE, PACKAGE.parent))]
+    others = [PACKAGE / "README.md", PACKAGE.parent / "README.md", PACKAGE.parent / "docs/tasks/pytorch.md"]
+    pages = [MANUAL, *(each.read_text("utf-8") for each in others)]
     blocks = [block for page in pages for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)]
 
     assert blocks
@@ -84,6 +86,29 @@ def test_pytorch(pair: Pair) -> None:
     sender.send(model.state_dict())
     receiver.receive(into=replica.state_dict())
     assert torch.equal(replica.weight, model.weight)
+
+
+def test_a_model_with_its_optimizer(pair: Pair) -> None:
+    torch = pytest.importorskip("torch")
+    sender, receiver = pair
+    model, replica = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    optimizer, replica_optimizer = torch.optim.Adam(model.parameters(), 0.5), torch.optim.Adam(replica.parameters())
+
+    def train(model: Any, optimizer: Any) -> None:
+        optimizer.zero_grad()
+        model(torch.ones(2)).square().sum().backward()
+        optimizer.step()
+
+    train(model, optimizer)
+
+    sender.send({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3})
+    state = receiver.receive().to_torch()
+    replica.load_state_dict(state["model"])
+    replica_optimizer.load_state_dict(state["optimizer"])
+
+    train(model, optimizer)
+    train(replica, replica_optimizer)
+    assert torch.equal(replica.weight, model.weight) and state["epoch"] == 3
 
 
 def test_settings(tmp_path: Path) -> None:

@@ -7,16 +7,19 @@ from functools import partial
 from typing import Any, TypeVar
 
 from . import _unclosed
-from ._arrays.message import ERROR, REPLY, REQUEST, Message
+from ._arrays import ties
+from ._arrays.message import ERROR, REPLY, REQUEST, Message, check
 from ._arrays.targets import Targets
-from ._arrays.views import Payload, Tensors, view_all
+from ._arrays.views import Payload, Tensors, prepare
 from ._session.acceptor import Acceptor
 from ._session.outbound import Outgoing
 from ._session.session import Session
 from ._transport.call import Call
 from ._transport.reactor import Reactor, Task
+from ._values.errors import SendError
 from ._values.peer import Peer
 from ._wire import descriptors
+from ._wire.handshake import Terms
 
 _T = TypeVar("_T")
 
@@ -44,7 +47,7 @@ class ChannelHandle:
         return self._submit(tensors, _plain(metadata), confirm)
 
     def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool) -> Call[None]:
-        outgoing = _outgoing(tensors, metadata, confirm)
+        outgoing = _outgoing(tensors, metadata, self._exchanges.peer, confirm)
         return self._call(lambda call: self._exchanges.send(call, outgoing))
 
     def _receive(self, into: Tensors | None) -> Call[Message]:
@@ -56,7 +59,7 @@ class ChannelHandle:
 
     def _ask(self, tensors: Tensors, metadata: Metadata | None) -> Call[Message]:
         request_id = str(next(self._exchanges.request_ids))
-        outgoing = _outgoing(tensors, {**_plain(metadata), REQUEST: request_id}, confirm=True)
+        outgoing = _outgoing(tensors, {**_plain(metadata), REQUEST: request_id}, self._exchanges.peer, confirm=True)
         return self._call(lambda call: self._exchanges.ask(call, outgoing, request_id))
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None) -> Call[None]:
@@ -113,10 +116,15 @@ class ListenerHandle:
         return Call(self._acceptor.reactor, self._acceptor.accept)
 
 
-def _outgoing(tensors: Tensors, metadata: Metadata, confirm: bool) -> Outgoing:
-    views = view_all(tensors)
-    descriptor, needs = descriptors.encode({name: each.spec for name, each in views.items()}, metadata)
-    return Outgoing(descriptor, needs, Payload(each.as_on_the_wire() for each in views.values()), confirm=confirm)
+def _outgoing(tensors: Tensors, metadata: Metadata, peer: Terms, confirm: bool) -> Outgoing:
+    specs, buffers, _, metadata = prepare(tensors, metadata, ties=ties.FEATURE in peer.features)
+    descriptor, needs = descriptors.encode(dict(specs), metadata)
+    if ties.KEY in metadata:
+        try:
+            check(dict(specs), metadata, peer.limits)
+        except ValueError as error:
+            raise SendError(f"the peer does not take this message: {error}", "DECLINED") from None
+    return Outgoing(descriptor, needs, Payload(buffers), confirm=confirm)
 
 
 def _plain(metadata: Metadata | None) -> dict[str, str]:

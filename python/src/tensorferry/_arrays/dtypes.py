@@ -32,6 +32,7 @@ STORAGE: dict[DType, numpy.dtype[Any]] = {
     **{each: _small_float(each) for each in AS_BITS},
 }
 _BY_SCALAR_TYPE = {held.type: each for each, held in STORAGE.items() if not held.names}
+AS_ON_THE_WIRE = {held: each for each, held in STORAGE.items()}
 _NUMPY_CODES = {each.code for each in IN_NUMPY}
 MAX_RANK = 32 if numpy.__version__.startswith("1.") else 64
 _PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")

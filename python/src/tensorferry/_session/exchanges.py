@@ -19,6 +19,7 @@ from .queue_pairs import QueuePairs
 class Exchanges:
     def __init__(self, reactor: Reactor, agreement: Agreement, connection: Connection) -> None:
         self._connection = connection
+        self.peer = agreement.peer
         self.inbox = Inbox(ArrayPool(reactor), connection.flush)
         self._inbound = Inbound(agreement, self.inbox)
         self.outbound = Outbound(agreement, connection.detach)

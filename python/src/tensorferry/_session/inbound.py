@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from typing import NamedTuple
 
-from .._arrays.message import REPLY
+from .._arrays.message import REPLY, check
 from .._values.errors import ChannelError, violation
 from .._wire import control_frames, descriptors
 from .._wire.control_frames import FrameBuilder, Record
@@ -149,7 +149,12 @@ class Inbound:
 
     def _decode(self, data: bytes) -> Descriptor:
         if self._last_decoded is None or self._last_decoded[0] != data:
-            self._last_decoded = data, descriptors.decode(data, self._limits)
+            specs, metadata, needs = descriptors.decode(data, self._limits)
+            try:
+                tied = check(specs, metadata, self._limits)
+            except ValueError as error:
+                raise violation(str(error)) from None
+            self._last_decoded = data, Descriptor(specs, metadata, needs._replace(tensors=needs.tensors + tied))
         return self._last_decoded[1]
 
     def _start(self, inline: bytes | None, chunk_bytes: int) -> None:

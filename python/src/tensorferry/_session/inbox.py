@@ -87,7 +87,7 @@ class Inbox:
         given: dict[str, Array] = {}
         if self._receives and self._held_bytes == 0 and REPLY not in descriptor.metadata:
             targets = self._receives[0].targets
-            given = targets.lend(descriptor.specs) if targets else {}
+            given = targets.lend(descriptor.specs, descriptor.metadata) if targets else {}
         arrays = {
             name: given[name] if name in given else self._pool.allocate(spec) for name, spec in descriptor.specs.items()
         }
@@ -121,7 +121,8 @@ class Inbox:
     def _serve(self) -> None:
         while self._receives and self._delivered:
             call, targets = self._receives.popleft()
-            if targets and (mismatch := targets.mismatch(self._delivered[0].descriptor.specs)):
+            specs, metadata, _ = self._delivered[0].descriptor
+            if targets and (mismatch := targets.mismatch(specs, metadata)):
                 call.fail(ValueError(f"{mismatch}; the message waits for the next receive"))
             else:
                 self._hand_over(self._delivered.popleft(), call)

@@ -181,6 +181,7 @@ class Handshake:
     def _terms(self) -> dict[str, object]:
         return {
             "name": self._settings.name,
+            "features": ["ties"],
             "providers": [_PROVIDER],
             "metadata": self._settings.metadata,
             "windowBytes": WINDOW_BYTES,
