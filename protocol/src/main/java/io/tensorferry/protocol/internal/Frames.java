@@ -23,6 +23,11 @@ public final class Frames {
 
   public static final String CHECKSUM_REQUIRED_FEATURE = "crc32c-required";
 
+  /** Those by which it says that it can carry shm over a Unix socket, and in no other way. */
+  public static final String SOCKET_FEATURE = "shm-socket";
+
+  public static final String SOCKET_REQUIRED_FEATURE = "shm-socket-required";
+
   static final int NUMBER_OFFSET = 0;
   static final int RECEIVED_OFFSET = 4;
   static final int SETTLED_OFFSET = 8;

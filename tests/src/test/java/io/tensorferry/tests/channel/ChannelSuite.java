@@ -27,9 +27,13 @@ abstract class ChannelSuite
   @Override
   public Rig rig() {
     if (rig == null) {
-      rig = new Rig(provider, Rig.nics(provider, 1));
+      rig = newRig();
     }
     return rig;
+  }
+
+  Rig newRig() {
+    return new Rig(provider, Rig.nics(provider, 1));
   }
 
   @BeforeEach

@@ -15,6 +15,7 @@ import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.ConnectionRequest;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Listener;
+import io.tensorferry.actors.SocketForm;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
@@ -75,6 +76,12 @@ public final class Rig implements AutoCloseable {
             "rig" + NAMES.incrementAndGet(),
             ConfigFactory.parseString(config).withFallback(ConfigFactory.parseString(DEFAULTS)));
     ferry = Tensorferry.get(system);
+  }
+
+  /** Has its later channels carry shm over a Unix socket, as one with Python does. */
+  Rig overSocket() {
+    SocketForm.require(ferry);
+    return this;
   }
 
   /** The configuration for this many NICs of a provider. Skips the test if there are too few. */

@@ -51,7 +51,11 @@ class ShmHandOverTest {
   /** Enough for a handle that is closed a moment too late to show. */
   private static final int ROUNDS = 100;
 
-  @AutoClose private final Rig rig = new Rig("shm", "");
+  @AutoClose private final Rig rig = newRig();
+
+  Rig newRig() {
+    return new Rig("shm", "");
+  }
 
   @AfterEach
   void nothingLeaks() {

@@ -12,6 +12,11 @@ public interface Provider extends AutoCloseable {
    */
   Fabric open(FabricContext context);
 
+  /** Like {@link #open}, for a peer that cannot poll shared memory. */
+  default Fabric openWithoutRings(FabricContext context) {
+    return open(context);
+  }
+
   /** Drops what has been cached but idle since the last call. Off the loop. */
   default void trimIdle() {}
 

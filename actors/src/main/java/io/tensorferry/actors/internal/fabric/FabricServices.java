@@ -18,6 +18,9 @@ public final class FabricServices {
 
   public final Allocator allocator;
 
+  /** Set only by tests, to have this system ask for shm over a socket as Python does. */
+  public volatile boolean requiresSocket;
+
   /** How many channels share the locked-memory limit. */
   final IntSupplier channels;
 

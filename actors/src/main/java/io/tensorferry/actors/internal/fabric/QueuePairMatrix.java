@@ -18,6 +18,7 @@ import io.tensorferry.verbs.internal.Device;
 import io.tensorferry.verbs.internal.Fabric;
 import io.tensorferry.verbs.internal.FabricContext;
 import io.tensorferry.verbs.internal.PeerMemory;
+import io.tensorferry.verbs.internal.Provider;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -87,16 +88,12 @@ public final class QueuePairMatrix extends Source implements CompletionHandler {
   }
 
   /** Opens the provider, and returns the number of local NICs. Off the loop. */
-  public int open(String provider, Bootstrap bootstrap) {
-    fabric =
-        services
-            .provider(provider)
-            .open(
-                new FabricContext(
-                    scope.loop,
-                    bootstrap,
-                    () -> scope.loop.activate(this),
-                    services.allocator.cap()));
+  public int open(String label, boolean withoutRings, Bootstrap bootstrap) {
+    Provider provider = services.provider(label);
+    FabricContext context =
+        new FabricContext(
+            scope.loop, bootstrap, () -> scope.loop.activate(this), services.allocator.cap());
+    fabric = withoutRings ? provider.openWithoutRings(context) : provider.open(context);
     devices =
         List.copyOf(
             fabric.devices().subList(0, Math.min(fabric.devices().size(), Limits.MAX_NICS)));

@@ -44,8 +44,7 @@ public final class Handshake {
   }
 
   /** Closes what the attempt before this one left, opens the provider, and writes the NIC count. */
-  public void open(@Nullable Handshake previous) {
-
+  public void open(@Nullable Handshake previous, boolean withoutRings) {
     Bootstrap bootstrap = link.bootstrap();
     if (previous != null) {
       previous.matrix.halt();
@@ -55,7 +54,7 @@ public final class Handshake {
           if (previous != null) {
             previous.matrix.close();
           }
-          localNics = matrix.open(provider, bootstrap);
+          localNics = matrix.open(provider, withoutRings, bootstrap);
         },
         () -> new HandshakeNumNics(provider, localNics, problem));
   }

@@ -37,6 +37,7 @@ public final class Negotiation {
   private final ChannelScope scope;
   private final PeerLink link;
   private final String systemName;
+  private final boolean requiresSocket;
 
   /** The settings' providers, less one that would undo TLS. */
   private final List<String> allowed;
@@ -48,7 +49,8 @@ public final class Negotiation {
   private String provider = "";
 
   public Negotiation(
-      ChannelScope scope, PeerLink link, Credentials credentials, String systemName) {
+      ChannelScope scope, PeerLink link, Credentials credentials, String systemName, boolean requiresSocket) {
+    this.requiresSocket = requiresSocket;
     this.systemName = systemName;
     this.scope = scope;
     this.link = link;
@@ -122,6 +124,11 @@ public final class Negotiation {
         || peerTerms().features().contains(Frames.CHECKSUM_REQUIRED_FEATURE);
   }
 
+  /** Whether shm goes over a Unix socket, since either end cannot poll its rings. */
+  public boolean usesSocket() {
+    return requiresSocket || peerTerms().features().contains(Frames.SOCKET_REQUIRED_FEATURE);
+  }
+
   /** The provider in use or being tried, or empty. */
   public String provider() {
     return provider;
@@ -185,6 +192,12 @@ public final class Negotiation {
         new ArrayList<>(List.of(Frames.CHECKSUM_FEATURE, Frames.HAND_OVER_FEATURE));
     if (settings.checksums) {
       features.add(Frames.CHECKSUM_REQUIRED_FEATURE);
+    }
+    if (allowed.contains(ProviderKind.SHM.label())) {
+      features.add(Frames.SOCKET_FEATURE);
+      if (requiresSocket) {
+        features.add(Frames.SOCKET_REQUIRED_FEATURE);
+      }
     }
     // An offer is answered later, so a pushed message would always need a second copy.
     if (settings.receiveMode != ReceiveMode.OFFERS) {

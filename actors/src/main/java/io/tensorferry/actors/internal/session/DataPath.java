@@ -64,6 +64,13 @@ public final class DataPath implements QueuePairMatrix.Driver, ControlLink.Autho
     scope.wake();
   }
 
+  /** Lets in the chunks of pushed messages, for a last look at the queues that sends nothing. */
+  void expectPushed() {
+    if (scope.ending() == null && !failOver.isBroken()) {
+      chunkReceiver.postReceives();
+    }
+  }
+
   @Override
   public void onFailure(NicPair pair, WorkStatus status) {
     failOver.onFailure(pair, status);

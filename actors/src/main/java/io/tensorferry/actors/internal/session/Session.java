@@ -100,7 +100,7 @@ public final class Session {
     link.limit(scope.settings.limits);
     deviceWork = new DeviceWork(scope, services.gpus);
     statistics = new ChannelStatistics(services.statistics, scope.loop, name);
-    negotiation = new Negotiation(scope, link, credentials, services.systemName);
+    negotiation = new Negotiation(scope, link, credentials, services.systemName, fabrics.requiresSocket);
     outbound =
         new Outbound(
             scope, sends, undelivered, replies, deviceWork, services.allocator, statistics);
@@ -153,7 +153,7 @@ public final class Session {
       return false;
     }
     handshake = new Handshake(scope, link, negotiation.provider(), fabrics);
-    handshake.open(previous);
+    handshake.open(previous, negotiation.usesSocket());
     return true;
   }
 
@@ -246,6 +246,7 @@ public final class Session {
               int polls = 0;
               while (polls < LAST_POLLS && handshake().matrix.poll() > 0) {
                 polls++;
+                dataPath().expectPushed();
               }
               scope.end(kind, cause);
             }));

@@ -1,5 +1,6 @@
 package io.tensorferry.verbs.internal.memory;
 
+import java.io.IOException;
 import java.lang.reflect.Field;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
@@ -20,6 +21,9 @@ public final class RawMemory {
   private static final long BUFFER_SEGMENT = offset(Buffer.class, "segment");
   private static final ByteBuffer EMPTY = ByteBuffer.allocateDirect(0);
   private static final long BUFFER_OWNER = offset(EMPTY.getClass(), "att");
+
+  /** {@code SocketChannelImpl.ST_CONNECTED}. */
+  private static final int SOCKET_CONNECTED = 2;
 
   /** A copy holds up every safepoint in the JVM, so long ones are cut to this size. */
   private static final long COPY_SLICE_BYTES = 1 << 20;
@@ -127,6 +131,21 @@ public final class RawMemory {
           socket, UNSAFE.objectFieldOffset(socket.getClass().getDeclaredField("fdVal")));
     } catch (NoSuchFieldException e) {
       return -1;
+    }
+  }
+
+  /** For a socket that a native call has connected, which the JDK cannot know. */
+  public static void markConnected(SocketChannel socket) throws IOException {
+    try {
+      Field state = socket.getClass().getDeclaredField("state");
+      if (state.getType() == int.class) {
+        UNSAFE.putIntVolatile(socket, UNSAFE.objectFieldOffset(state), SOCKET_CONNECTED);
+      }
+    } catch (NoSuchFieldException e) {
+      // Reported below.
+    }
+    if (!socket.isConnected()) {
+      throw new IOException("this JDK's sockets are not supported: use JDK 17 to 25");
     }
   }
 

@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.os.Descriptors;
 /** The calls of 64-bit Linux that this provider needs. {@link #bind} comes first. */
 final class Libc {
   static final int NONE = -1;
+  static final int EINTR = 4;
   static final int EAGAIN = 11;
   static final int ECONNREFUSED = 111;
 
@@ -67,6 +68,10 @@ final class Libc {
   static native long send(int fd, byte[] bytes, long count, int flags);
 
   static native long recv(int fd, byte[] bytes, long count, int flags);
+
+  static native int dup3(int fd, int target, int flags);
+
+  static native int poll(int[] watched, long count, int timeoutMs);
 
   static native int memfd_create(byte[] name, int flags);
 

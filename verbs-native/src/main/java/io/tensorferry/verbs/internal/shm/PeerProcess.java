@@ -5,29 +5,33 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import io.tensorferry.verbs.internal.memory.StreamingCopy;
 import java.lang.invoke.VarHandle;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
-/** The pool of the process that the kernel says is at the other end of a link. */
+/** The pool of the process that the kernel says is at the other end of a socket. */
 final class PeerProcess implements PeerMemory {
   private static final int SOL_SOCKET = 1;
   private static final int SO_PEERCRED = 17;
 
-  private final Link link;
+  private final BooleanSupplier lends;
   private final int process;
   private final boolean streams;
 
-  private PeerProcess(Link link, int process, boolean streams) {
-    this.link = link;
+  private PeerProcess(BooleanSupplier lends, int process, boolean streams) {
+    this.lends = lends;
     this.process = process;
     this.streams = streams;
   }
 
-  /** {@code streams} allows non-temporal stores. */
-  static PeerMemory at(Link link, boolean streams) {
+  /**
+   * @param lends whether the peer has yet to give the channel up
+   * @param streams allows non-temporal stores
+   */
+  static PeerMemory at(int socket, BooleanSupplier lends, boolean streams) {
     // A struct ucred: pid, uid, gid. The kernel's word, so a peer can name only its own files.
     int[] credentials = new int[3];
     int[] length = {credentials.length * Integer.BYTES};
-    if (Libc.getsockopt(link.acceptedSocket(), SOL_SOCKET, SO_PEERCRED, credentials, length) != 0) {
+    if (Libc.getsockopt(socket, SOL_SOCKET, SO_PEERCRED, credentials, length) != 0) {
       return () -> "the system does not say which process the peer is";
     }
     // Root could map another user's slabs, but that user could then change what root has checked.
@@ -37,7 +41,7 @@ final class PeerProcess implements PeerMemory {
     if (credentials[0] == 0) {
       return () -> "the peer is in another PID namespace: let the two containers share one";
     }
-    return new PeerProcess(link, credentials[0], streams);
+    return new PeerProcess(lends, credentials[0], streams);
   }
 
   @Override
@@ -67,6 +71,6 @@ final class PeerProcess implements PeerMemory {
   @Override
   public boolean isStillLending() {
     VarHandle.acquireFence();
-    return !link.peerHasClosed();
+    return lends.getAsBoolean();
   }
 }

@@ -11,8 +11,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Rendezvous {
   static final int NAME_BYTES = 16;
-
-  private static final int MAX_SILENT_CALLERS = 8;
+  static final int MAX_SILENT_CALLERS = 8;
 
   /** The peer's connection, and its memfd or {@link Libc#NONE}. The taker closes both. */
   record Arrival(int socket, int file) {}

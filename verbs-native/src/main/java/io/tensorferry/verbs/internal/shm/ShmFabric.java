@@ -79,7 +79,10 @@ final class ShmFabric implements Fabric {
 
   @Override
   public PeerMemory peerMemory() {
-    return sharingProblem == null ? PeerProcess.at(links.get(0), streams) : () -> sharingProblem;
+    Link link = links.get(0);
+    return sharingProblem == null
+        ? PeerProcess.at(link.acceptedSocket(), () -> !link.peerHasClosed(), streams)
+        : () -> sharingProblem;
   }
 
   boolean isClosed() {

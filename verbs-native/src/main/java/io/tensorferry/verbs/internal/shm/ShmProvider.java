@@ -63,6 +63,12 @@ public final class ShmProvider implements Provider {
     return new ShmFabric(context, random, sharingProblem(), nics, ringBytes, streams);
   }
 
+  @Override
+  public Fabric openWithoutRings(FabricContext context) {
+    load();
+    return new SocketFabric(context, random, sharingProblem(), streams);
+  }
+
   /** Zeroed memory that a peer of the same user can map, or null if there is none. */
   public @Nullable Memory allocate(long bytes) {
     return sharingProblem() == null ? PoolFiles.create(random.nextLong(), bytes) : null;

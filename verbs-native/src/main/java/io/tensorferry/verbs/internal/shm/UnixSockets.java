@@ -3,6 +3,10 @@ package io.tensorferry.verbs.internal.shm;
 import com.sun.jna.Native;
 import io.tensorferry.verbs.internal.VerbsException;
 import io.tensorferry.verbs.internal.memory.RawMemory;
+import java.io.IOException;
+import java.net.StandardProtocolFamily;
+import java.net.StandardSocketOptions;
+import java.nio.channels.SocketChannel;
 import java.nio.charset.StandardCharsets;
 import org.jspecify.annotations.Nullable;
 
@@ -12,10 +16,15 @@ final class UnixSockets {
 
   private static final int AF_UNIX = 1;
   private static final int SOCK_STREAM = 1;
-  private static final int NONBLOCK_CLOEXEC = 0x800 | 0x80000;
+  private static final int CLOEXEC = 0x80000;
+  private static final int NONBLOCK_CLOEXEC = 0x800 | CLOEXEC;
+  private static final int POLLRDHUP = 0x2000;
   private static final int MSG_NOSIGNAL = 0x4000;
   private static final int MSG_CMSG_CLOEXEC = 0x40000000;
   private static final long SOL_SOCKET_SCM_RIGHTS = 1L << 32 | 1;
+
+  /** The default holds a fifth of a chunk. The system lowers this to its own limit. */
+  private static final int SEND_BUFFER_BYTES = 1 << 20;
 
   // One block holds a struct msghdr (56 bytes), its iovec, its cmsghdr and the data.
   private static final int MSG_IOV = 16;
@@ -72,6 +81,41 @@ final class UnixSockets {
   static int accept(int listener) {
     int fd = Libc.accept4(listener, 0, 0, NONBLOCK_CLOEXEC);
     return fd < 0 && Libc.errno() == Libc.EAGAIN ? Libc.NONE : Libc.checked("accept4", fd);
+  }
+
+  /**
+   * Takes over a descriptor. The JDK has no abstract names, but only its own channels can join a
+   * loop's selector, which wakes the loop with no other thread in between.
+   */
+  static SocketChannel toChannel(int fd) {
+    try {
+      SocketChannel channel = SocketChannel.open(StandardProtocolFamily.UNIX);
+      try {
+        Libc.checked("dup3", Libc.dup3(fd, RawMemory.descriptorOf(channel), CLOEXEC));
+        channel.configureBlocking(false);
+        channel.setOption(StandardSocketOptions.SO_SNDBUF, SEND_BUFFER_BYTES);
+        RawMemory.markConnected(channel);
+        return channel;
+      } catch (IOException | RuntimeException e) {
+        channel.close();
+        throw e;
+      }
+    } catch (IOException | UnsupportedOperationException e) {
+      throw new VerbsException("cannot use a Unix socket (" + e + "): check `ulimit -n`, or use tcp", e);
+    } finally {
+      Libc.discard(fd);
+    }
+  }
+
+  /** False once the other end has shut the socket down, even if there is more to read. */
+  static boolean isHeld(int socket) {
+    // A struct pollfd. A hang-up or an error is reported unasked.
+    int[] watched = {socket, POLLRDHUP};
+    int events;
+    do {
+      events = Libc.poll(watched, 1, 0);
+    } while (events < 0 && Libc.errno() == Libc.EINTR);
+    return Libc.checked("poll", events) == 0;
   }
 
   static void sendParcel(int socket, byte[] bytes, int fd) {

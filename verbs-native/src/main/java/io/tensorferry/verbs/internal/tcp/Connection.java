@@ -3,6 +3,7 @@ package io.tensorferry.verbs.internal.tcp;
 import static java.util.Objects.requireNonNull;
 
 import io.tensorferry.verbs.internal.Poller;
+import io.tensorferry.verbs.internal.QueuePairAddress;
 import io.tensorferry.verbs.internal.QueuePairState;
 import io.tensorferry.verbs.internal.WorkStatus;
 import io.tensorferry.verbs.internal.memory.Memory;
@@ -66,9 +67,39 @@ abstract class Connection {
     this.dialler = dialler;
   }
 
-  abstract void onPreamble(PreambleReader peer) throws IOException;
+  // The defaults are a lane's.
+  void onPreamble(PreambleReader peer) throws IOException {
+    if (peer.role() != Framing.ROLE_LANE) {
+      throw new FramingException("the peer answered a lane as if it were a bootstrap connection");
+    }
+  }
 
-  abstract boolean carriesMessages();
+  boolean carriesMessages() {
+    return false;
+  }
+
+  /** For its pairs' addresses. */
+  byte[] gid() {
+    return new byte[Framing.GID_BYTES];
+  }
+
+  /** What the dialler must show, or empty. */
+  byte[] token() {
+    return new byte[0];
+  }
+
+  /** Starts to connect, if that is left to do. Each of its pairs asks. Off the loop. */
+  void dial(QueuePairAddress peer) {}
+
+  /** Its fabric has closed, and removed its pairs. Any thread. */
+  synchronized void onFabricClosed() {
+    stop(WorkStatus.FLUSHED);
+  }
+
+  /** May be called again. The socket stays open meanwhile. */
+  void onSocketCarriesData(SocketChannel carrier) {
+    Congestion.relaxOnLoopback(carrier);
+  }
 
   /** Whether frames may be read yet. */
   boolean isReceiving() {
@@ -82,7 +113,7 @@ abstract class Connection {
   void onMessage(byte[] message) {}
 
   /** The TLS handshake is over, and nothing has been sent inside it yet. */
-  abstract void onSecured(X509Certificate peer) throws IOException;
+  void onSecured(X509Certificate peer) throws IOException {}
 
   void onEnd(String cause, boolean malformed) {}
 
@@ -292,6 +323,16 @@ abstract class Connection {
     failReadyPairs(status);
   }
 
+  /** Returns false if the loop has stopped. */
+  final boolean onLoop(Runnable task) {
+    try {
+      poller.execute(task);
+      return true;
+    } catch (RejectedExecutionException e) {
+      return false;
+    }
+  }
+
   private void onHandshake(TlsStream stream) {
     synchronized (this) {
       try {
@@ -330,13 +371,9 @@ abstract class Connection {
 
   // What is buffered makes no socket ready, and nobody may poll a pair that has failed.
   private void resumeReading() {
-    try {
-      if (!resuming) {
-        resuming = true;
-        poller.execute(this::resume);
-      }
-    } catch (RejectedExecutionException stopped) {
-      // The loop has closed the socket.
+    if (!resuming) {
+      resuming = true;
+      onLoop(this::resume);
     }
   }
 
@@ -374,7 +411,7 @@ abstract class Connection {
   // native.
   private void relaxCongestion() {
     if (buffers != null && socket != null && socket.isOpen()) {
-      Congestion.relaxOnLoopback(socket);
+      onSocketCarriesData(socket);
     }
   }
 

@@ -21,6 +21,7 @@ final class Framing {
   static final byte ROLE_LANE = 1;
   static final byte ROLE_NEEDS_TLS = 2;
   static final int TOKEN_BYTES = 16;
+  static final int GID_BYTES = 16;
 
   static final int HEADER_BYTES = 16;
   static final int TYPE_MESSAGE = 1;
@@ -42,6 +43,14 @@ final class Framing {
 
   static byte[] preamble(byte role) {
     return new byte[] {'T', 'F', 'E', 'R', 'R', 'Y', VERSION, role};
+  }
+
+  /** What the dialler of a lane writes first. */
+  static ByteBuffer laneGreeting(byte[] token) {
+    return ByteBuffer.allocate(PREAMBLE_BYTES + TOKEN_BYTES)
+        .put(preamble(ROLE_LANE))
+        .put(token)
+        .flip();
   }
 
   /**

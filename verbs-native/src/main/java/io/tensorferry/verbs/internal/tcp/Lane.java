@@ -1,8 +1,8 @@
 package io.tensorferry.verbs.internal.tcp;
 
 import io.tensorferry.verbs.internal.Poller;
+import io.tensorferry.verbs.internal.QueuePairAddress;
 import io.tensorferry.verbs.internal.VerbsException;
-import io.tensorferry.verbs.internal.WorkStatus;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
@@ -10,7 +10,6 @@ import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
 import java.security.cert.X509Certificate;
 import java.util.Objects;
-import java.util.concurrent.RejectedExecutionException;
 import org.jspecify.annotations.Nullable;
 
 /** The extra connection of one matrix cell. It holds the cell's sends until its socket arrives. */
@@ -33,13 +32,17 @@ final class Lane extends Connection {
     return lane;
   }
 
-  /** What the dialler must show; empty on the dialler's own end. */
+  @Override
   byte[] token() {
     return token.clone();
   }
 
-  /** Starts to connect, for the first of the cell's pairs to ask. Off the loop. */
-  synchronized void dial(byte[] peerToken) {
+  @Override
+  synchronized void dial(QueuePairAddress peer) {
+    if (!isDialler()) {
+      return;
+    }
+    byte[] peerToken = peer.token();
     if (peerToken.length != Framing.TOKEN_BYTES) {
       throw new VerbsException(
           "the peer's lane token has %d bytes, not %d: the peer must follow docs/contributing/tcp-framing.md"
@@ -50,8 +53,7 @@ final class Lane extends Connection {
     }
     dialled = true;
     preamble = new PreambleReader(false);
-    ByteBuffer greeting = ByteBuffer.allocate(Framing.PREAMBLE_BYTES + Framing.TOKEN_BYTES);
-    queue(greeting.put(Framing.preamble(Framing.ROLE_LANE)).put(peerToken).flip());
+    queue(Framing.laneGreeting(peerToken));
     // If the loop has stopped, there is no one left to tell.
     onLoop(this::connect);
   }
@@ -75,17 +77,10 @@ final class Lane extends Connection {
     queue(ByteBuffer.wrap(Framing.preamble(Framing.ROLE_LANE)));
   }
 
-  /** Once its pairs have been removed. Any thread. */
-  synchronized void close() {
-    bootstrap.tokens().redeem(token);
-    stop(WorkStatus.FLUSHED);
-  }
-
   @Override
-  void onPreamble(PreambleReader peer) throws IOException {
-    if (peer.role() != Framing.ROLE_LANE) {
-      throw new FramingException("the peer answered a lane as if it were a bootstrap connection");
-    }
+  synchronized void onFabricClosed() {
+    bootstrap.tokens().redeem(token);
+    super.onFabricClosed();
   }
 
   @Override
@@ -93,11 +88,6 @@ final class Lane extends Connection {
     if (!belongsTo(peer)) {
       throw new Refusal("the lane reached another peer than the channel's");
     }
-  }
-
-  @Override
-  boolean carriesMessages() {
-    return false;
   }
 
   @Override
@@ -161,14 +151,5 @@ final class Lane extends Connection {
       }
     }
     onReady();
-  }
-
-  private boolean onLoop(Runnable task) {
-    try {
-      poller.execute(task);
-      return true;
-    } catch (RejectedExecutionException e) {
-      return false;
-    }
   }
 }

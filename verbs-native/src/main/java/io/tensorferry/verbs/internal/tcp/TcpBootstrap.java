@@ -179,6 +179,10 @@ final class TcpBootstrap extends Connection implements Bootstrap {
     peerCertificate = peer;
   }
 
+  // It is the channel's, and outlasts each fabric.
+  @Override
+  synchronized void onFabricClosed() {}
+
   @Override
   void onRefusal() {
     refused = true;

@@ -15,24 +15,29 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
 
-/** One channel's matrix of connections: the bootstrap for cell (0, 0), and a lane for any other. */
+/** One channel's matrix of connections. */
 final class TcpFabric implements Fabric {
   static final DeviceLimits LIMITS =
       new DeviceLimits(4096, 1 << 20, Framing.MAX_SCATTER, Framing.MAX_SEND_BYTES, Long.MAX_VALUE);
 
   private final FabricContext context;
-  private final TcpBootstrap bootstrap;
+  private final Connector connector;
   private final List<Device> devices;
-  private final Map<Cell, Lane> lanes = new HashMap<>();
+  private final Map<Cell, Connection> connections = new HashMap<>();
   private final List<TcpQueuePair> pairs = new ArrayList<>();
   private boolean closed;
 
   private record Cell(int localNic, int remoteNic) {}
 
-  TcpFabric(FabricContext context, TcpBootstrap bootstrap, int nics) {
+  /** Gives a cell its connection. */
+  interface Connector {
+    Connection open(int localNic, int remoteNic);
+  }
+
+  TcpFabric(FabricContext context, String nicName, int nics, Connector connector) {
     this.context = context;
-    this.bootstrap = bootstrap;
-    this.devices = IntStream.range(0, nics).<Device>mapToObj(Nic::new).toList();
+    this.connector = connector;
+    this.devices = IntStream.range(0, nics).<Device>mapToObj(i -> new Nic(nicName + i, i)).toList();
   }
 
   @Override
@@ -45,8 +50,8 @@ final class TcpFabric implements Fabric {
     closed = true;
     pairs.forEach(TcpQueuePair::destroy);
     pairs.clear();
-    lanes.values().forEach(Lane::close);
-    lanes.clear();
+    connections.values().forEach(Connection::onFabricClosed);
+    connections.clear();
   }
 
   private synchronized QueuePair createPair(
@@ -58,10 +63,8 @@ final class TcpFabric implements Fabric {
       throw new VerbsException("the peer's NIC index must be 0 or more, not " + spec.remoteNic());
     }
     Connection connection =
-        nic == 0 && spec.remoteNic() == 0
-            ? bootstrap
-            : lanes.computeIfAbsent(
-                new Cell(nic, spec.remoteNic()), cell -> Lane.open(context.poller(), bootstrap));
+        connections.computeIfAbsent(
+            new Cell(nic, spec.remoteNic()), cell -> connector.open(nic, spec.remoteNic()));
     TcpQueuePair pair = new TcpQueuePair(connection, completions, spec);
     connection.add(pair, context.memory());
     completions.drive(connection);
@@ -70,15 +73,17 @@ final class TcpFabric implements Fabric {
   }
 
   private final class Nic implements Device {
+    private final String name;
     private final int index;
 
-    Nic(int index) {
+    Nic(String name, int index) {
+      this.name = name;
       this.index = index;
     }
 
     @Override
     public String name() {
-      return "tcp" + index;
+      return name;
     }
 
     @Override

@@ -56,7 +56,12 @@ public final class TcpProvider implements Provider {
       throw new VerbsException(
           "tcp carries data on the bootstrap connection: make that with dialled or accepted");
     }
-    return new TcpFabric(context, bootstrap, nics);
+    return new TcpFabric(
+        context,
+        "tcp",
+        nics,
+        (local, remote) ->
+            local == 0 && remote == 0 ? bootstrap : Lane.open(context.poller(), bootstrap));
   }
 
   @Override

@@ -9,8 +9,6 @@ import io.tensorferry.verbs.internal.soft.WorkQueue;
 
 /** A queue pair whose sends are frames on one connection. */
 final class TcpQueuePair extends SoftQueuePair {
-  private static final int GID_BYTES = 16;
-
   /** Means nothing on a stream, but the handshake takes the smaller of the two ends' values. */
   private static final int MTU = 4096;
 
@@ -30,9 +28,8 @@ final class TcpQueuePair extends SoftQueuePair {
 
   @Override
   public QueuePairAddress address() {
-    byte[] token = connection instanceof Lane lane ? lane.token() : new byte[0];
     return new QueuePairAddress(
-        0, new byte[GID_BYTES], number, 0, MTU, Framing.MAX_SEND_BYTES, token);
+        0, connection.gid(), number, 0, MTU, Framing.MAX_SEND_BYTES, connection.token());
   }
 
   // Sends share their socket, so whatever it takes brings each of them nearer.
@@ -50,9 +47,7 @@ final class TcpQueuePair extends SoftQueuePair {
 
   @Override
   protected void connect(QueuePairAddress peer) {
-    if (connection instanceof Lane lane && lane.isDialler()) {
-      lane.dial(peer.token());
-    }
+    connection.dial(peer);
     peerNumber = peer.number();
   }
 
