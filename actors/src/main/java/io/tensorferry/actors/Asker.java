@@ -9,6 +9,7 @@ import akka.actor.typed.PostStop;
 import akka.actor.typed.Props;
 import akka.actor.typed.Terminated;
 import akka.actor.typed.javadsl.Behaviors;
+import io.tensorferry.actors.internal.akka.Asks.Memory;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -60,8 +61,9 @@ public final class Asker {
    * then owns, or else a {@link TimeoutException} or a {@link RequestFailedException}. It completes
    * on the default dispatcher, where a callback that blocks holds up this asker.
    *
-   * <p>A timeout, or cancelling this very future, takes the request back if it has not left yet,
-   * and a reply that comes later is closed. Only a reply shows that the channel is done with the
+   * <p>The request tells the peer its time left. A timeout, or cancelling this very future, takes
+   * it back if it has not left yet, and otherwise {@linkplain Requests#isCancelled cancels} it at the
+   * peer. A reply that comes later is closed. Only a reply shows that the channel is done with the
    * request's memory.
    *
    * @throws IllegalArgumentException unless the timeout is above 0 and at most 24 days
@@ -69,7 +71,7 @@ public final class Asker {
    */
   public CompletableFuture<TensorMessage> ask(
       ActorRef<Channel.Command> channel, TensorMessage request, Duration timeout) {
-    return requests.ask(channel, front, request, timeout, false);
+    return requests.ask(channel, front, request, timeout, Memory.GIVEN, false).reply();
   }
 
   /**
@@ -93,6 +95,29 @@ public final class Asker {
                         failure == null
                             ? new Channel.Received(channel, reply, token)
                             : new Failed(channel, token, failure)));
+  }
+
+  /**
+   * Like {@link #ask(ActorRef, TensorMessage, Duration)}, but lends the request, as {@link
+   * Channel#lend} does. The caller may write to it again once the result is complete, unless the
+   * caller itself completed or cancelled that, or the handler has stopped. So a timeout waits for a
+   * peer that is still reading the memory, for at most the {@code peer-timeout} setting.
+   */
+  public CompletableFuture<TensorMessage> askLending(
+      ActorRef<Channel.Command> channel, TensorMessage request, Duration timeout) {
+    return requests.ask(channel, front, request, timeout, Memory.LENT, false).reply();
+  }
+
+  /**
+   * Like {@link #ask(ActorRef, TensorMessage, Duration)}, for a caller that will ask elsewhere if
+   * this request {@linkplain RequestFailedException#didNotRun did not run}. Its memory can be handed
+   * over with no copy, and yet the message stays open, for the caller to close. Only that failure
+   * makes the memory the caller's again: until then, and after any other result, neither read it,
+   * write to it nor share it.
+   */
+  public CompletableFuture<TensorMessage> tryAsk(
+      ActorRef<Channel.Command> channel, TensorMessage request, Duration timeout) {
+    return requests.ask(channel, front, request, timeout, Memory.SURRENDERED, false).reply();
   }
 
   private static Behavior<Channel.Event> sorting(

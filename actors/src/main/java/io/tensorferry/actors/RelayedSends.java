@@ -98,7 +98,12 @@ final class RelayedSends {
 
   void cancel(Outgoing send, Reason reason) {
     Ticket ticket = open.get(send);
-    if (ticket == null) {
+    if (ticket == null && send.relayedAs != null) {
+      // It is answered, but the peer may still be at work on it as a request.
+      if (connection != null) {
+        connection.tell(Operations.cancel(send.relayedAs));
+      }
+    } else if (ticket == null) {
       // It is over, or has yet to come. One that another channel has is that channel's.
       if (send.owner == null) {
         send.cancelReason = reason;
@@ -203,6 +208,7 @@ final class RelayedSends {
     relayed.outgoing.deadline = deadline;
     relayed.outgoing.gate = gate;
     ticket.send.payload = null;
+    ticket.send.relayedAs = relayed.outgoing;
     ticket.relayed = relayed;
     to.tell(relayed);
   }

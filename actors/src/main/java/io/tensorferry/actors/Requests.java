@@ -2,9 +2,16 @@ package io.tensorferry.actors;
 
 import static java.util.Objects.requireNonNull;
 
+import io.tensorferry.actors.RequestFailedException.Code;
+import io.tensorferry.actors.internal.requests.Deadline;
 import io.tensorferry.actors.internal.requests.Metadata;
+import io.tensorferry.actors.internal.requests.RequestMetadata;
 import io.tensorferry.protocol.internal.Text;
 import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
 
 /**
  * Answers what an {@link Asker} asks. A request arrives like any message, and its reply is a
@@ -20,6 +27,36 @@ public final class Requests {
   /** Whether the message's sender waits for a reply. The message may be closed. */
   public static boolean isRequest(TensorMessage message) {
     return message.metadata().containsKey(Metadata.REQUEST);
+  }
+
+  /**
+   * Whether nobody waits for this request's reply any more: its time is up, its asker has cancelled
+   * it, or its channel has ended. It then needs no reply. An actor should look before it starts
+   * work, since the request may have waited in its mailbox. The message may be closed.
+   */
+  public static boolean isCancelled(TensorMessage request) {
+    Deadline deadline = RequestMetadata.deadlineOf(request.metadata());
+    return deadline != null && deadline.isOver();
+  }
+
+  /**
+   * How much longer the asker waits: zero once the request is {@linkplain #isCancelled cancelled},
+   * and empty if the asker has not said, or has had its reply. The message may be closed.
+   */
+  public static Optional<Duration> timeLeft(TensorMessage request) {
+    Deadline deadline = RequestMetadata.deadlineOf(request.metadata());
+    long leftNs = deadline == null ? Deadline.NONE : deadline.leftNs();
+    return leftNs == Deadline.NONE ? Optional.empty() : Optional.of(Duration.ofNanos(leftNs));
+  }
+
+  /**
+   * Completes when the request is {@linkplain #isCancelled cancelled}, and never if its reply is
+   * sent first. It does so on a background thread, which its callbacks should not block. The
+   * message may be closed.
+   */
+  public static CompletionStage<Void> whenCancelled(TensorMessage request) {
+    Deadline deadline = RequestMetadata.deadlineOf(request.metadata());
+    return deadline == null ? new CompletableFuture<>() : deadline.whenOver();
   }
 
   /**
@@ -41,14 +78,21 @@ public final class Requests {
   }
 
   /**
-   * A reply that fails the request, as {@link RequestFailedException.Kind#FAILED_BY_PEER}.
+   * A reply that fails the request, as {@link RequestFailedException.Kind#FAILED_BY_PEER} with
+   * {@link Code#INTERNAL}.
    *
    * @throws IllegalArgumentException if {@code request} is not one
    */
   public static TensorMessage fail(TensorMessage request, String reason) {
+    return fail(request, Code.INTERNAL, reason);
+  }
+
+  /** Like {@link #fail(TensorMessage, String)}, with a code for the asker to act on. */
+  public static TensorMessage fail(TensorMessage request, Code code, String reason) {
     return TensorMessage.builder()
         .metadata(Metadata.REPLY, idOf(request))
         .metadata(Metadata.ERROR, Text.reason(requireNonNull(reason, "reason")))
+        .metadata(Metadata.CODE, code.wireName)
         .build();
   }
 

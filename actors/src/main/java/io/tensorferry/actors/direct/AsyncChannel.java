@@ -15,6 +15,7 @@ import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.actors.Send;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.actors.direct.ChannelHandler.Pending;
+import io.tensorferry.actors.internal.akka.Asks;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
@@ -72,6 +73,27 @@ public final class AsyncChannel {
     return open(system, events -> Tensorferry.get(system).connect(endpoint, events, settings));
   }
 
+  /** With the default settings. See {@link #keepConnected(ActorSystem, Endpoint, ChannelSettings)}. */
+  public static CompletableFuture<AsyncChannel> keepConnected(
+      ActorSystem<?> system, Endpoint endpoint) {
+    return keepConnected(system, endpoint, Tensorferry.get(system).settings());
+  }
+
+  /**
+   * Opens a channel that dials again whenever its connection ends, as {@link
+   * Tensorferry#keepConnected} does. The result waits for the first connection, however long that
+   * takes, unless the listener refuses this end for good: that is a {@link ChannelClosedException}.
+   * Cancelling it gives up. After a transfer has failed with a connection, {@link #resume} the
+   * channel.
+   *
+   * @throws IllegalStateException if the actor system has terminated
+   */
+  public static CompletableFuture<AsyncChannel> keepConnected(
+      ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings) {
+    return open(
+        system, events -> Tensorferry.get(system).keepConnected(endpoint, events, settings));
+  }
+
   static CompletableFuture<AsyncChannel> open(
       ActorSystem<?> system, Function<ActorRef<Channel.Event>, ActorRef<Channel.Command>> spawn) {
     ChannelHandler handler = new ChannelHandler(system);
@@ -105,7 +127,7 @@ public final class AsyncChannel {
     return opened;
   }
 
-  /** The peer and the provider, as they were when the channel was established. */
+  /** The peer and the provider, as they were when the channel was first established. */
   public ChannelInfo info() {
     return info;
   }
@@ -146,11 +168,16 @@ public final class AsyncChannel {
    * is the result, and does not go to {@link #receive}.
    */
   public CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout) {
-    return ask(request, timeout, false);
+    return ask(request, timeout, Asks.Memory.GIVEN, false).reply();
   }
 
-  CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout, boolean blocking) {
-    return handler.requests.ask(channel, handler.self, request, timeout, blocking);
+  Asks.Ask ask(TensorMessage request, Duration timeout, Asks.Memory memory, boolean blocking) {
+    return handler.requests.ask(channel, handler.self, request, timeout, memory, blocking);
+  }
+
+  /** Lends a request, as {@link Asker#askLending} does. */
+  public CompletableFuture<TensorMessage> askLending(TensorMessage request, Duration timeout) {
+    return ask(request, timeout, Asks.Memory.LENT, false).reply();
   }
 
   /** Accepts sends again after one found the queue full. See {@link Channel#resume}. */
@@ -160,7 +187,8 @@ public final class AsyncChannel {
 
   /**
    * The next message, which the caller then owns. Messages wait here under the channel's budget, so
-   * a receiver that stops asking stops the sender.
+   * a receiver that stops asking stops the sender. A request that is {@linkplain
+   * io.tensorferry.actors.Requests#isCancelled cancelled} while it waits is dropped.
    *
    * <p>What arrived before the channel ended is still received. After that the result is empty if
    * one end closed the channel, and a {@link ChannelClosedException} if it failed.
@@ -263,7 +291,7 @@ public final class AsyncChannel {
         .thenAccept(
             closed -> {
               if (closed.undelivered() > 0) {
-                throw new CompletionException(new ChannelClosedException(closed));
+                throw new CompletionException(new ChannelClosedException(closed.reason(), closed.undelivered()));
               }
             });
   }

@@ -6,6 +6,7 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Send;
+import io.tensorferry.actors.internal.akka.Asks;
 import io.tensorferry.actors.internal.akka.ChannelAccess;
 import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
@@ -27,9 +28,11 @@ import java.util.function.Consumer;
 public final class BlockingChannel implements AutoCloseable {
   private final AsyncChannel channel;
   private final Consumer<BlockingChannel> onClose;
+  private final boolean reconnects;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  BlockingChannel(AsyncChannel channel, Consumer<BlockingChannel> onClose) {
+  BlockingChannel(AsyncChannel channel, boolean reconnects, Consumer<BlockingChannel> onClose) {
+    this.reconnects = reconnects;
     this.channel = channel;
     this.onClose = onClose;
   }
@@ -52,7 +55,7 @@ public final class BlockingChannel implements AutoCloseable {
   /** Like {@link #send(TensorMessage)}, with options such as {@code s -> s.within(timeout)}. */
   public Outcome send(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(channel.send(message, options.andThen(ChannelAccess.get()::waitForRoom)));
+    return Waiting.await(resumed().send(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**
@@ -66,7 +69,7 @@ public final class BlockingChannel implements AutoCloseable {
   /** Like {@link #lend(TensorMessage)}, with options such as {@code Send::confirmDelivery}. */
   public Outcome lend(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(channel.lend(message, options.andThen(ChannelAccess.get()::waitForRoom)));
+    return Waiting.await(resumed().lend(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**
@@ -77,15 +80,16 @@ public final class BlockingChannel implements AutoCloseable {
    */
   public TensorMessage ask(TensorMessage request, Duration timeout)
       throws IOException, InterruptedException, TimeoutException {
-    try {
-      return Waiting.await(channel.ask(request, timeout, true));
-    } catch (IOException e) {
-      if (e.getCause() instanceof TimeoutException late) {
-        late.fillInStackTrace();
-        throw late;
-      }
-      throw e;
-    }
+    return Waiting.await(resumed().ask(request, timeout, Asks.Memory.GIVEN, true));
+  }
+
+  /**
+   * Like {@link #ask}, but the caller still owns the request, and may write to it again once this
+   * call has returned or thrown.
+   */
+  public TensorMessage askLending(TensorMessage request, Duration timeout)
+      throws IOException, InterruptedException, TimeoutException {
+    return Waiting.await(resumed().ask(request, timeout, Asks.Memory.LENT, true));
   }
 
   /**
@@ -140,6 +144,14 @@ public final class BlockingChannel implements AutoCloseable {
   public void abort(String reason) throws IOException {
     var unused = channel.abort(reason);
     close();
+  }
+
+  // A thread has had the exception for its lost send before it makes the next, so no gap is unseen.
+  private AsyncChannel resumed() {
+    if (reconnects) {
+      channel.resume();
+    }
+    return channel;
   }
 
   @Override

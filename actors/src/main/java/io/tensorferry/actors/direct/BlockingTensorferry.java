@@ -83,6 +83,11 @@ public final class BlockingTensorferry implements AutoCloseable {
     return ferry.settings();
   }
 
+  /** The actor system, for what needs one, such as a service's client. It ends with this object. */
+  public ActorSystem<?> system() {
+    return system;
+  }
+
   /** The pool to allocate tensors from, and that received tensors live in. */
   public TensorPool pool() {
     return ferry.pool();
@@ -100,7 +105,24 @@ public final class BlockingTensorferry implements AutoCloseable {
    */
   public BlockingChannel connect(Endpoint endpoint, ChannelSettings settings)
       throws IOException, InterruptedException {
-    return adopt(Waiting.await(AsyncChannel.connect(system, endpoint, settings)));
+    return adopt(Waiting.await(AsyncChannel.connect(system, endpoint, settings)), false);
+  }
+
+  /** With the default settings. See {@link #keepConnected(Endpoint, ChannelSettings)}. */
+  public BlockingChannel keepConnected(Endpoint endpoint) throws IOException, InterruptedException {
+    return keepConnected(endpoint, settings());
+  }
+
+  /**
+   * Waits for a first connection, however long that takes, and dials again whenever one ends. A
+   * send or ask that is lost with its connection throws, and the next one waits for a new
+   * connection: this channel needs no {@code resume}.
+   *
+   * @throws ChannelClosedException if the listener refuses this end for good
+   */
+  public BlockingChannel keepConnected(Endpoint endpoint, ChannelSettings settings)
+      throws IOException, InterruptedException {
+    return adopt(Waiting.await(AsyncChannel.keepConnected(system, endpoint, settings)), true);
   }
 
   /** Listens with the default settings. */
@@ -115,7 +137,7 @@ public final class BlockingTensorferry implements AutoCloseable {
    */
   public BlockingListener listen(Endpoint endpoint, ChannelSettings settings) throws IOException {
     return new BlockingListener(
-        Waiting.join(AsyncListener.listen(system, endpoint, settings)), this::adopt);
+        Waiting.join(AsyncListener.listen(system, endpoint, settings)), opened -> adopt(opened, false));
   }
 
   /**
@@ -152,8 +174,8 @@ public final class BlockingTensorferry implements AutoCloseable {
     }
   }
 
-  private BlockingChannel adopt(AsyncChannel opened) {
-    BlockingChannel channel = new BlockingChannel(opened, channels::remove);
+  private BlockingChannel adopt(AsyncChannel opened, boolean reconnects) {
+    BlockingChannel channel = new BlockingChannel(opened, reconnects, channels::remove);
     channels.add(channel);
     return channel;
   }

@@ -1,6 +1,5 @@
 package io.tensorferry.actors.direct;
 
-import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.CloseReason;
 import java.io.IOException;
 
@@ -11,11 +10,11 @@ import java.io.IOException;
 public final class ChannelClosedException extends IOException {
   private final transient CloseReason reason;
 
-  ChannelClosedException(Channel.Closed closed) {
+  ChannelClosedException(CloseReason reason, long undelivered) {
     super(
-        closed.reason().message()
-            + (closed.undelivered() == 0 ? "" : "; undelivered sends: " + closed.undelivered()));
-    reason = closed.reason();
+        reason.message()
+            + (undelivered == 0 ? "" : "; undelivered sends: " + undelivered));
+    this.reason = reason;
   }
 
   public CloseReason reason() {

@@ -7,7 +7,9 @@ import akka.actor.typed.ActorSystem;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelState;
+import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Outcome;
+import io.tensorferry.actors.Requests;
 import io.tensorferry.actors.internal.akka.Asks;
 import io.tensorferry.actors.internal.akka.ChannelAccess;
 import io.tensorferry.actors.internal.scope.Reason;
@@ -29,8 +31,15 @@ final class ChannelHandler {
   /** Expired offers would pile up for a user who never asks. Past this, the oldest is declined. */
   private static final int MAX_OFFERS = 1 << 16;
 
+  /** A first connection that fails like this is a mistake, which waiting would only hide. */
+  private static final Set<CloseReason.Kind> REFUSALS =
+      Set.of(
+          CloseReason.Kind.REJECTED,
+          CloseReason.Kind.UNAUTHENTICATED,
+          CloseReason.Kind.INCOMPATIBLE);
+
   /** The channel's budget bounds these. */
-  final Inbox<TensorMessage> messages = new Inbox<>(Integer.MAX_VALUE, TensorMessage::close);
+  final Inbox<TensorMessage> messages = new Inbox<>(Integer.MAX_VALUE, Requests::isCancelled, TensorMessage::close);
 
   final Inbox<Channel.Offer> offers = new Inbox<>(MAX_OFFERS, Channel.Offer::cancel);
   final CompletableFuture<ChannelInfo> established = new CompletableFuture<>();
@@ -137,9 +146,12 @@ final class ChannelHandler {
     } else if (event instanceof Channel.Offer offer) {
       offers.add(offer);
     } else if (event instanceof Channel.Established up) {
+      closing = false;
       established.complete(up.info());
     } else if (event instanceof Channel.StateChanged changed) {
       closing = changed.state() == ChannelState.CLOSING;
+    } else if (event instanceof Channel.Disconnected lost) {
+      onDisconnected(lost.reason());
     } else if (event instanceof Channel.Closed last) {
       onClosed(last);
     }
@@ -155,6 +167,20 @@ final class ChannelHandler {
     }
   }
 
+  private void onDisconnected(CloseReason reason) {
+    closing = false;
+    explainFailures();
+    if (REFUSALS.contains(reason.kind())) {
+      established.completeExceptionally(new ChannelClosedException(reason, 0));
+    }
+  }
+
+  private void explainFailures() {
+    List<Failure> failures = List.copyOf(unexplained);
+    unexplained.clear();
+    failures.forEach(this::onFailure);
+  }
+
   private void onClosed(Channel.Closed last) {
     synchronized (this) {
       end = last;
@@ -162,9 +188,8 @@ final class ChannelHandler {
       stopIfDone();
     }
     requests.end(last.reason().message());
-    unexplained.forEach(this::onFailure);
-    unexplained.clear();
-    Supplier<Exception> failure = () -> new ChannelClosedException(last);
+    explainFailures();
+    Supplier<Exception> failure = () -> new ChannelClosedException(last.reason(), last.undelivered());
     messages.end(last.reason().isFailure() ? failure : null);
     offers.end(last.reason().isFailure() ? failure : null);
     established.completeExceptionally(failure.get());

@@ -6,6 +6,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
 final class Inbox<T> {
   private final int capacity;
   private final Consumer<T> discard;
+  private final Predicate<T> isStale;
   private final ArrayDeque<T> items = new ArrayDeque<>();
   private final Set<CompletableFuture<Optional<T>>> takers = new LinkedHashSet<>();
 
@@ -29,6 +31,12 @@ final class Inbox<T> {
 
   /** Past {@code capacity}, the oldest item is discarded. */
   Inbox(int capacity, Consumer<T> discard) {
+    this(capacity, item -> false, discard);
+  }
+
+  /** Also discards an item that is stale when its turn comes. */
+  Inbox(int capacity, Predicate<T> isStale, Consumer<T> discard) {
+    this.isStale = isStale;
     this.capacity = capacity;
     this.discard = discard;
   }
@@ -98,6 +106,9 @@ final class Inbox<T> {
       T item;
       Supplier<Exception> cause;
       synchronized (this) {
+        while (!items.isEmpty() && isStale.test(items.getFirst())) {
+          discard.accept(items.removeFirst());
+        }
         if (takers.isEmpty() || (items.isEmpty() && !ended)) {
           handingOver = false;
           return;

@@ -2,6 +2,8 @@ package io.tensorferry.actors.direct;
 
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.internal.akka.Asks;
+import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -61,6 +63,27 @@ final class Waiting {
         var unused = Thread.interrupted();
         throw interrupt;
       }
+    }
+  }
+
+  /** An interrupt cancels the ask, and still waits until any memory that it lends is free. */
+  static TensorMessage await(Asks.Ask ask)
+      throws IOException, InterruptedException, TimeoutException {
+    try {
+      return ask.reply().get();
+    } catch (ExecutionException e) {
+      if (e.getCause() instanceof TimeoutException late) {
+        late.fillInStackTrace();
+        throw late;
+      }
+      throw rethrow(e);
+    } catch (InterruptedException interrupt) {
+      ask.cancel();
+      if (ask.reply().handle((reply, failure) -> failure != null).join()) {
+        throw interrupt;
+      }
+      Thread.currentThread().interrupt();
+      return ask.reply().join();
     }
   }
 

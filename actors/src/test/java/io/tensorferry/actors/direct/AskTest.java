@@ -209,7 +209,7 @@ class AskTest {
   @Test
   void aBlockingAskReturnsTheReplyOrThrows() throws Exception {
     open();
-    BlockingChannel blocking = new BlockingChannel(client, closed -> {});
+    BlockingChannel blocking = new BlockingChannel(client, false, closed -> {});
     server.receive().thenAccept(r -> server.send(Requests.reply(r.get(), r.get())));
     assertThat(consume(blocking.ask(filled(pool, 1, 1), LONG))).isEqualTo(1);
 

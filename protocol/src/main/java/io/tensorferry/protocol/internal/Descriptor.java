@@ -62,6 +62,11 @@ public final class Descriptor {
     return new Descriptor(names, specs, metadata, false);
   }
 
+  /** The same tensors under other metadata, which it takes over. It may have an {@link #excess}. */
+  public Descriptor withMetadata(Map<String, String> other) {
+    return new Descriptor(names, specs, other, false);
+  }
+
   /** Which limit of the protocol this is past, so that it cannot be encoded, or null. */
   public @Nullable String excess() {
     return excess;

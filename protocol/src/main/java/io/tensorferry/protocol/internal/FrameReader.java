@@ -40,6 +40,9 @@ public final class FrameReader {
 
     void onCancel(long message);
 
+    /** The id is as the peer wrote it, and so may not be printable. */
+    void onCancelRequest(String id);
+
     void onConfirmAll();
   }
 
@@ -159,6 +162,7 @@ public final class FrameReader {
         checkLength(length, Long.BYTES);
         arrivals.onCancel(buffer.getLong(body));
       }
+      case Frames.CANCEL_REQUEST -> arrivals.onCancelRequest(rawText(body, length));
       case Frames.CONFIRM_ALL -> arrivals.onConfirmAll();
       case Frames.GOODBYE -> verdicts.onGoodbye();
       default -> {}
@@ -200,9 +204,13 @@ public final class FrameReader {
   }
 
   private String text(int position, int length) {
+    return Text.reason(rawText(position, length));
+  }
+
+  private String rawText(int position, int length) {
     byte[] text = new byte[length];
     buffer.get(position, text);
-    return Text.reason(new String(text, StandardCharsets.UTF_8));
+    return new String(text, StandardCharsets.UTF_8);
   }
 
   private static void checkLength(int length, int needed) {

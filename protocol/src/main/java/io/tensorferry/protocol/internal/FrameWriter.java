@@ -123,6 +123,15 @@ public final class FrameWriter {
     return body >= 0;
   }
 
+  public boolean cancelRequest(String id) {
+    byte[] text = id.getBytes(StandardCharsets.UTF_8);
+    int body = record(Frames.CANCEL_REQUEST, false, text.length);
+    if (body >= 0) {
+      buffer.put(body, text);
+    }
+    return body >= 0;
+  }
+
   public boolean push() {
     return record(Frames.PUSH, false, 0) >= 0;
   }

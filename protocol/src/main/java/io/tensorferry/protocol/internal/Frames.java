@@ -44,6 +44,10 @@ public final class Frames {
   static final int PLACES = 10;
   static final int RETURN = 11;
   static final int CANNOT_MAP = 12;
+  static final int CANCEL_REQUEST = 13;
+
+  /** A request's id of this many chars fits the smallest frame, whatever they are. */
+  public static final int MAX_CANCELLED_ID_CHARS = 512;
 
   /** The one flag so far, whose meaning depends on the record's type. */
   static final int FLAG = 1;

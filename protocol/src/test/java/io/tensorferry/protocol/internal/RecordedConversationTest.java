@@ -181,6 +181,12 @@ class RecordedConversationTest {
     }
 
     @Override
+    public void onCancelRequest(String id) {
+      tell("cancelRequest", id);
+      writer.cancelRequest(id);
+    }
+
+    @Override
     public void onCancel(long message) {
       tell("cancel", message);
       writer.cancel(message);

@@ -139,6 +139,9 @@ final class FramesTarget implements Target, FrameReader.Arrivals, FrameReader.Ve
   public void onCancel(long message) {}
 
   @Override
+  public void onCancelRequest(String id) {}
+
+  @Override
   public void onConfirmAll() {}
 
   @Override

@@ -10,16 +10,35 @@ import java.util.concurrent.CompletableFuture;
  * event. A request ends with its future, so a reply, a timeout and a cancel can race freely.
  */
 public interface Asks {
+  /** What becomes of a request's memory. */
+  enum Memory {
+    /** It is given away, unless the call throws. */
+    GIVEN,
+    /** It stays the caller's, and the ask ends only once the channel is done with it. */
+    LENT,
+    /** It may be handed over, but the caller keeps its handles in case the request did not run. */
+    SURRENDERED
+  }
+
+  /** One request. */
+  interface Ask {
+    CompletableFuture<TensorMessage> reply();
+
+    /** Like cancelling the reply, which however still waits for lent memory. */
+    void cancel();
+  }
+
   /**
-   * Gives the request away, unless it throws. {@code handler} shows its events to this object.
+   * {@code handler} shows its events to this object.
    *
    * @param blocking whether the caller's thread will wait, so that a full queue need not refuse it
    */
-  CompletableFuture<TensorMessage> ask(
+  Ask ask(
       ActorRef<?> channel,
       ActorRef<?> handler,
       TensorMessage message,
       Duration timeout,
+      Memory memory,
       boolean blocking);
 
   /** Says whether the event was a reply or a request's answer, which nobody else should see. */

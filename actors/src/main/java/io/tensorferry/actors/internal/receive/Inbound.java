@@ -9,6 +9,7 @@ import io.tensorferry.actors.internal.fabric.QueuePairMatrix;
 import io.tensorferry.actors.internal.gpu.DeviceWork;
 import io.tensorferry.actors.internal.receive.Incoming.Stage;
 import io.tensorferry.actors.internal.requests.OwedReplies;
+import io.tensorferry.actors.internal.requests.RequestMetadata;
 import io.tensorferry.actors.internal.scope.ChannelScope;
 import io.tensorferry.actors.internal.scope.NumberedRing;
 import io.tensorferry.actors.internal.scope.Reason;
@@ -280,6 +281,11 @@ public final class Inbound implements FrameReader.Arrivals {
   }
 
   @Override
+  public void onCancelRequest(String id) {
+    replies.onCancel(id);
+  }
+
+  @Override
   public void onConfirmAll() {
     acknowledgements.confirmAll();
   }
@@ -373,6 +379,7 @@ public final class Inbound implements FrameReader.Arrivals {
       message.stage = Stage.DROPPED;
       return;
     }
+    message.descriptor = replies.onArrived(message.descriptor, message.number);
     message.span = statistics.onArrived(message.descriptor.payloadBytes());
     if (refusal != null) {
       drop(message, refusal);
@@ -596,15 +603,21 @@ public final class Inbound implements FrameReader.Arrivals {
     Payload payload = requireNonNull(message.target);
     ReceiveBuffers buffers = message.buffers;
     scope.loop.onDelivery(message.descriptor.payloadBytes());
-    replies.onDelivered(message.descriptor, message.number);
     message.stage = Stage.DELIVERED;
     statistics.onDelivered(message.descriptor.payloadBytes(), message.span);
     message.target = null;
     message.buffers = null;
     if (buffers != null) {
       buffers.postedTo = null;
+      events.received(payload, buffers.token);
+    } else if (message.descriptor.metadata() instanceof RequestMetadata request
+        && request.deadline.isOver()) {
+      // Not declined: its asker has given up, and its close must not count a lost message.
+      replies.onDropped(message.descriptor);
+      payload.release();
+    } else {
+      events.received(payload, null);
     }
-    events.received(payload, buffers == null ? null : buffers.token);
   }
 
   private void drop(Incoming message, Reason reason) {
@@ -613,6 +626,7 @@ public final class Inbound implements FrameReader.Arrivals {
     }
     message.stage = Stage.DROPPED;
     message.workWait.cancel();
+    replies.onDropped(message.descriptor);
     if (message.places != null) {
       requireNonNull(placed).forget(message, Places.Return.UNWANTED);
     }

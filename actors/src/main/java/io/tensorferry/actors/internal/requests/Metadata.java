@@ -1,10 +1,11 @@
 package io.tensorferry.actors.internal.requests;
 
-import io.tensorferry.tensors.Tensor;
+import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.tensors.TensorMessage;
-import java.util.ArrayList;
+import io.tensorferry.tensors.internal.TensorAccess;
+import io.tensorferry.tensors.internal.payload.Payload;
+import java.util.Collections;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 
@@ -16,6 +17,9 @@ public final class Metadata {
   public static final String REQUEST = "tensorferry.request";
   public static final String REPLY = "tensorferry.reply";
   public static final String ERROR = "tensorferry.error";
+  public static final String TIMEOUT = "tensorferry.timeout";
+  public static final String CODE = "tensorferry.code";
+  public static final String TRACE = "tensorferry.trace";
   public static final String RECORD = "tensorferry.record";
   public static final String RECORD_TYPE = "tensorferry.record-type";
 
@@ -29,20 +33,32 @@ public final class Metadata {
   public static TensorMessage edit(TensorMessage message, Consumer<Map<String, String>> change) {
     Map<String, String> metadata = new LinkedHashMap<>(message.metadata());
     change.accept(metadata);
-    TensorMessage.Builder builder = TensorMessage.builder();
-    metadata.forEach(builder::metadata);
-    List<Tensor> shares = new ArrayList<>();
+    Deadline deadline = RequestMetadata.deadlineOf(message.metadata());
+    Payload edited =
+        pin(
+            message,
+            deadline != null && metadata.containsKey(REQUEST)
+                ? new RequestMetadata(metadata, deadline, Deadline.NONE)
+                : Collections.unmodifiableMap(metadata));
+    message.close();
+    return TensorAccess.get().message(edited);
+  }
+
+  /**
+   * Further references to a message's memory, under metadata that nobody changes afterwards.
+   *
+   * @throws IllegalArgumentException if that takes the message past a limit of the protocol
+   */
+  public static Payload pin(TensorMessage message, Map<String, String> metadata) {
+    Payload pinned = TensorAccess.get().pin(message);
     try {
-      for (Map.Entry<String, Tensor> tensor : message.tensors().entrySet()) {
-        Tensor share = tensor.getValue().share();
-        shares.add(share);
-        builder.add(tensor.getKey(), share);
+      Descriptor descriptor = pinned.descriptor().withMetadata(metadata);
+      if (descriptor.excess() != null) {
+        throw new IllegalArgumentException(descriptor.excess());
       }
-      TensorMessage edited = builder.build();
-      message.close();
-      return edited;
+      return pinned.describedAs(descriptor);
     } catch (RuntimeException e) {
-      shares.forEach(Tensor::close);
+      pinned.release();
       throw e;
     }
   }
@@ -52,5 +68,8 @@ public final class Metadata {
     metadata.remove(REQUEST);
     metadata.remove(REPLY);
     metadata.remove(ERROR);
+    metadata.remove(TIMEOUT);
+    metadata.remove(CODE);
+    metadata.remove(TRACE);
   }
 }

@@ -19,6 +19,8 @@ public record Reason(Cause cause, String text) {
     REFUSED,
     /** Lost with its connection, after which every send is refused until a resume. */
     LOST,
+    /** More than the peer takes in one message. */
+    PAST_LIMITS,
     OTHER
   }
 

@@ -8,6 +8,7 @@ import io.tensorferry.actors.internal.chunk.Checksums;
 import io.tensorferry.actors.internal.chunk.ChunkPlanner;
 import io.tensorferry.actors.internal.fabric.QueuePairMatrix;
 import io.tensorferry.actors.internal.gpu.DeviceWork;
+import io.tensorferry.actors.internal.requests.Metadata;
 import io.tensorferry.actors.internal.requests.OwedReplies;
 import io.tensorferry.actors.internal.scope.ChannelScope;
 import io.tensorferry.actors.internal.scope.NumberedRing;
@@ -55,6 +56,7 @@ public final class Outbound implements FrameReader.Verdicts {
   private final ArrayDeque<Outgoing> queue = new ArrayDeque<>();
   private final NumberedRing<Outgoing> unsettled = new NumberedRing<>();
   private final ArrayDeque<Outgoing> cancels = new ArrayDeque<>();
+  private final ArrayDeque<String> requestCancels = new ArrayDeque<>();
   private final DescriptorWriter descriptors = new DescriptorWriter();
 
   private @Nullable QueuePairMatrix matrix;
@@ -124,10 +126,12 @@ public final class Outbound implements FrameReader.Verdicts {
 
   public void submit(Outgoing send) {
     send.owner = this;
-    replies.onSend(requireNonNull(send.payload).descriptor());
+    replies.onSend(send.descriptor);
     unanswered++;
     if (send.cancelReason != null) {
       conclude(send, Outcome.NOT_SENT, send.cancelReason);
+    } else if (!send.updateTimeLeft()) {
+      conclude(send, Outcome.NOT_SENT, Reason.PAST_DEADLINE);
     } else if (closedReason != null) {
       undelivered.addTooLate();
       conclude(send, Outcome.NOT_SENT, closedReason);
@@ -157,6 +161,11 @@ public final class Outbound implements FrameReader.Verdicts {
   }
 
   public void cancel(Outgoing send, Reason reason) {
+    if (send.owner == this && send.requestId != null) {
+      requestCancels.addLast(send.requestId);
+      send.requestId = null;
+      scope.wake();
+    }
     if ((send.owner != null && send.owner != this)
         || send.verdict != null
         || send.answered
@@ -237,10 +246,15 @@ public final class Outbound implements FrameReader.Verdicts {
     while (!cancels.isEmpty() && frame.cancel(cancels.getFirst().number)) {
       cancels.removeFirst();
     }
+    while (!requestCancels.isEmpty() && frame.cancelRequest(requestCancels.getFirst())) {
+      requestCancels.removeFirst();
+    }
     while (descriptors.finish(frame) && !queue.isEmpty() && windowUsed < peerWindowBytes) {
       Outgoing send = queue.getFirst();
       if (send.verdict != null) {
         queue.removeFirst();
+      } else if (!send.updateTimeLeft()) {
+        cancel(send, Reason.PAST_DEADLINE);
       } else if (!writeMessage(send, frame, bufferAddress)) {
         return;
       }
@@ -355,12 +369,12 @@ public final class Outbound implements FrameReader.Verdicts {
   }
 
   private boolean declineIfPastLimits(Outgoing send) {
-    String reason = peerLimits.refusal(requireNonNull(send.payload).descriptor());
+    String reason = peerLimits.refusal(send.descriptor);
     if (reason == null) {
       return false;
     }
     undelivered.addLost();
-    conclude(send, Outcome.DECLINED, Reason.of(reason));
+    conclude(send, Outcome.DECLINED, new Reason(Reason.Cause.PAST_LIMITS, reason));
     return true;
   }
 
@@ -382,8 +396,11 @@ public final class Outbound implements FrameReader.Verdicts {
     Payload payload = requireNonNull(send.payload);
     boolean inline = send.bytes <= maxInlineBytes && !send.onGpu;
     if ((send.heldBack && isStillHeldBack(send, payload))
-        || (!inline && !prepare(send, payload))
-        || !descriptors.makeCurrent(payload.descriptor(), frame)) {
+        || (!inline && !prepare(send, payload))) {
+      return false;
+    }
+    send.descriptorBegun = true;
+    if (!descriptors.makeCurrent(send.descriptor, frame)) {
       return false;
     }
     boolean needsVerdict = !inline || (send.replyTo != null && (send.confirm || peerDeclines));
@@ -405,9 +422,13 @@ public final class Outbound implements FrameReader.Verdicts {
     send.leaveQueue();
     send.number = unsettled.end();
     unsettled.add(send);
+    if (send.wanted != null) {
+      String id = send.descriptor.metadata().getOrDefault(Metadata.REQUEST, "");
+      send.requestId = id.length() <= Frames.MAX_CANCELLED_ID_CHARS ? id : null;
+    }
     long ungranted =
         inline || pushed ? send.bytes : send.places == null ? 0 : send.places.windowCost();
-    send.windowCost = Frames.windowCost(payload.descriptor().encodedBytes(), ungranted);
+    send.windowCost = Frames.windowCost(send.descriptor.encodedBytes(), ungranted);
     windowUsed += send.windowCost;
     if (pushed) {
       requireNonNull(chunks).push(send);

@@ -3,6 +3,8 @@ package io.tensorferry.actors.internal.send;
 import io.tensorferry.actors.CopyReason;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.internal.loop.Loop;
+import io.tensorferry.actors.internal.requests.Deadline;
+import io.tensorferry.actors.internal.requests.RequestMetadata;
 import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.actors.internal.stats.ChannelStatistics;
 import io.tensorferry.protocol.internal.Descriptor;
@@ -24,6 +26,20 @@ public final class Outgoing {
   final long pooledBytes;
   final int heapBytes;
   final boolean onGpu;
+
+  /** Null unless it is a request that was asked or received here. */
+  final @Nullable Deadline wanted;
+
+  /** What the peer is told. A request's states its time left, and is final once it is begun. */
+  Descriptor descriptor;
+
+  boolean descriptorBegun;
+
+  /** Set for a request that has left, until it is cancelled. */
+  @Nullable String requestId;
+
+  /** The send that has taken its message over, on a reconnecting channel. */
+  public @Nullable Outgoing relayedAs;
 
   /** Whom its sender wants answered, if anybody. Only {@link SendEvents} looks inside. */
   public @Nullable Object replyTo;
@@ -92,7 +108,8 @@ public final class Outgoing {
 
   public Outgoing(Payload payload) {
     this.payload = payload;
-    Descriptor descriptor = payload.descriptor();
+    descriptor = payload.descriptor();
+    wanted = RequestMetadata.deadlineOf(descriptor.metadata());
     bytes = descriptor.payloadBytes();
     pooledBytes = payload.pooledBytes();
     heapBytes =
@@ -101,6 +118,18 @@ public final class Outgoing {
             + ENTRY_HEAP_BYTES * (descriptor.count() + descriptor.metadata().size());
     heldBack = !payload.isPlain();
     onGpu = heldBack && payload.isOnGpu();
+  }
+
+  /** Has a request state its time left as it is now, and says false if it has none left. */
+  boolean updateTimeLeft() {
+    if (wanted == null) {
+      return true;
+    }
+    long leftNs = wanted.leftNs();
+    if (!descriptorBegun) {
+      descriptor = RequestMetadata.stating(descriptor, leftNs);
+    }
+    return leftNs > 0;
   }
 
   /** Whether it was a GPU's failure, not the sender, that set the {@link #cancelReason}. */

@@ -70,7 +70,7 @@ public final class Session {
   public final ChannelStatistics statistics;
 
   private final FabricServices fabrics;
-  private final OwedReplies replies = new OwedReplies();
+  private final OwedReplies replies;
   private final List<Loop.Timer> closeDeadlines = new ArrayList<>(1);
   private ChannelState state = ChannelState.INITIALIZING;
   private @Nullable Handshake handshake;
@@ -97,6 +97,7 @@ public final class Session {
     this.link = link;
     this.listener = listener;
     fabrics = services.fabrics;
+    replies = new OwedReplies(scope.loop);
     link.limit(scope.settings.limits);
     deviceWork = new DeviceWork(scope, services.gpus);
     statistics = new ChannelStatistics(services.statistics, scope.loop, name);
@@ -270,6 +271,7 @@ public final class Session {
     }
     outbound.close(reason);
     inbound.stop();
+    replies.end();
     closeDeadlines.forEach(Loop.Timer::cancel);
     if (liveness != null) {
       liveness.stop();

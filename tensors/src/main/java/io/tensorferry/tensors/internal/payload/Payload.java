@@ -8,7 +8,10 @@ import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,6 +24,7 @@ public final class Payload {
   private final Descriptor descriptor;
   private final Extent[] extents;
   private final @Nullable Storage anchor;
+  private Set<Storage> surrendered = Set.of();
 
   /** {@code anchor} is a reference that no tensor holds. */
   public Payload(Descriptor descriptor, Extent[] extents, @Nullable Storage anchor) {
@@ -105,6 +109,31 @@ public final class Payload {
       extent.storage().tryRetain();
     }
     return new Payload(descriptor, extents, null);
+  }
+
+  /** Moves these references to a payload whose descriptor differs only in its metadata. */
+  public Payload describedAs(Descriptor other) {
+    return new Payload(other, extents, anchor);
+  }
+
+  /**
+   * For a payload just pinned, whose message stays open but whose owner will leave its memory
+   * alone: lets the storage that nothing else refers to be handed over all the same.
+   */
+  public void surrender() {
+    if (descriptor.payloadBytes() >= Segments.MIN_DIRECT_BYTES) {
+      Map<Storage, Integer> ours = new HashMap<>();
+      for (Extent extent : extents) {
+        ours.merge(extent.storage(), 2, Integer::sum);
+      }
+      ours.entrySet().removeIf(each -> each.getKey().references() != each.getValue());
+      surrendered = ours.keySet();
+    }
+  }
+
+  /** Whether nobody else can use the storage, to which this payload has so many references. */
+  boolean isOnlyUserOf(Storage storage, int references) {
+    return storage.references() == references || surrendered.contains(storage);
   }
 
   /** Why this memory cannot take a message so described, or null if it can. */
