@@ -22,6 +22,7 @@ import java.nio.ShortBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Locale;
 
 /**
  * A handle to little-endian, row-major elements in native memory, on the host or on a GPU.
@@ -34,10 +35,17 @@ import java.util.List;
  * <p>A buffer view copies nothing and covers under 2 GiB. Do not use one after the close: it cannot
  * crash the JVM, but it may see or change a later tensor's data. A tensor on a GPU has no views:
  * asking for one throws {@link IllegalStateException}.
+ *
+ * <p>A copy to an array reads any tensor, also on a GPU or in blocks, and first waits for what the
+ * tensor was to come {@linkplain TensorMessage#after after}. It throws {@link
+ * IllegalStateException} for another dtype, or for more elements than an array holds.
  */
 public final class Tensor implements AutoCloseable {
   private static final VarHandle CLOSED =
       Handles.field(MethodHandles.lookup(), "closed", boolean.class);
+
+  /** The longest that every JVM allows. */
+  private static final int MAX_ARRAY_LENGTH = Integer.MAX_VALUE - 8;
 
   /** {@code TensorAccess} finds this by its name. */
   static final TensorBridge<?, ?, ?, ?, ?> BRIDGE = new TensorInternals();
@@ -66,22 +74,8 @@ public final class Tensor implements AutoCloseable {
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
     TensorSpec spec = TensorSpec.of(dtype, shape);
     Memory memory = Memory.wrap(buffer);
-    if (dtype.bits() > Byte.SIZE && buffer.order() != ByteOrder.LITTLE_ENDIAN) {
-      throw new IllegalArgumentException(
-          "tensor "
-              + spec
-              + " is little-endian, but the buffer is big-endian, as every new buffer, slice and"
-              + " duplicate is: call order(ByteOrder.LITTLE_ENDIAN) before you fill or wrap it");
-    }
-    if (memory.length() != spec.byteSize()) {
-      throw new IllegalArgumentException(
-          spec
-              + " takes "
-              + spec.byteSize()
-              + " bytes, but the buffer has "
-              + memory.length()
-              + " remaining: set its position and limit");
-    }
+    checkOrder(buffer, spec);
+    checkSize(memory.length(), spec);
     return over(memory, spec);
   }
 
@@ -193,7 +187,7 @@ public final class Tensor implements AutoCloseable {
 
   /** A view of {@code count} floats from the one at {@code first}. */
   public FloatBuffer floats(long first, int count) {
-    checkType("floats", spec.dtype() == DType.F32 || spec.dtype() == DType.C64);
+    checkType(Element.FLOAT);
     return view(first, count, Float.BYTES).asFloatBuffer();
   }
 
@@ -204,7 +198,7 @@ public final class Tensor implements AutoCloseable {
 
   /** A view of {@code count} doubles from the one at {@code first}. */
   public DoubleBuffer doubles(long first, int count) {
-    checkType("doubles", spec.dtype() == DType.F64 || spec.dtype() == DType.C128);
+    checkType(Element.DOUBLE);
     return view(first, count, Double.BYTES).asDoubleBuffer();
   }
 
@@ -215,7 +209,7 @@ public final class Tensor implements AutoCloseable {
 
   /** A view of {@code count} longs from the one at {@code first}. */
   public LongBuffer longs(long first, int count) {
-    checkType("longs", spec.dtype() == DType.I64 || spec.dtype() == DType.U64);
+    checkType(Element.LONG);
     return view(first, count, Long.BYTES).asLongBuffer();
   }
 
@@ -226,7 +220,7 @@ public final class Tensor implements AutoCloseable {
 
   /** A view of {@code count} ints from the one at {@code first}. */
   public IntBuffer ints(long first, int count) {
-    checkType("ints", spec.dtype() == DType.I32 || spec.dtype() == DType.U32);
+    checkType(Element.INT);
     return view(first, count, Integer.BYTES).asIntBuffer();
   }
 
@@ -237,8 +231,77 @@ public final class Tensor implements AutoCloseable {
 
   /** A view of {@code count} shorts from the one at {@code first}. */
   public ShortBuffer shorts(long first, int count) {
-    checkType("shorts", spec.dtype().bits() == Short.SIZE);
+    checkType(Element.SHORT);
     return view(first, count, Short.BYTES).asShortBuffer();
+  }
+
+  /** A copy of what {@link #floats()} shows, or of an {@code F16} or {@code BF16} tensor's values. */
+  public float[] toFloatArray() {
+    DType dtype = dtype();
+    if (HalfFloats.isHalf(dtype)) {
+      float[] values = new float[arrayLength(Short.BYTES)];
+      read(Short.BYTES, (view, from, count) -> HalfFloats.widen(dtype, view, values, from, count));
+      return values;
+    }
+    checkType(Element.FLOAT);
+    float[] values = new float[arrayLength(Float.BYTES)];
+    read(Float.BYTES, (view, from, count) -> view.asFloatBuffer().get(values, from, count));
+    return values;
+  }
+
+  /** A copy of what {@link #doubles()} shows. */
+  public double[] toDoubleArray() {
+    checkType(Element.DOUBLE);
+    double[] values = new double[arrayLength(Double.BYTES)];
+    read(Double.BYTES, (view, from, count) -> view.asDoubleBuffer().get(values, from, count));
+    return values;
+  }
+
+  /** A copy of what {@link #longs()} shows. */
+  public long[] toLongArray() {
+    checkType(Element.LONG);
+    long[] values = new long[arrayLength(Long.BYTES)];
+    read(Long.BYTES, (view, from, count) -> view.asLongBuffer().get(values, from, count));
+    return values;
+  }
+
+  /** A copy of what {@link #ints()} shows. */
+  public int[] toIntArray() {
+    checkType(Element.INT);
+    int[] values = new int[arrayLength(Integer.BYTES)];
+    read(Integer.BYTES, (view, from, count) -> view.asIntBuffer().get(values, from, count));
+    return values;
+  }
+
+  /** A copy of what {@link #shorts()} shows. */
+  public short[] toShortArray() {
+    checkType(Element.SHORT);
+    short[] values = new short[arrayLength(Short.BYTES)];
+    read(Short.BYTES, (view, from, count) -> view.asShortBuffer().get(values, from, count));
+    return values;
+  }
+
+  /** A copy of all the bytes, whatever the dtype. */
+  public byte[] toByteArray() {
+    byte[] values = new byte[arrayLength(1)];
+    read(1, (view, from, count) -> view.get(values, from, count));
+    return values;
+  }
+
+  /**
+   * Copies all the bytes to a heap or direct buffer at its position, and moves that past them.
+   *
+   * @throws IllegalArgumentException if the buffer is read-only or has too little room, or is
+   *     big-endian while the dtype is wider than a byte
+   */
+  public void copyTo(ByteBuffer target) {
+    checkOrder(target, spec());
+    if (target.isReadOnly() || target.remaining() < spec.byteSize()) {
+      throw new IllegalArgumentException(
+          "cannot copy tensor %s to %s: the buffer must be writable, with %s bytes remaining"
+              .formatted(spec, target, spec.byteSize()));
+    }
+    read(1, (view, from, count) -> target.put(view));
   }
 
   /**
@@ -394,6 +457,28 @@ public final class Tensor implements AutoCloseable {
         spec, Extent.of(Storage.wrapping(memory, 1), memory.address(), spec.byteSize()));
   }
 
+  static void checkOrder(ByteBuffer buffer, TensorSpec spec) {
+    if (spec.dtype().bits() > Byte.SIZE && buffer.order() != ByteOrder.LITTLE_ENDIAN) {
+      throw new IllegalArgumentException(
+          "tensor "
+              + spec
+              + " is little-endian, but the buffer is big-endian, as every new buffer, slice and"
+              + " duplicate is: call order(ByteOrder.LITTLE_ENDIAN) before you fill or pass it");
+    }
+  }
+
+  static void checkSize(long bytes, TensorSpec spec) {
+    if (bytes != spec.byteSize()) {
+      throw new IllegalArgumentException(
+          spec
+              + " takes "
+              + spec.byteSize()
+              + " bytes, but the buffer has "
+              + bytes
+              + " remaining: set its position and limit");
+    }
+  }
+
   /** Only for a new wrap. */
   Tensor releasedBy(Runnable onRelease) {
     extent.storage().memory().onRelease(spec, requireNonNull(onRelease, "onRelease"));
@@ -420,6 +505,24 @@ public final class Tensor implements AutoCloseable {
     return extent.view(first * unitBytes, (int) (count * unitBytes));
   }
 
+  /** Holds a share, so that another thread's close frees nothing meanwhile. */
+  private void read(int unitBytes, RangeCopy copy) {
+    try (Tensor held = share()) {
+      ExtentCopy.read(
+          held.extent,
+          (view, offset) -> copy.copy(view, (int) (offset / unitBytes), view.limit() / unitBytes));
+    }
+  }
+
+  private int arrayLength(int unitBytes) {
+    long length = byteSize() / unitBytes;
+    if (length > MAX_ARRAY_LENGTH) {
+      throw new IllegalStateException(
+          "tensor " + spec + " is too long for an array: copy one slice of it at a time");
+    }
+    return (int) length;
+  }
+
   // A count too large for an int is left to fail as too large a view.
   private int wholeCount(int unitBytes) {
     return (int) Math.min(spec.byteSize() / unitBytes, Integer.MAX_VALUE);
@@ -443,14 +546,16 @@ public final class Tensor implements AutoCloseable {
     return bits / Byte.SIZE;
   }
 
-  private void checkType(String view, boolean matches) {
-    if (!matches) {
+  private void checkType(Element element) {
+    if (!element.holds(spec.dtype())) {
       throw new IllegalStateException(
-          "tensor "
-              + spec
-              + " cannot be viewed as "
-              + view
-              + ": use the view of its dtype, or bytes()");
+          "tensor %s cannot be viewed as %ss: use %s"
+              .formatted(
+                  spec,
+                  element.name().toLowerCase(Locale.ROOT),
+                  HalfFloats.isHalf(spec.dtype())
+                      ? "toFloatArray() for its values, or shorts() for their bits"
+                      : "the view or array of its dtype, or bytes()"));
     }
   }
 

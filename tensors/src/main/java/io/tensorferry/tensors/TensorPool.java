@@ -93,6 +93,26 @@ public final class TensorPool implements AutoCloseable {
         (view, from, count) -> view.asFloatBuffer().put(values, from, count));
   }
 
+  /**
+   * An {@code F32}, {@code F16} or {@code BF16} copy of the values: of that shape, or with none
+   * given, a vector. Each is rounded to nearest, with ties to even. One that is too large becomes
+   * an infinity, and a NaN stays one.
+   */
+  public Tensor copyOf(float[] values, DType dtype, long... shape) {
+    if (dtype == DType.F32) {
+      return copyOf(values, shape);
+    }
+    if (!HalfFloats.isHalf(dtype)) {
+      throw new IllegalArgumentException(
+          "floats cannot be copied to " + dtype + ": ask for F32, F16 or BF16");
+    }
+    return copy(
+        dtype,
+        values.length,
+        shape,
+        (view, from, count) -> HalfFloats.narrow(dtype, values, from, count, view));
+  }
+
   /** An {@code F64} copy of the values: of that shape, or with none given, a vector. */
   public Tensor copyOf(double[] values, long... shape) {
     return copy(
@@ -120,10 +140,34 @@ public final class TensorPool implements AutoCloseable {
         (view, from, count) -> view.asIntBuffer().put(values, from, count));
   }
 
+  /** An {@code I16} copy of the values: of that shape, or with none given, a vector. */
+  public Tensor copyOf(short[] values, long... shape) {
+    return copy(
+        DType.I16,
+        values.length,
+        shape,
+        (view, from, count) -> view.asShortBuffer().put(values, from, count));
+  }
+
   /** A {@code U8} copy of the values: of that shape, or with none given, a vector. */
   public Tensor copyOf(byte[] values, long... shape) {
     return copy(
         DType.U8, values.length, shape, (view, from, count) -> view.put(values, from, count));
+  }
+
+  /**
+   * A copy of the bytes between a heap or direct buffer's position and limit, which stay as they
+   * are: of that shape, or with none given, a vector.
+   *
+   * @throws IllegalArgumentException if the buffer is not of the shape's size, or is big-endian
+   *     while the dtype is wider than a byte
+   */
+  public Tensor copyOf(ByteBuffer buffer, DType dtype, long... shape) {
+    ByteBuffer bytes = buffer.slice();
+    TensorSpec spec = specOf(dtype, (long) bytes.capacity() * Byte.SIZE / dtype.bits(), shape);
+    Tensor.checkOrder(buffer, spec);
+    Tensor.checkSize(bytes.capacity(), spec);
+    return filled(spec, 1, (view, from, count) -> view.put(0, bytes, from, count));
   }
 
   /**
@@ -162,31 +206,34 @@ public final class TensorPool implements AutoCloseable {
     }
   }
 
+  private static TensorSpec specOf(DType dtype, long length, long[] shape) {
+    return shape.length == 0 ? TensorSpec.of(dtype, length) : TensorSpec.of(dtype, shape);
+  }
+
   private Tensor copy(DType dtype, int length, long[] shape, RangeCopy copy) {
-    TensorSpec spec =
-        shape.length == 0 ? TensorSpec.of(dtype, length) : TensorSpec.of(dtype, shape);
+    TensorSpec spec = specOf(dtype, length, shape);
     if (spec.elementCount() != length) {
       throw new IllegalArgumentException(
           spec + " has " + spec.elementCount() + " elements, but the array has " + length);
     }
-    if (allocator.gpu() != null) {
-      try (Tensor onHost = on(TensorDevice.host()).copy(dtype, length, shape, copy);
-          Tensor onGpu = allocateUninitialized(spec)) {
-        onHost.copyTo(onGpu).await();
-        return onGpu.share();
-      }
-    }
-    Tensor tensor = allocateUninitialized(spec);
-    int unitBytes = dtype.bits() / Byte.SIZE;
-    int step = Integer.MAX_VALUE / unitBytes;
-    for (long from = 0; from < length; from += step) {
-      int count = (int) Math.min(step, length - from);
-      copy.copy(tensor.bytes(from * unitBytes, count * unitBytes), (int) from, count);
-    }
-    return tensor;
+    return filled(spec, dtype.bits() / Byte.SIZE, copy);
   }
 
-  private interface RangeCopy {
-    void copy(ByteBuffer view, int from, int count);
+  private Tensor filled(TensorSpec spec, int unitBytes, RangeCopy copy) {
+    try (Tensor tensor = allocateUninitialized(spec)) {
+      if (allocator.gpu() != null) {
+        try (Tensor onHost = on(TensorDevice.host()).filled(spec, unitBytes, copy)) {
+          onHost.copyTo(tensor).await();
+        }
+      } else {
+        long length = spec.byteSize() / unitBytes;
+        int step = Integer.MAX_VALUE / unitBytes;
+        for (long from = 0; from < length; from += step) {
+          int count = (int) Math.min(step, length - from);
+          copy.copy(tensor.bytes(from * unitBytes, count * unitBytes), (int) from, count);
+        }
+      }
+      return tensor.share();
+    }
   }
 }

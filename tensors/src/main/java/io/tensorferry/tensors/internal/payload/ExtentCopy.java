@@ -6,9 +6,11 @@ import io.tensorferry.verbs.internal.gpu.Gpu;
 import io.tensorferry.verbs.internal.gpu.GpuEvent;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
 import java.util.function.Consumer;
+import java.util.function.ObjLongConsumer;
 
-/** Copies between two extents of one size, wherever each lies. Off the loop. */
+/** Copies out of an extent, or between two of one size, wherever each lies. Off the loop. */
 public final class ExtentCopy {
   private static final long MAX_BOUNCE_BYTES = 4 << 20;
 
@@ -16,6 +18,10 @@ public final class ExtentCopy {
 
   private interface Step {
     void copy(long to, long from, long bytes);
+  }
+
+  private interface Piece {
+    void take(long offset, int bytes);
   }
 
   /** The caller holds both storages during the call, and the result does from then on. */
@@ -44,6 +50,31 @@ public final class ExtentCopy {
                 from == null ? queue::toDevice : to == null ? queue::toHost : queue::withinDevice),
         source,
         target);
+  }
+
+  /**
+   * Shows the bytes in order, each piece with its offset. A piece holds whole elements, and is
+   * valid only during its call. The caller holds the storage.
+   */
+  public static void read(Extent source, ObjLongConsumer<ByteBuffer> reader) {
+    source.awaited().forEach(Completion::await);
+    Gpu gpu = source.gpu();
+    if (gpu == null || source.runCount() == 0) {
+      eachPiece(source, (offset, bytes) -> reader.accept(source.view(offset, bytes), offset));
+      return;
+    }
+    long bounce = gpu.allocatePinned(Math.min(MAX_BOUNCE_BYTES, source.runBytes()));
+    try (CopyQueue down = gpu.createCopyQueue()) {
+      eachPiece(
+          source,
+          (offset, bytes) -> {
+            down.toHost(bounce, source.addressOf(offset), bytes);
+            drain(down);
+            reader.accept(RawMemory.view(bounce, bytes, source), offset);
+          });
+    } finally {
+      gpu.freePinned(bounce);
+    }
   }
 
   /** Fills a contiguous extent with zeros, and waits until every kernel would see them. */
@@ -103,6 +134,15 @@ public final class ExtentCopy {
       while (!event.isDone()) {
         Completion.pause(System.nanoTime() - startNs);
       }
+    }
+  }
+
+  private static void eachPiece(Extent source, Piece piece) {
+    long total = source.runCount() * source.runBytes();
+    for (long offset = 0; offset < total; ) {
+      int bytes = (int) Math.min(source.bytesInRunFrom(offset), MAX_BOUNCE_BYTES);
+      piece.take(offset, bytes);
+      offset += bytes;
     }
   }
 
