@@ -17,6 +17,13 @@ final class SimBootstrap implements Bootstrap {
   Predicate<BootstrapMessage> holdFrom = message -> false;
   Predicate<BootstrapMessage> drop = message -> false;
   boolean closed;
+  boolean hasUnsent;
+
+  /** Whether this end, as dialler, says that it may pause. Its host then keeps alive. */
+  boolean mayPause;
+
+  /** When the other's host is last heard. With 0, this end's system does not tell. */
+  long hearsHostUntilNs = Long.MAX_VALUE;
 
   private final boolean dialler;
   private final SimLoop loop;
@@ -46,8 +53,20 @@ final class SimBootstrap implements Bootstrap {
   }
 
   @Override
-  public void send(byte[] message) {
+  public boolean hasUnsent() {
+    return hasUnsent;
+  }
+
+  /** One each second, as keep-alive probes come at their fastest. */
+  @Override
+  public int packetsReceived() {
+    return (int) Math.ceil(Math.min(loop.nowNs(), hearsHostUntilNs) / 1e9);
+  }
+
+  @Override
+  public void send(byte[] original) {
     if (!closed) {
+      byte[] message = mayPause ? withMayPause(original) : original;
       BootstrapMessage decoded = BootstrapCodec.decode(message);
       written.add(decoded);
       carry(() -> other.arrive(message, decoded));
@@ -65,6 +84,28 @@ final class SimBootstrap implements Bootstrap {
             }
           });
     }
+  }
+
+  private static byte[] withMayPause(byte[] message) {
+    if (!(BootstrapCodec.decode(message) instanceof BootstrapMessage.Hello hello)) {
+      return message;
+    }
+    BootstrapMessage.Terms own = hello.terms();
+    List<String> features = new ArrayList<>(own.features());
+    features.add("may-pause");
+    return BootstrapCodec.encode(
+        new BootstrapMessage.Hello(
+            hello.minVersion(),
+            hello.maxVersion(),
+            new BootstrapMessage.Terms(
+                own.name(),
+                features,
+                own.providers(),
+                own.metadata(),
+                own.windowBytes(),
+                own.heartbeatMs(),
+                own.declines(),
+                own.limits())));
   }
 
   private void carry(Runnable arrival) {

@@ -19,6 +19,19 @@ public interface Bootstrap {
   /** Queues a message, ahead of queue-pair traffic. Does nothing once the connection has ended. */
   void send(byte[] message);
 
+  /** Whether a message still waits for room in the socket. */
+  default boolean hasUnsent() {
+    return false;
+  }
+
+  /**
+   * A count that changes with every packet from the peer's host, whether or not its process runs.
+   * It is 0 where the system does not tell.
+   */
+  default int packetsReceived() {
+    return 0;
+  }
+
   /**
    * For a dialler that has not been greeted: makes a server of another kind give itself away.
    *

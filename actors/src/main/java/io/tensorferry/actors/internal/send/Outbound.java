@@ -232,6 +232,17 @@ public final class Outbound implements FrameReader.Verdicts {
     return !isWaiting() || unsettled.first() >= count;
   }
 
+  /** Whether a send that has passed its deadline still waits for the peer. Looks at each send. */
+  public boolean hasOverdueSend() {
+    for (long number = unsettled.first(); number < unsettled.end(); number++) {
+      Outgoing send = unsettled.get(number);
+      if (!send.answered && Reason.PAST_DEADLINE.equals(send.cancelReason)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   public long waitingBytes() {
     return awaitedBytes;
   }

@@ -33,6 +33,7 @@ final class Liveness {
   private final PeerLink link;
   private final QueuePairMatrix matrix;
   private final FailOver failOver;
+  private final PeerPauses pauses;
   private final Runnable tick;
   private final long tickMs;
   private final long tickNs;
@@ -54,12 +55,14 @@ final class Liveness {
   private Loop.Timer lastChance = Loop.Timer.NONE;
   private Loop.Timer timer = Loop.Timer.NONE;
 
-  Liveness(Session session, DataPath dataPath, int peerHeartbeatMs) {
+  Liveness(Session session, DataPath dataPath, BootstrapMessage.Terms peer) {
+    int peerHeartbeatMs = peer.heartbeatMs();
     this.session = session;
     this.scope = session.scope;
     this.link = session.link;
     matrix = session.handshake().matrix;
     failOver = dataPath.failOver;
+    pauses = new PeerPauses(session, peer);
     pairs = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     grants = matrix.settledPairs().stream().map(pair -> new Watch()).toList();
     // Every limit is counted in ticks, so the shortest one sets their length.
@@ -98,7 +101,8 @@ final class Liveness {
     // A late tick must not be followed at once by another, which would count as silence.
     delayNs += delayNs < tickNs / 2 ? tickNs : 0;
     timer = scope.loop.schedule(delayNs, tick);
-    if (nowNs + delayNs - beatAtNs > heartbeatNs) {
+    // Not behind one that has yet to leave, or they would pile up while the peer pauses.
+    if (nowNs + delayNs - beatAtNs > heartbeatNs && !link.bootstrap().hasUnsent()) {
       beatAtNs = nowNs;
       link.send(HEARTBEAT);
     }
@@ -138,12 +142,13 @@ final class Liveness {
   // Only a heartbeat's time is known. Anything else counts as having come just after the last tick.
   private void watchPeer(long nowNs) {
     long heard = link.heard() + received;
+    heard += pauses.onTick(tickMs, heard);
     silentMs =
         heard == heardAtLastTick
             ? silentMs + tickMs
             : Math.min(tickMs, TimeUnit.NANOSECONDS.toMillis(nowNs - heardAtNs) + 1);
     heardAtLastTick = heard;
-    long leftMs = limitMs + tickMs - silentMs;
+    long leftMs = Math.max(limitMs + tickMs, pauses.timeoutMs()) - silentMs;
     if (leftMs <= 0) {
       losePeerIfSilent();
     } else if (leftMs < tickMs) {
@@ -152,12 +157,13 @@ final class Liveness {
   }
 
   private void losePeerIfSilent() {
-    if (link.heard() + receiveProgress() == heardAtLastTick) {
+    if (link.heard() + receiveProgress() + pauses.look() == heardAtLastTick) {
       scope.end(
           Kind.PEER_LOST,
           "the peer is frozen or cut off: it was silent for tensorferry.channel.peer-timeout ("
               + scope.settings.peerTimeout.toMillis()
-              + " ms)");
+              + " ms)"
+              + pauses.whyNotExcused());
     }
   }
 
@@ -167,7 +173,7 @@ final class Liveness {
     for (int i = 0; i < pairs.size(); i++) {
       NicPair pair = matrix.settledPairs().get(i);
       // A link that goes down may raise no completion, while heartbeats go another way.
-      if (pairs.get(i).passes(pair.sendsInFlight > 0, pair.sendProgress(), limitMs)) {
+      if (pairs.get(i).expires(pair.sendsInFlight > 0, pair.sendProgress(), limitMs)) {
         failOver.onStall(
             pair,
             "no transfer on "
@@ -198,7 +204,7 @@ final class Liveness {
       long arrived = pair.bulk().holdsEarlySends() ? chunkBytesReceived(pair) : onAllPairs;
       if (grants
           .get(i)
-          .passes(
+          .expires(
               !pair.lost && session.dataPath().chunkReceiver.awaitsChunks(pair),
               arrived + lostPairs,
               2 * limitMs)) {
@@ -241,6 +247,15 @@ final class Liveness {
     private long lastProgress;
     private long stuckMs;
     private boolean wasWaiting;
+
+    /**
+     * Like {@link #passes}, for a transfer. A peer that may pause has one path, which fails only
+     * with the bootstrap connection, and its heartbeats may come from a thread that does not read.
+     */
+    boolean expires(boolean waiting, long progress, long limitMs) {
+      anyWaits |= waiting;
+      return passes(waiting && !pauses.isExcused(), progress, limitMs);
+    }
 
     /** True once per wait, at the tick on which it reaches {@code limitMs}. */
     boolean passes(boolean waiting, long progress, long limitMs) {

@@ -169,7 +169,7 @@ public final class Session {
       path.close(failure);
     }
     link.next();
-    liveness = new Liveness(this, path, negotiation.peerTerms().heartbeatMs());
+    liveness = new Liveness(this, path, negotiation.peerTerms());
     liveness.start();
   }
 

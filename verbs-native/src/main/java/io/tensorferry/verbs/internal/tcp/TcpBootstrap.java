@@ -127,6 +127,16 @@ final class TcpBootstrap extends Connection implements Bootstrap {
   }
 
   @Override
+  public synchronized boolean hasUnsent() {
+    return writer.queuedBytes() > 0;
+  }
+
+  @Override
+  public synchronized int packetsReceived() {
+    return socket == null || !socket.isOpen() ? 0 : TcpInfo.segmentsIn(socket);
+  }
+
+  @Override
   public synchronized void promptIfSilent(boolean briefly) {
     if (preamble != null && !hasEnded()) {
       queue(Framing.prompt(briefly ? 2 : 32 << 10));
