@@ -147,6 +147,14 @@ public final class ChannelSettings {
     return replaceTls("", "", "", Objects.requireNonNull(context, "context"));
   }
 
+  /**
+   * For dialling a host's addresses one by one. Where TLS would demand the address in the peer's
+   * certificate, it demands {@code host} instead.
+   */
+  public ChannelSettings forAddressesOf(String host) {
+    return credentials.demandsDialledHost() ? with("tls-peer-names", List.of(host)) : this;
+  }
+
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
   public ChannelSettings withOverrides(Config overrides) {
     UnknownSettings.refuseInOverrides(overrides.withFallback(config).resolve());

@@ -83,6 +83,15 @@ public final class TensorCluster implements Extension {
         .collect(toUnmodifiableSet());
   }
 
+  /** That port on the host of each of those {@link #members}, such as for a service's client. */
+  public Set<Endpoint> endpoints(String role, int port) {
+    return members(role).stream()
+        .flatMap(member -> member.getHost().stream())
+        // An address has an IPv6 host in brackets.
+        .map(host -> Endpoint.of(host.replace("[", "").replace("]", ""), port))
+        .collect(toUnmodifiableSet());
+  }
+
   /** Like {@link #channels(String, ActorRef, ChannelSettings)}, with the default settings. */
   public MemberChannels channels(String name, ActorRef<Channel.Event> handler) {
     return channels(name, handler, local.ferry.settings());

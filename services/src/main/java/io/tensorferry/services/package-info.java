@@ -1,7 +1,7 @@
 /**
  * A server, a client over replicas, and Python workers.
  *
- * <p>May use: nothing else of this module.
+ * <p>May use: {@code io.tensorferry.services.internal.client}.
  */
 @NullMarked
 package io.tensorferry.services;

@@ -93,6 +93,11 @@ public final class Credentials {
     return allowsIbverbs || !provider.equals(ProviderKind.IBVERBS.label());
   }
 
+  /** Whether a dialler demands the name that it dials. */
+  public boolean demandsDialledHost() {
+    return usesTls() && peerNames.isEmpty();
+  }
+
   /** Whether the certificate has one of the names that are asked for, if any are. */
   boolean acceptsNameOf(X509Certificate peer) {
     return peerNames.isEmpty() || CertificateNames.hasAny(peer, peerNames);
