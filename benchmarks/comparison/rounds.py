@@ -37,6 +37,10 @@ def output(*command: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
+def java() -> str:
+    return str(Path(home, "bin/java")) if (home := os.environ.get("JAVA_HOME")) else "java"
+
+
 def known_peers() -> dict[str, str]:
     """Each peer's medium."""
     return dict(line.split() for line in output(PEERS, "--list").splitlines())
@@ -45,10 +49,9 @@ def known_peers() -> dict[str, str]:
 def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     gibibytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
-    java = str(Path(home, "bin/java")) if (home := os.environ.get("JAVA_HOME")) else "java"
     return (
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, {gibibytes:.0f} GiB, "
-        f"Linux {platform.release()}, {output(java, '--version').splitlines()[0]}; "
+        f"Linux {platform.release()}, {output(java(), '--version').splitlines()[0]}; "
         f"load average {os.getloadavg()[0]:.1f} at the start, {datetime.now(UTC):%Y-%m-%d}"
     )
 

@@ -6,7 +6,6 @@
 BUILT holds fresh.so, so that the writing and reading is that of the native drivers.
 """
 
-import ctypes
 import importlib
 import json
 import os
@@ -17,6 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy
+from contents import Contents
 from numpy.typing import NDArray
 
 # Ray reads some of these as it is imported. The first keeps it from looking for a route to other hosts.
@@ -30,32 +30,6 @@ ray: Any = importlib.import_module("ray")  # By name, so that this file type-che
 
 Bytes = NDArray[numpy.uint8]
 MIN_ROUND_TRIPS, ACKS_PER_WINDOW = 10, 4
-
-
-class Contents:
-    """Writes and checks a numbered message: every byte, or only the first and last 8."""
-
-    def __init__(self, built: str, fresh: bool) -> None:
-        self.fresh = fresh
-        self.library = ctypes.CDLL(f"{built}/fresh.so")
-        for function in (self.library.fresh_write, self.library.fresh_is_in):
-            function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint64]
-        self.library.fresh_is_in.restype = ctypes.c_bool
-
-    def write(self, data: Bytes, number: int) -> Bytes:
-        if self.fresh:
-            self.library.fresh_write(data.ctypes.data, data.size, number)
-        else:
-            data.data[:8] = data.data[-8:] = number.to_bytes(8, "little")
-        return data
-
-    def check(self, data: Bytes, number: int) -> None:
-        if not (
-            self.library.fresh_is_in(data.ctypes.data, data.size, number)
-            if self.fresh
-            else data[:8].tobytes() == data[-8:].tobytes() == number.to_bytes(8, "little")
-        ):
-            raise ValueError(f"message {number} arrived with the wrong contents")
 
 
 class End:

@@ -15,17 +15,13 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
-import java.nio.LongBuffer;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Supplier;
 
-/**
- * Our side of {@code benchmarks/model}, which describes the commands on standard input. It writes
- * and reads as {@code peers/native/fresh.h} does.
- */
+/** Our side of {@code benchmarks/model}, which describes the commands on standard input. */
 final class SharedModel {
   private static final String STEP = "step";
   private static final String SEED = "seed";
@@ -87,7 +83,7 @@ final class SharedModel {
     TensorMessage.Builder builder = TensorMessage.builder();
     for (int i = 0; i < tensors; i++) {
       Tensor tensor = pool.allocateUninitialized(DType.I64, tensorBytes / Long.BYTES);
-      write(tensor.longs(), seed + i);
+      FreshWords.write(tensor.longs(), seed + i);
       builder.add("layer." + i, tensor);
     }
     long writtenNs = System.nanoTime();
@@ -147,34 +143,9 @@ final class SharedModel {
     }
     long seed = firstSeed;
     for (Tensor tensor : model.tensors().values()) {
-      LongBuffer words = tensor.longs();
-      long count = words.capacity();
-      if (sum(words) != seed++ * count + count * (count - 1) / 2) {
+      if (!FreshWords.areIn(tensor.longs(), seed++)) {
         throw new IllegalStateException("the model arrived with the wrong contents");
       }
     }
-  }
-
-  private static void write(LongBuffer words, long seed) {
-    long word = seed;
-    for (int i = 0; i < words.capacity(); i++) {
-      words.put(i, word++);
-    }
-  }
-
-  /** Of a multiple of four words. */
-  private static long sum(LongBuffer words) {
-    int quarter = words.capacity() / 4;
-    long first = 0;
-    long second = 0;
-    long third = 0;
-    long fourth = 0;
-    for (int i = 0; i < quarter; i++) {
-      first += words.get(i);
-      second += words.get(i + quarter);
-      third += words.get(i + 2 * quarter);
-      fourth += words.get(i + 3 * quarter);
-    }
-    return first + second + third + fourth;
   }
 }
