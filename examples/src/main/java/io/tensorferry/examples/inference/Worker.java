@@ -65,6 +65,10 @@ public final class Worker {
   }
 
   private Behavior<Channel.Received> onRequest(Channel.Received received) {
+    if (Requests.isCancelled(received.message())) {
+      received.message().close(); // It waited in the mailbox until nobody wanted it.
+      return Behaviors.same();
+    }
     TensorMessage reply;
     try (TensorMessage request = received.message()) {
       reply = Requests.reply(request, detect(request));

@@ -18,6 +18,8 @@ import io.tensorferry.examples.lending.Follower;
 import io.tensorferry.examples.lending.Publisher;
 import io.tensorferry.examples.reconnect.FickleReceiver;
 import io.tensorferry.examples.reconnect.PersistentSender;
+import io.tensorferry.examples.replicas.Callers;
+import io.tensorferry.examples.replicas.Scorer;
 import io.tensorferry.examples.streams.Batches;
 import io.tensorferry.examples.streams.Scaler;
 import io.tensorferry.examples.weights.Gateway;
@@ -57,6 +59,10 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               "inference",
               Collections.nCopies(2, new Role(Worker.class, "took 256 requests")),
               new Role(Client.class, "512 results equal a local run's, \\d+ with speech")),
+          new Example(
+              "replicas",
+              Collections.nCopies(3, new Role(Scorer.class, "drained")),
+              new Role(Callers.class, "checked 1500 scores")),
           new Example(
               "streams",
               List.of(new Role(Scaler.class, "served one stream to its end")),
