@@ -36,6 +36,8 @@ class ConfinementTest {
     assertThat(confined.ask("pid", "")).isEqualTo("1");
     expectDataBothWays("shm");
     expectCopiesBothWays("another PID namespace");
+    confined.ask("require-socket", "");
+    expectCopiesBothWays("another PID namespace");
   }
 
   @Test
@@ -51,6 +53,8 @@ class ConfinementTest {
         "sh");
 
     expectDataBothWays("shm");
+    expectHandOverBothWays();
+    confined.ask("require-socket", "");
     expectHandOverBothWays();
     assertThat(proc("mounts")).anyMatch(line -> line.matches(".* /dev/shm .*size=1024k.*"));
   }
@@ -71,6 +75,8 @@ class ConfinementTest {
         "--ambient-caps=+dac_read_search");
 
     expectDataBothWays("shm");
+    expectCopiesBothWays("another user");
+    confined.ask("require-socket", "");
     expectCopiesBothWays("another user");
     assertThat(proc("status")).anyMatch(line -> line.startsWith("Uid:\t65534"));
     assertThat(proc("limits")).anyMatch(line -> line.matches("Max locked memory +0 +0 .*"));

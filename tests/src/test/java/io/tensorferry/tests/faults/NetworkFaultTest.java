@@ -35,12 +35,16 @@ class NetworkFaultTest {
   }
 
   @Test
-  void shmGivesWayToTcpAndSaysWhy() {
-    Status end = open(Script.EXCHANGE, "").client.awaitEnd();
+  void shmInEitherFormGivesWayToTcpAndSaysWhy() {
+    Status rings = open(Script.EXCHANGE, "").client.awaitEnd();
+    network.server.ask("require-socket", "");
+    Status socket = open(Script.EXCHANGE, "").client.awaitEnd();
 
-    assertThat(end).matches(Status::isCompleteExchange);
-    assertThat(end.provider()).isEqualTo("tcp");
-    assertThat(end.detail()).contains("network namespace");
+    for (Status end : List.of(rings, socket)) {
+      assertThat(end).matches(Status::isCompleteExchange);
+      assertThat(end.provider()).isEqualTo("tcp");
+      assertThat(end.detail()).contains("network namespace");
+    }
   }
 
   @Test

@@ -9,6 +9,7 @@ import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.SocketForm;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.tests.channel.PeerMain;
 import io.tensorferry.tests.channel.Rig;
@@ -93,6 +94,10 @@ final class Node implements AutoCloseable {
       case "await" -> Rig.await(handlers.remove(name).talker.ended).toLine();
       case "order" -> {
         handlers.get(name).actor.tell(Talker.Order.valueOf(words[2]));
+        yield "";
+      }
+      case "require-socket" -> {
+        SocketForm.require(ferry);
         yield "";
       }
       case "pool" -> ferry.pool().bytesInUse();

@@ -49,7 +49,11 @@ public final class Negotiation {
   private String provider = "";
 
   public Negotiation(
-      ChannelScope scope, PeerLink link, Credentials credentials, String systemName, boolean requiresSocket) {
+      ChannelScope scope,
+      PeerLink link,
+      Credentials credentials,
+      String systemName,
+      boolean requiresSocket) {
     this.requiresSocket = requiresSocket;
     this.systemName = systemName;
     this.scope = scope;
@@ -171,7 +175,13 @@ public final class Negotiation {
     if (!scope.settings.providers.contains(name)) {
       return "this end's settings do not allow it";
     }
-    return allowed.contains(name) ? NOT_ALLOWED_BY_PEER : UNENCRYPTED;
+    if (!allowed.contains(name)) {
+      return UNENCRYPTED;
+    }
+    boolean older = !peerTerms().features().contains(Frames.HAND_OVER_FEATURE);
+    return older && name.equals(ProviderKind.SHM.label())
+        ? NOT_ALLOWED_BY_PEER + ", or it is an older Python package: upgrade it"
+        : NOT_ALLOWED_BY_PEER;
   }
 
   private void agree(Terms terms) {

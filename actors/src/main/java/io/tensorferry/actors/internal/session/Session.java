@@ -101,7 +101,8 @@ public final class Session {
     link.limit(scope.settings.limits);
     deviceWork = new DeviceWork(scope, services.gpus);
     statistics = new ChannelStatistics(services.statistics, scope.loop, name);
-    negotiation = new Negotiation(scope, link, credentials, services.systemName, fabrics.requiresSocket);
+    negotiation =
+        new Negotiation(scope, link, credentials, services.systemName, fabrics.requiresSocket);
     outbound =
         new Outbound(
             scope, sends, undelivered, replies, deviceWork, services.allocator, statistics);
@@ -245,12 +246,16 @@ public final class Session {
         scope.guarded(
             () -> {
               int polls = 0;
-              while (polls < LAST_POLLS && handshake().matrix.poll() > 0) {
+              while (polls < LAST_POLLS && pollAfterEnd() > 0) {
                 polls++;
-                dataPath().expectPushed();
               }
               scope.end(kind, cause);
             }));
+  }
+
+  private int pollAfterEnd() {
+    dataPath().expectPushed();
+    return handshake().matrix.poll();
   }
 
   /**

@@ -59,8 +59,6 @@ final class SocketFabric implements Fabric {
       callers.close();
     }
     queues.close();
-    // A call may have come before there was a queue pair.
-    lane.close();
   }
 
   private SocketChannel connect(byte[] gid) {

@@ -101,7 +101,8 @@ final class UnixSockets {
         throw e;
       }
     } catch (IOException | UnsupportedOperationException e) {
-      throw new VerbsException("cannot use a Unix socket (" + e + "): check `ulimit -n`, or use tcp", e);
+      throw new VerbsException(
+          "cannot use a Unix socket (" + e + "): check `ulimit -n`, or use tcp", e);
     } finally {
       Libc.discard(fd);
     }

@@ -37,7 +37,7 @@ public final class LocalLane extends Connection {
     return Framing.laneGreeting(token).array();
   }
 
-  /** The one fabric on this lane, with one NIC. */
+  /** The one fabric on this lane, with one NIC. Its close ends the lane. */
   public Fabric fabric(String nicName) {
     return new TcpFabric(context, nicName, 1, (local, remote) -> this);
   }
@@ -58,11 +58,6 @@ public final class LocalLane extends Connection {
   /** False once the lane has ended. The socket stays open during the test. */
   public synchronized boolean socketPasses(Predicate<SocketChannel> test) {
     return socket != null && test.test(socket);
-  }
-
-  /** Any thread; idempotent. */
-  public void close() {
-    onFabricClosed();
   }
 
   @Override

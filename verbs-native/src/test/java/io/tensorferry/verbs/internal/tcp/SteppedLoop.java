@@ -11,15 +11,15 @@ import java.util.Queue;
 import java.util.concurrent.RejectedExecutionException;
 
 /** A loop that runs only when the test's own thread steps it. */
-final class SteppedLoop implements Poller, AutoCloseable {
+public final class SteppedLoop implements Poller, AutoCloseable {
   private final Queue<Runnable> tasks = new ArrayDeque<>();
   private final IoSelector selector = new IoSelector("stepped", this);
   private boolean stopped;
 
-  SteppedLoop() throws IOException {}
+  public SteppedLoop() throws IOException {}
 
   /** Returns how many callbacks and tasks ran. */
-  int step(long timeoutMs) throws IOException {
+  public int step(long timeoutMs) throws IOException {
     int work = selector.select(tasks.isEmpty() ? timeoutMs : 0);
     for (; !tasks.isEmpty(); work++) {
       tasks.remove().run();
