@@ -84,6 +84,7 @@
             <include>**/ChannelMailboxTest.java</include>
             <include>**/LoopDispatcherTest.java</include>
             <include>**/TensorStreamsTest.java</include>
+            <include>**/DrainTest.java</include>
             <include>**/SetUpTest.java</include>
             <include>**/TensorRefTest.java</include>
           </testIncludes>

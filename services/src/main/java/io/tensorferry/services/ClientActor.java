@@ -22,7 +22,9 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Tells a client's router of its channels' events and of its list. No call or reply passes here. */
+/**
+ * Tells a client's router of its channels' events and of its list. No call or reply passes here.
+ */
 final class ClientActor {
   private static final Duration LIST_INTERVAL = Duration.ofSeconds(1);
   private static final AtomicLong NAMES = new AtomicLong();

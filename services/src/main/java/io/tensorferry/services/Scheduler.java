@@ -14,9 +14,9 @@ import org.jspecify.annotations.Nullable;
  * Decides which requests run, when, and which are refused. It has no clock and runs no handler.
  * Thread-safe.
  *
- * <p>Under overload a plain queue starts each request just before its deadline, and so answers
- * none in time. This one refuses what the method's recent run times say would be late. A request
- * that finds the server free always runs, so those times cannot stay wrong.
+ * <p>Under overload a plain queue starts each request just before its deadline, and so answers none
+ * in time. This one refuses what the method's recent run times say would be late. A request that
+ * finds the server free always runs, so those times cannot stay wrong.
  */
 final class Scheduler {
   /** Work is accepted only with this much of its expected time left, since run times vary. */
@@ -67,7 +67,7 @@ final class Scheduler {
     if (free) {
       job.foundFreeAfter = starts;
     } else if (wouldBeLate(job, runNs) && (!sweepIfDue(nowNs) || wouldBeLate(job, runNs))) {
-      refuseAsLate(job, runNs);
+      turnDown(job);
       return null;
     }
     queue.add(job);
@@ -124,9 +124,9 @@ final class Scheduler {
     }
   }
 
-  /** Drops the queued jobs that nobody waits for. */
+  /** Drops the queued jobs that nobody waits for, and refuses those that have too little time. */
   synchronized void sweep() {
-    queue.takeAll(Job::isCancelled).forEach(Job::drop);
+    queue.takeAll(this::isHopeless).forEach(Scheduler::turnDown);
   }
 
   /** Refuses what is queued, and all that follows. */
@@ -175,16 +175,18 @@ final class Scheduler {
     return true;
   }
 
+  private boolean isHopeless(Job job) {
+    return job.isCancelled()
+        || (job.foundFreeAfter != starts
+            && MARGIN * job.route.times.estimateNs() > job.timeLeftNs());
+  }
+
   private boolean discard(Job job) {
-    if (dropIfCancelled(job)) {
-      return true;
+    boolean hopeless = isHopeless(job);
+    if (hopeless) {
+      turnDown(job);
     }
-    long runNs = job.route.times.estimateNs();
-    if (job.foundFreeAfter == starts || MARGIN * runNs <= job.timeLeftNs()) {
-      return false;
-    }
-    refuseAsLate(job, runNs);
-    return true;
+    return hopeless;
   }
 
   private static boolean dropIfCancelled(Job job) {
@@ -195,14 +197,14 @@ final class Scheduler {
     return cancelled;
   }
 
-  private static void refuseAsLate(Job job, long runNs) {
+  private static void turnDown(Job job) {
     if (!dropIfCancelled(job)) {
       job.refuse(
           Code.OVERLOADED,
           "the server is too busy to answer within "
               + NANOSECONDS.toMillis(job.timeLeftNs())
               + " ms, at "
-              + NANOSECONDS.toMillis(runNs)
+              + NANOSECONDS.toMillis(job.route.times.estimateNs())
               + " ms a run: call less often, add replicas or allow more time");
     }
   }

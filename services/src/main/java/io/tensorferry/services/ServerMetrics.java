@@ -45,7 +45,8 @@ public final class ServerMetrics implements MeterBinder {
     gauge(registry, "queued", "Requests that wait", scheduler::queued);
     gauge(registry, "running", "Calls or batches that run", () -> scheduler.running().size());
     gauge(registry, "ready", "1 while it should be sent calls", () -> server.isReady() ? 1 : 0);
-    FunctionCounter.builder(PREFIX + "unknown.methods", server.state.unknownMethods, AtomicLong::get)
+    FunctionCounter.builder(
+            PREFIX + "unknown.methods", server.state.unknownMethods, AtomicLong::get)
         .description("Requests for a method that the server lacks")
         .tags(tags)
         .register(registry);

@@ -90,8 +90,8 @@ public final class ServiceClient implements AutoCloseable {
 
   /**
    * Gives a request away. The result is the reply, which the caller then owns, or else a {@link
-   * TimeoutException} or a {@link RequestFailedException}. The timeout covers the wait for a replica
-   * and every retry. Cancelling this very future cancels the request at its replica.
+   * TimeoutException} or a {@link RequestFailedException}. The timeout covers the wait for a
+   * replica and every retry. Cancelling this very future cancels the request at its replica.
    *
    * <p>The result completes on the default dispatcher, where a callback that blocks holds up this
    * client.

@@ -1,10 +1,7 @@
 package io.tensorferry.services;
 
 import static java.util.Objects.requireNonNull;
-import static java.util.concurrent.CompletableFuture.completedFuture;
 
-import akka.Done;
-import akka.actor.Cancellable;
 import akka.actor.CoordinatedShutdown;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.ActorSystem;
@@ -17,14 +14,13 @@ import io.tensorferry.actors.RequestFailedException.Code;
 import io.tensorferry.actors.Tensorferry;
 import java.time.Duration;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 
 /**
- * Answers requests with {@linkplain ServiceMethod methods}, for a {@code ServiceClient} or a plain
+ * Answers requests with {@linkplain ServiceMethod methods}, for a {@link ServiceClient} or a plain
  * {@code ask}. It limits what runs at once, queues fairly between channels, refuses overload at
  * once, and drains when the actor system shuts down. Safe on any thread; only {@link #close}
  * blocks.
@@ -37,11 +33,6 @@ import java.util.function.BooleanSupplier;
  * }</pre>
  */
 public final class ServiceServer implements AutoCloseable {
-  private static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(30);
-
-  /** The rest of the shutdown's phase is for closing the channels. */
-  private static final int DRAIN_PERCENT_OF_PHASE = 85;
-
   private static final AtomicLong NAMES = new AtomicLong();
 
   final ServerState state;
@@ -100,7 +91,7 @@ public final class ServiceServer implements AutoCloseable {
   /** {@linkplain #drain Drains} for up to 30 s, and waits for that. Not for an actor or handler. */
   @Override
   public void close() {
-    drain(CLOSE_TIMEOUT).join();
+    drain(Shutdown.CLOSE_TIMEOUT).join();
   }
 
   @Override
@@ -109,22 +100,12 @@ public final class ServiceServer implements AutoCloseable {
   }
 
   private ServiceServer drainOnShutdown(ActorSystem<?> system) {
-    CoordinatedShutdown shutdown = CoordinatedShutdown.get(system);
-    String waitIn = CoordinatedShutdown.PhaseServiceRequestsDone();
-    Duration timeout =
-        Duration.ofMillis(shutdown.timeout(waitIn).toMillis() * DRAIN_PERCENT_OF_PHASE / 100);
-    Cancellable start =
-        shutdown.addCancellableTask(
-            CoordinatedShutdown.PhaseServiceUnbind(),
-            "tensorferry-server-drain",
-            () -> {
-              var unused = drain(timeout);
-              return completedFuture(Done.getInstance());
-            });
-    Cancellable wait =
-        shutdown.addCancellableTask(
-            waitIn, "tensorferry-server-drained", () -> closed.thenApply(done -> Done.done()));
-    var unused = closed.thenRun(() -> List.of(start, wait).forEach(Cancellable::cancel));
+    Shutdown.register(
+        system,
+        CoordinatedShutdown.PhaseServiceUnbind(),
+        CoordinatedShutdown.PhaseServiceRequestsDone(),
+        this::drain,
+        closed);
     return this;
   }
 

@@ -123,7 +123,8 @@ class BatchingTest {
             TensorMessage.of("x", rig.pool.allocate(DType.I32)),
             TensorMessage.of(Map.of()),
             TensorMessage.of(
-                Map.of("a", rig.pool.allocate(DType.I32, 1), "b", rig.pool.allocate(DType.I32, 2))))) {
+                Map.of(
+                    "a", rig.pool.allocate(DType.I32, 1), "b", rig.pool.allocate(DType.I32, 2))))) {
       assertThat(failure(channel.ask(request, LONG), Code.INVALID).reason())
           .contains("same first dimension, from 1 to 2");
     }
@@ -180,7 +181,8 @@ class BatchingTest {
   void randomCallsEachGetTheirOwnReplyOrAReason() {
     ServiceMethod echo =
         ServiceMethod.blocking(
-            batch -> IntStream.of(batch.tensor("x").toIntArray()).anyMatch(x -> x < 0) ? null : batch);
+            batch ->
+                IntStream.of(batch.tensor("x").toIntArray()).anyMatch(x -> x < 0) ? null : batch);
     ServiceServer server =
         rig.start(rig.with(echo.batched(8, Duration.ofMillis(1))).concurrency(3).maxQueued(40));
     List<AsyncChannel> channels = Stream.generate(() -> rig.connect(server)).limit(4).toList();

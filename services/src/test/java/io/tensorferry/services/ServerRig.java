@@ -107,7 +107,10 @@ final class ServerRig implements AutoCloseable {
   }
 
   double count(String outcome) {
-    return meters.get("tensorferry.server.requests").tag("outcome", outcome).functionCounters()
+    return meters
+        .get("tensorferry.server.requests")
+        .tag("outcome", outcome)
+        .functionCounters()
         .stream()
         .mapToDouble(FunctionCounter::count)
         .sum();

@@ -206,7 +206,12 @@ class ServiceClientTest {
     }
 
     assertThat(a.arrivals.get() + b.arrivals.get()).isBetween(300, 310);
-    assertThat(meters.get("tensorferry.client.calls").tag("outcome", "overloaded").functionCounter().count())
+    assertThat(
+            meters
+                .get("tensorferry.client.calls")
+                .tag("outcome", "overloaded")
+                .functionCounter()
+                .count())
         .isEqualTo(300);
   }
 
@@ -368,7 +373,8 @@ class ServiceClientTest {
     for (ScriptedReplica replica : List.of(a, b)) {
       Random faults = new Random(random.nextLong());
       Act[] acts = Act.values();
-      replica.script = () -> faults.nextInt(6) == 0 ? acts[faults.nextInt(acts.length)] : Act.ANSWER;
+      replica.script =
+          () -> faults.nextInt(6) == 0 ? acts[faults.nextInt(acts.length)] : Act.ANSWER;
     }
     List<CompletableFuture<TensorMessage>> calls = new ArrayList<>();
     for (int i = 0; i < 300; i++) {

@@ -72,7 +72,8 @@ public final class Call {
     var unused =
         call.result.handle(
             (reply, failure) ->
-                call.end(failure == null && !call.isDone() ? new CancellationException() : failure));
+                call.end(
+                    failure == null && !call.isDone() ? new CancellationException() : failure));
     return call.result;
   }
 
@@ -144,7 +145,8 @@ public final class Call {
         return router.asker.ask(connection.channel, share, left);
       }
     } catch (IllegalArgumentException | IllegalStateException e) {
-      return CompletableFuture.failedFuture(RequestFailedException.of(Code.INVALID, "" + e.getMessage()));
+      return CompletableFuture.failedFuture(
+          RequestFailedException.of(Code.INVALID, "" + e.getMessage()));
     }
   }
 
@@ -216,7 +218,10 @@ public final class Call {
       last = lastFailure;
     }
     if (last != null && !last.didNotRun()) {
-      fail(refusal == null ? timeout("no replica could be asked again after " + last.getMessage()) : last);
+      fail(
+          refusal == null
+              ? timeout("no replica could be asked again after " + last.getMessage())
+              : last);
     } else if (refusal != null) {
       fail(refusal);
     } else {

@@ -5,7 +5,9 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
-/** What a client knows of one address, over one connection after another. Under its router's lock. */
+/**
+ * What a client knows of one address, over one connection after another. Under its router's lock.
+ */
 final class Replica {
   private static final int FAILURES_IN_A_ROW = 3;
   private static final long MIN_ASIDE_NS = TimeUnit.MILLISECONDS.toNanos(250);

@@ -10,9 +10,9 @@ import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.CloseReason;
 import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.RequestFailedException.Code;
 import io.tensorferry.actors.RequestFailedException.Kind;
-import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.services.internal.client.Replica.Standing;
 import java.time.Duration;
@@ -37,7 +37,8 @@ import org.slf4j.LoggerFactory;
  * open.
  */
 public final class Router {
-  private static final Logger LOG = LoggerFactory.getLogger("io.tensorferry.services.ServiceClient");
+  private static final Logger LOG =
+      LoggerFactory.getLogger("io.tensorferry.services.ServiceClient");
   private static final Duration LOOK_INTERVAL = Duration.ofMillis(20);
 
   /** Nothing that is still wanted is left to deliver when a connection is closed. */

@@ -1,0 +1,47 @@
+package io.tensorferry.services;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
+import akka.Done;
+import akka.actor.Cancellable;
+import akka.actor.CoordinatedShutdown;
+import akka.actor.typed.ActorSystem;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
+
+/** Drains servers and workers in Akka's coordinated shutdown. */
+final class Shutdown {
+  /** What {@code close} allows. */
+  static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(30);
+
+  /** The rest of the phase is for cleaning up after a drain that ran out of time. */
+  private static final int PERCENT_OF_PHASE = 85;
+
+  private Shutdown() {}
+
+  /** Has one phase call {@code drain}, and another, whose timeout counts, wait for its end. */
+  static void register(
+      ActorSystem<?> system,
+      String startIn,
+      String waitIn,
+      Consumer<Duration> drain,
+      CompletableFuture<Void> closed) {
+    CoordinatedShutdown shutdown = CoordinatedShutdown.get(system);
+    Duration timeout =
+        Duration.ofMillis(shutdown.timeout(waitIn).toMillis() * PERCENT_OF_PHASE / 100);
+    Cancellable start =
+        shutdown.addCancellableTask(
+            startIn,
+            "tensorferry-drain",
+            () -> {
+              drain.accept(timeout);
+              return completedFuture(Done.done());
+            });
+    Cancellable wait =
+        shutdown.addCancellableTask(
+            waitIn, "tensorferry-drained", () -> closed.thenApply(done -> Done.done()));
+    var unused = closed.thenRun(() -> List.of(start, wait).forEach(Cancellable::cancel));
+  }
+}
