@@ -13,13 +13,20 @@ from support import PATIENT, Open, Pair, Start
 import tensorferry
 
 
+@pytest.fixture(params=["shm", "tcp"])
+def provider(request: pytest.FixtureRequest) -> str:
+    if request.param == "shm" and sys.platform != "linux":
+        pytest.skip("shm needs Linux")
+    return str(request.param)
+
+
 @pytest.fixture
-def open_pair() -> Iterator[Open]:
+def open_pair(provider: str) -> Iterator[Open]:
     """Gives a dialler and the channel that accepted it. The keywords are the latter's settings."""
     with ExitStack() as stack:
 
         def open_(**settings: Any) -> Pair:
-            with tensorferry.listen(":0", replace(PATIENT, **settings)) as listener:
+            with tensorferry.listen(":0", replace(PATIENT, providers=[provider], **settings)) as listener:
                 dialler = stack.enter_context(tensorferry.connect(listener.address, PATIENT))
                 return dialler, stack.enter_context(listener.accept())
 

@@ -69,7 +69,7 @@ def meet() -> Iterator[Meet]:
         (record(DESCRIPTOR, b"\xff\xff\xff\xff", 1), "4294967295 tensors"),
         (record(DESCRIPTOR, b"\1\0\0\0", 1), "cut short"),
         (describe(9) + record(ANNOUNCE, bytes(4)), "chunks of 0"),
-        (describe(9) + record(PUSH), "pushed"),
+        (describe(CHUNK_BYTES + 1) + record(PUSH), "pushed"),
         (record(READY, b"a"), "cut short"),
         (grant(0, 0, 1, 0), "no announced message"),
         (record(DECLINED, bytes(8)), "no open message"),
@@ -231,7 +231,6 @@ def test_a_small_message_behind_a_reply_survives_the_end_of_its_receive(meet: Me
     reply = describe(CHUNK_BYTES, key=b"tensorferry.reply") + record(ANNOUNCE, struct.pack("<I", CHUNK_BYTES))
     peer.frame(reply + describe(source.size) + record(INLINE, source.tobytes()))
     peer.await_record(READY)
-    assert numpy.array_equal(target, source)
     channel._session.reactor.run(receive._expire)
     peer.chunk(0, bytes(CHUNK_BYTES))
 

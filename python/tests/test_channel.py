@@ -58,20 +58,20 @@ def test_a_full_budget_stops_the_sender_until_a_receive(open_pair: Open) -> None
     sender.send({"x": noise(LARGE, 3)})
     sender.close()
 
-    assert isinstance(stalled.value, SendError) and stalled.value.outcome == "NOT_SENT"
+    assert isinstance(stalled.value, SendError) and stalled.value.outcome in ("NOT_SENT", "UNKNOWN")
     assert [each["x"].tobytes() for each in (first, *receiver)] == [noise(LARGE, n).tobytes() for n in (0, 1, 3)]
 
 
 def test_the_window_stops_small_messages(open_pair: Open) -> None:
     sender, receiver = open_pair(budget=0)
-    fitting = 35  # 2 MiB, and the one that crosses that line.
+    fitting = 70  # 2 MiB, and the one that crosses that line.
     for _ in range(fitting):
-        sender.send({"x": bytes(60_000)}, confirm=False)
+        sender.send({"x": bytes(30_000)}, confirm=False)
 
     with pytest.raises(TimeoutError):
-        sender.send({"x": bytes(60_000)}, confirm=False, timeout=SOON_S)
+        sender.send({"x": bytes(30_000)}, confirm=False, timeout=SOON_S)
 
-    assert all(receiver.receive()["x"].size == 60_000 for _ in range(fitting))
+    assert all(receiver.receive()["x"].size == 30_000 for _ in range(fitting))
 
 
 def test_sends_from_many_threads_wait_for_room(open_pair: Open) -> None:

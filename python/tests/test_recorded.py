@@ -1,11 +1,13 @@
 """A recorded conversation, which RecordedConversationTest reads in Java. It pins the wire format."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import tensorferry
 from tensorferry._wire import bootstrap, control_frames, descriptors, handshake, tcp_framing
+from tensorferry._wire.control_frames import fields
 from tensorferry._wire.descriptors import Limits
 
 RECORDINGS = Path(__file__).parents[2] / "protocol/src/test/resources/recorded"
@@ -39,7 +41,7 @@ class Narrator:
     def on_message(self, data: bytes) -> None:
         self.lines.append(bootstrap.decode(data).text("type"))
 
-    def on_frame(self, data: bytes) -> None:
+    def on_frame(self, data: bytes, immediate: int) -> None:
         if not data:
             self.lines.append("send 0 of 0 bytes")
             return
@@ -48,8 +50,8 @@ class Narrator:
             list(control_frames.records(data)),
             control_frames.FrameBuilder(2048),
         )
-        assert all(again.add(each) for each in records) and again.finish(*header) == data
-        told = [line for each in records if (line := self._tell(each))]
+        assert all(again.add(control_frames.record(*each)) for each in records) and again.finish(*header) == data
+        told = [line for each in records if (line := self._tell(*each))]
         self.lines.append("; ".join(["frame {} received {} settled {}".format(*header), *told]))
 
     def on_chunk_start(self, length: int, immediate: int) -> None:
@@ -61,25 +63,25 @@ class Narrator:
     def on_chunk_end(self) -> None:
         pass
 
-    def _tell(self, record: control_frames.Record) -> str:
-        flag = str(record.flag).lower()
-        match record.type:
+    def _tell(self, kind: int, body: bytes, is_flagged: bool) -> str:
+        flag = str(is_flagged).lower()
+        match kind:
             case control_frames.DESCRIPTOR:
-                specs, metadata, _ = descriptors.decode(record.body, Limits())
-                assert descriptors.encode(specs, metadata)[0] == record.body
+                specs, metadata, _ = descriptors.Decoder(Limits()).decode(body)
+                assert descriptors.encode(tuple(specs.items()), metadata)[0] == body
                 self._described = " ".join(f"{key}={value}" for key, value in (*specs.items(), *metadata.items()))
                 return ""
             case control_frames.INLINE:
                 return f"inline {flag} {self._described}"
             case control_frames.ANNOUNCE:
-                return f"announce {record.fields(control_frames.U32)[0]} {self._described}"
+                return f"announce {fields(control_frames.U32, body)[0]} {self._described}"
             case control_frames.READY:
-                return "ready " + " ".join(map(str, record.fields(control_frames.GRANT)))
+                return "ready " + " ".join(map(str, fields(control_frames.GRANT, body)))
             case control_frames.DECLINED:
-                return f"declined {record.fields(control_frames.U64)[0]} {flag} {record.body[8:].decode()}"
+                return f"declined {fields(control_frames.U64, body)[0]} {flag} {body[8:].decode()}"
             case control_frames.CANCEL:
-                return f"cancel {record.fields(control_frames.U64)[0]}"
-        return {control_frames.CONFIRM_ALL: "confirmAll", control_frames.GOODBYE: "goodbye"}[record.type]
+                return f"cancel {fields(control_frames.U64, body)[0]}"
+        return {control_frames.CONFIRM_ALL: "confirmAll", control_frames.GOODBYE: "goodbye"}[kind]
 
 
 def narrate(stream: bytes, step: int) -> list[str]:
@@ -109,11 +111,11 @@ def test_the_listener_still_answers_the_handshake_with_the_same_bytes(monkeypatc
     monkeypatch.setattr(
         handshake.Handshake,
         "_terms",
-        lambda self: {key: each for key, each in terms(self).items() if key != "features"},
+        lambda self, providers: {key: each for key, each in terms(self, providers).items() if key != "features"},
     )
     written = bytearray()
-    settings = tensorferry.Settings(peer_timeout=240, metadata={"role": "trainér"})
-    steps = handshake.Handshake(settings, [b"recorded"], 32, written.extend).accept(lambda: None)
+    settings = tensorferry.Settings(providers=["tcp"], peer_timeout=240, metadata={"role": "trainér"})
+    steps = handshake.Handshake(settings, [b"recorded"], 32, written.extend, Mock()).accept(lambda: None)
 
     next(steps)
     with pytest.raises(StopIteration) as finished:

@@ -9,7 +9,9 @@ from ._handles import ChannelHandle, ListenerHandle, Metadata
 from ._session.acceptor import Acceptor
 from ._session.dialler import Dialler
 from ._transport.address import Address, in_thread, look_up, parse
+from ._transport.call import Progress, deadline_of, seconds_until
 from ._transport.credentials import Credentials
+from ._values.errors import Code
 from ._values.settings import Settings
 
 
@@ -19,28 +21,60 @@ class AsyncChannel(ChannelHandle):
     _current_user = staticmethod(asyncio.current_task)
 
     async def send(
-        self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None, confirm: bool = True
+        self,
+        tensors: Tensors,
+        metadata: Metadata | None = None,
+        *,
+        timeout: float | None = None,
+        confirm: bool = True,
+        give: bool = False,
+        progress: Progress | None = None,
     ) -> None:
         """See `Channel.send`."""
-        await self._send(tensors, metadata, confirm).wait_async(timeout)
+        await self._send(tensors, metadata, confirm, give).wait_async(timeout, progress)
 
-    async def receive(self, *, into: Tensors | None = None, timeout: float | None = None) -> Message:
+    async def receive(
+        self, *, into: Tensors | None = None, timeout: float | None = None, progress: Progress | None = None
+    ) -> Message:
         """See `Channel.receive`."""
-        return await self._receive(into).wait_async(timeout)
+        return await self._receive(into).wait_async(timeout, progress)
 
-    async def ask(self, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None) -> Message:
+    async def ask(
+        self,
+        tensors: Tensors,
+        metadata: Metadata | None = None,
+        *,
+        timeout: float | None,
+        give: bool = False,
+        progress: Progress | None = None,
+    ) -> Message:
         """See `Channel.ask`."""
-        return await self._ask(tensors, metadata).wait_async(timeout)
+        return await self._ask(tensors, metadata, timeout, give).wait_async(None, progress)
 
     async def reply(
-        self, request: Message, tensors: Tensors, metadata: Metadata | None = None, *, timeout: float | None = None
+        self,
+        request: Message,
+        tensors: Tensors,
+        metadata: Metadata | None = None,
+        *,
+        timeout: float | None = None,
+        give: bool = False,
+        progress: Progress | None = None,
     ) -> None:
         """See `Channel.reply`."""
-        await self._reply(request, tensors, metadata).wait_async(timeout)
+        await self._reply(request, tensors, metadata, give).wait_async(timeout, progress)
 
-    async def fail(self, request: Message, reason: str, *, timeout: float | None = None) -> None:
+    async def fail(
+        self,
+        request: Message,
+        reason: str,
+        *,
+        code: Code = "internal",
+        trace: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
         """See `Channel.fail`."""
-        await self._fail(request, reason).wait_async(timeout)
+        await self._fail(request, reason, code, trace).wait_async(timeout)
 
     async def close(self) -> None:
         """See `Channel.close`."""
@@ -86,12 +120,16 @@ class AsyncListener(ListenerHandle):
         self.close()
 
 
-async def connect_async(address: Address, settings: Settings | None = None) -> AsyncChannel:
+async def connect_async(
+    address: Address, settings: Settings | None = None, *, timeout: float | None = None
+) -> AsyncChannel:
     """See `connect`."""
-    endpoint, settings = parse(address), settings or Settings()
+    endpoint, settings, deadline = parse(address), settings or Settings(), deadline_of(timeout)
     credentials = await in_thread(partial(Credentials, settings, listening=False)).wait_async(None)
-    routes = await look_up(endpoint, settings.handshake_timeout).wait_async(None)
-    return AsyncChannel(await Dialler(endpoint, routes, settings, credentials).dial().wait_async(None))
+    routes = await look_up(endpoint, settings.handshake_timeout).wait_async(seconds_until(deadline))
+    return AsyncChannel(
+        await Dialler(endpoint, routes, settings, credentials).dial().wait_async(seconds_until(deadline))
+    )
 
 
 async def listen_async(address: Address, settings: Settings | None = None) -> AsyncListener:

@@ -1,5 +1,6 @@
 """What the blocking and the asyncio API share: they differ only in how they wait for a call."""
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -8,22 +9,24 @@ from typing import Any, TypeVar
 
 from . import _unclosed
 from ._arrays import ties
-from ._arrays.message import ERROR, REPLY, REQUEST, Message, check
+from ._arrays.message import CODE, ERROR, REPLY, REQUEST, TIMEOUT, TRACE, Message, check
 from ._arrays.targets import Targets
-from ._arrays.views import Payload, Tensors, prepare
+from ._arrays.views import Tensors, prepare
 from ._session.acceptor import Acceptor
-from ._session.outbound import Outgoing
+from ._session.outbound import Outgoing, milliseconds_until
 from ._session.session import Session
-from ._transport.call import Call
+from ._transport.call import Call, deadline_of
 from ._transport.reactor import Reactor, Task
-from ._values.errors import SendError
+from ._values.errors import CODES, Code, SendError
 from ._values.peer import Peer
+from ._values.settings import TCP
 from ._wire import descriptors
-from ._wire.handshake import Terms
 
 _T = TypeVar("_T")
 
 Metadata = Mapping[str, str]
+
+_EXCHANGE_KEYS = frozenset((REQUEST, REPLY, ERROR, CODE, TRACE, TIMEOUT))
 
 
 class ChannelHandle:
@@ -32,6 +35,7 @@ class ChannelHandle:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._exchanges = session.exchanges
+        self._has_ties = ties.FEATURE in session.exchanges.peer.features
         session.handle_id = id(self)
         _unclosed.note_use(session, self._current_user())
         _when_dropped(self, session.reactor, partial(_unclosed.on_dropped, session))
@@ -40,33 +44,80 @@ class ChannelHandle:
     def peer(self) -> Peer:
         return self._session.peer
 
+    @property
+    def closed(self) -> bool:
+        """Whether either end has closed it, or it has failed. Earlier messages may still wait for `receive`."""
+        return self._exchanges.end_error is not None or not self._session.reactor.is_usable
+
+    @property
+    def provider(self) -> str:
+        """What carries the tensors: "shm" or "tcp"."""
+        return self._session.agreement.provider
+
+    @property
+    def provider_reason(self) -> str:
+        """Why, and on "shm" why no memory is handed over, if none is."""
+        agreement, problem = self._session.agreement, self._exchanges.giver.problem
+        if agreement.provider == TCP:
+            return "; ".join(agreement.passed_over) or "the dialler prefers tcp"
+        return "the peer is on this host" + (f", but bytes go through a socket, since {problem}" if problem else "")
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.peer.address})"
 
-    def _send(self, tensors: Tensors, metadata: Metadata | None, confirm: bool) -> Call[None]:
-        return self._submit(tensors, _plain(metadata), confirm)
+    def _send(self, tensors: Tensors, metadata: Metadata | None, confirm: bool, give: bool = False) -> Call[None]:
+        return self._submit(tensors, _plain(metadata), confirm, give)
 
-    def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool) -> Call[None]:
-        outgoing = _outgoing(tensors, metadata, self._exchanges.peer, confirm)
-        return self._call(lambda call: self._exchanges.send(call, outgoing))
+    def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool, give: bool) -> Call[None]:
+        outgoing = self._outgoing(tensors, metadata, confirm, give)
+        send: Call[None] = self._call(partial(self._exchanges.send, outgoing))
+        send.moved_bytes = outgoing.moved_bytes
+        return send
 
     def _receive(self, into: Tensors | None) -> Call[Message]:
         targets = None if into is None else Targets(into)
-        receive: Call[Message] = self._call(lambda call: self._exchanges.inbox.receive(call, targets))
+        receive: Call[Message] = self._call(partial(self._exchanges.inbox.receive, targets))
+        receive.moved_bytes = self._exchanges.inbound.moved_bytes
         if targets:
             receive.complete, receive.after = targets.fill, targets.tell_autograd
         return receive
 
-    def _ask(self, tensors: Tensors, metadata: Metadata | None) -> Call[Message]:
-        request_id = str(next(self._exchanges.request_ids))
-        outgoing = _outgoing(tensors, {**_plain(metadata), REQUEST: request_id}, self._exchanges.peer, confirm=True)
-        return self._call(lambda call: self._exchanges.ask(call, outgoing, request_id))
+    def _ask(self, tensors: Tensors, metadata: Metadata | None, timeout: float | None, give: bool) -> Call[Message]:
+        deadline, metadata = deadline_of(timeout), _plain(metadata)
+        request_id = metadata[REQUEST] = str(next(self._exchanges.request_ids))
+        outgoing = self._outgoing(tensors, metadata, True, give, deadline)
+        outgoing.is_request = True
+        ask: Call[Message] = self._call(partial(self._exchanges.ask, outgoing, request_id))
+        ask.deadline = deadline
+        return ask
 
-    def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None) -> Call[None]:
-        return self._submit(tensors, {**_plain(metadata), REPLY: self._id_of(request)}, confirm=False)
+    def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None, give: bool) -> Call[None]:
+        metadata = _plain(metadata)
+        metadata[REPLY] = self._id_of(request)
+        return self._submit(tensors, metadata, False, give)
 
-    def _fail(self, request: Message, reason: str) -> Call[None]:
-        return self._submit({}, {REPLY: self._id_of(request), ERROR: reason}, confirm=False)
+    def _fail(self, request: Message, reason: str, code: Code, trace: str | None) -> Call[None]:
+        if code not in CODES:
+            raise ValueError(f"code must be one of {', '.join(CODES)}, not {code!r}")
+        metadata = {REPLY: self._id_of(request), ERROR: reason, CODE: code}
+        return self._submit({}, metadata if trace is None else {**metadata, TRACE: trace}, False, False)
+
+    def _outgoing(
+        self, tensors: Tensors, metadata: Metadata, confirm: bool, give: bool, deadline: float = math.inf
+    ) -> Outgoing:
+        prepared = prepare(tensors, metadata, ties=self._has_ties)
+        metadata, time_left = prepared.metadata, None
+        if ties.KEY in metadata:
+            try:
+                check(dict(prepared.specs), metadata, self._exchanges.peer.limits)
+            except ValueError as error:
+                raise SendError(f"the peer does not take this message: {error}", "DECLINED") from None
+        if deadline != math.inf:
+            time_left = milliseconds_until(deadline), deadline
+            metadata = {**metadata, TIMEOUT: time_left[0]}
+        outgoing = Outgoing(prepared, *descriptors.encode(prepared.specs, metadata), confirm, give)
+        outgoing.time_left = time_left
+        return outgoing
 
     def _close(self, error: BaseException | None = None) -> Call[None] | None:
         """The call to wait for, if any. A block that failed aborts, or the peer would take it for finished."""
@@ -77,18 +128,18 @@ class ChannelHandle:
         if failure := _unclosed.failure_of(error):
             close = partial(self._session.fail, failure, _unclosed.GRACE_S)
         if reactor.is_calling:
-            reactor.soon(partial(close, None))
+            reactor.post(partial(close, None))
             return None
         return Call(reactor, close)
 
     def _call(self, start: Callable[[Call[_T]], None]) -> Call[_T]:
         _unclosed.note_use(self._session, self._current_user())
-        return Call(self._session.reactor, start)
+        return Call(self._session.reactor, start, self._exchanges.connection.watch)
 
     def _id_of(self, request: Message) -> str:
         if not request.is_request:
             raise ValueError("that message is not a request: check is_request")
-        if request._channel_number not in (None, self._exchanges.inbox.number):  # Ids repeat across channels.
+        if request._origin and request._origin.number != self._exchanges.inbox.origin.number:  # Ids repeat.
             raise ValueError("that request came on another channel: answer it there")
         return request.metadata[REQUEST]
 
@@ -116,22 +167,13 @@ class ListenerHandle:
         return Call(self._acceptor.reactor, self._acceptor.accept)
 
 
-def _outgoing(tensors: Tensors, metadata: Metadata, peer: Terms, confirm: bool) -> Outgoing:
-    specs, buffers, _, metadata = prepare(tensors, metadata, ties=ties.FEATURE in peer.features)
-    descriptor, needs = descriptors.encode(dict(specs), metadata)
-    if ties.KEY in metadata:
-        try:
-            check(dict(specs), metadata, peer.limits)
-        except ValueError as error:
-            raise SendError(f"the peer does not take this message: {error}", "DECLINED") from None
-    return Outgoing(descriptor, needs, Payload(buffers), confirm=confirm)
-
-
 def _plain(metadata: Metadata | None) -> dict[str, str]:
     """Without the keys of another exchange, which forwarded metadata may have."""
-    if not isinstance(metadata, Mapping | None):
+    if metadata is None:
+        return {}
+    if not isinstance(metadata, Mapping):
         raise TypeError(f"metadata must be a mapping of text to text, not {type(metadata).__name__}")
-    return {key: value for key, value in (metadata or {}).items() if key not in (REQUEST, REPLY, ERROR)}
+    return {key: value for key, value in metadata.items() if key not in _EXCHANGE_KEYS}
 
 
 def _when_dropped(handle: object, reactor: Reactor, close: Task) -> None:

@@ -73,7 +73,7 @@ def _on_exit() -> None:
     sessions = [each for each in established.copy() if each.reactor.is_usable]
     failure = None if hasattr(sys, "ps1") else failure_of(getattr(sys, "last_value", None))
     for session in sessions:  # All at once, so that the waits for stalled peers overlap.
-        session.reactor.post(partial(session.fail, failure, GRACE_S) if failure else partial(on_dropped, session))
+        session.reactor.run(partial(session.fail, failure, GRACE_S) if failure else partial(on_dropped, session))
     for session in sessions:
         try:
             Call(session.reactor, session.close).wait(None)

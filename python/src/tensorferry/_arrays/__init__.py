@@ -1,1 +1,1 @@
-"""Users' tensors as NumPy arrays, with no I/O. May use: _wire."""
+"""Users' tensors as NumPy arrays, with no I/O. May use: _memory, _wire."""

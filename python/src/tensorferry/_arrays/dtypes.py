@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import re
 import sys
 from typing import Any
@@ -12,6 +13,10 @@ import numpy.typing
 from .._wire.specs import AS_BITS, BY_COMMON_NAME, BY_NAME, IN_NUMPY, PACKED, DType, Spec
 
 Array = numpy.typing.NDArray[Any]
+
+MACHINE_BYTES = sys.maxsize
+with contextlib.suppress(AttributeError, ValueError, OSError):
+    MACHINE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _record(name: str, size: int, remedy: str) -> numpy.dtype[Any]:

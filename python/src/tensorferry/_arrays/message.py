@@ -1,5 +1,8 @@
 """What a receive returns."""
 
+import itertools
+import math
+import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,6 +15,13 @@ from .dtypes import Array, spec_of
 REQUEST = "tensorferry.request"
 REPLY = "tensorferry.reply"
 ERROR = "tensorferry.error"
+CODE = "tensorferry.code"
+TRACE = "tensorferry.trace"
+TIMEOUT = "tensorferry.timeout"
+
+_MAX_CANCELLED = 16_384
+_MAX_ID_CHARACTERS = 256
+_numbers = itertools.count()
 
 
 def check(specs: Mapping[str, Spec], metadata: Mapping[str, str], limits: Limits) -> int:
@@ -34,12 +44,33 @@ def check(specs: Mapping[str, Spec], metadata: Mapping[str, str], limits: Limits
     return len(names) - len(specs)
 
 
+class Origin:
+    """What a request knows of the channel that it came on."""
+
+    def __init__(self, number: int | None = None) -> None:
+        self.number = next(_numbers) if number is None else number
+        self.cancelled: dict[str, None] = {}
+        """The latest ids. A cancel may cross its reply, so none is ever known to be spent."""
+        self.has_ended = False
+
+    def cancel(self, request_id: str) -> None:
+        if len(request_id) <= _MAX_ID_CHARACTERS:
+            self.cancelled[request_id] = None
+        if len(self.cancelled) > _MAX_CANCELLED:
+            self.cancelled = dict.fromkeys(list(self.cancelled)[_MAX_CANCELLED // 2 :])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Origin, (self.number,)
+
+
 class Message(Mapping[str, Array]):
     """Named arrays, in the sender's order, and its metadata. The arrays are yours, and need no release."""
 
+    _origin: Origin | None = None
+    _deadline = math.inf
+
     def __init__(self, tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
         self._metadata = dict(metadata)
-        self._channel_number: int | None = None
         self._structure = self._metadata.pop(structure.KEY, None)
         if ties.KEY in metadata:
             self._tied = dict(tensors), self._metadata.pop(ties.KEY)
@@ -58,6 +89,21 @@ class Message(Mapping[str, Array]):
     def is_request(self) -> bool:
         """Whether the peer waits for a `reply` or a `fail`."""
         return REQUEST in self._metadata
+
+    @property
+    def time_left(self) -> float | None:
+        """The seconds until the asker gives this request up, or None if it has set no limit."""
+        if self._deadline == math.inf:
+            return None
+        return 0.0 if self.cancelled else max(0.0, self._deadline - time.monotonic())
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether nobody waits for this request's reply any more."""
+        origin = self._origin
+        if origin is None:
+            return False
+        return origin.has_ended or self._metadata[REQUEST] in origin.cancelled or time.monotonic() >= self._deadline
 
     def to_numpy(self) -> dict[Any, Any]:
         """What was sent, nested as it was, with this message's arrays for its tensors."""

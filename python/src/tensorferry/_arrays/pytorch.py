@@ -5,6 +5,7 @@ import importlib
 import sys
 from typing import Any
 
+from .._memory import blocks
 from .._wire.specs import AS_BITS, BY_COMMON_NAME, BY_NAME, Spec
 from .dtypes import STORAGE, Array, as_plain, in_numpy, spec_of
 
@@ -64,7 +65,8 @@ def view(tensor: Any) -> Array:
 
 def writable(array: Array) -> Array:
     """The values of a read-only array, in memory that may be written: PyTorch has no read-only tensors."""
-    return array.copy()
+    mapped = blocks.copy_on_write(array.reshape(-1).view("u1")) if array.size and array.flags.c_contiguous else None
+    return array.copy() if mapped is None else mapped.view(array.dtype).reshape(array.shape)
 
 
 def from_array(name: str, array: Array) -> Any:

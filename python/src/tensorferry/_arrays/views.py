@@ -161,8 +161,8 @@ class Payload:
             start = self._starts[index]
         return views
 
-    def write(self, start: int, data: bytes | memoryview) -> None:
-        done = 0
+    def write(self, start: int, data: bytes | memoryview | Array) -> None:
+        done, source = 0, numpy.frombuffer(data, _BYTE)
         for view in self.views(start, start + len(data)):
-            view[:] = data[done : done + len(view)]
+            numpy.asarray(view)[:] = source[done : done + len(view)]  # NumPy lets go of the GIL.
             done += len(view)

@@ -1,1 +1,1 @@
-"""One channel, from dialling or accepting it to its last answer. May use: _arrays, _transport, _values, _wire."""
+"""One channel, from its start to its last answer. May use: _arrays, _memory, _transport, _values, _wire."""

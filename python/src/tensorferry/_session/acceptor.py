@@ -23,7 +23,7 @@ _RETRY_S = 0.1
 
 
 class Acceptor:
-    """All but the constructor is for the background thread."""
+    """All but the constructor needs the reactor's lock."""
 
     def __init__(self, endpoint: Endpoint, route: Route, settings: Settings, credentials: Credentials) -> None:
         self.reactor = get()

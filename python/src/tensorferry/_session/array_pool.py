@@ -21,7 +21,7 @@ class ArrayPool:
 
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
-        # Any thread appends, and only the background thread removes, so it needs no lock.
+        # Any thread appends, and only one with the reactor's lock removes.
         self._spare: list[Array] = []
         self._is_keeping = False
         self._was_used = False

@@ -58,6 +58,7 @@ class Dialler:
             return
         timer.cancel()
         self._attempt = None
+        self._reactor.unwatch(sock)
         self._session = Session(self._reactor, sock, route, self._settings, self._on_outcome)
         self._session.start(self._credentials, self._endpoint.host, lambda: None)
 

@@ -2,78 +2,99 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
-from .._arrays.message import ERROR, Message
+from .._arrays.message import CODE, ERROR, TRACE, Message
+from .._memory import blocks, files
 from .._transport.call import Call
 from .._transport.connection import Connection
-from .._transport.reactor import Reactor
-from .._values.errors import ChannelError, RequestError, SendError, printable
+from .._values.errors import CODES, ChannelError, RequestError, SendError, printable
+from .._wire import control_frames, handshake
 from .._wire.handshake import Agreement
 from .array_pool import ArrayPool
+from .giver import Giver
 from .inbound import Inbound
 from .inbox import Inbox
 from .outbound import Outbound, Outgoing
 from .queue_pairs import QueuePairs
+from .taker import Taker
+
+_MAX_TRACE_CHARACTERS = 16 << 10
 
 
 class Exchanges:
-    def __init__(self, reactor: Reactor, agreement: Agreement, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, agreement: Agreement, connection: Connection, peer_process: int | str) -> None:
+        """`peer_process` is its id, or why the ends cannot open each other's files."""
+        shared = blocks.get()
+        self.connection = connection
         self.peer = agreement.peer
-        self.inbox = Inbox(ArrayPool(reactor), connection.flush)
-        self._inbound = Inbound(agreement, self.inbox)
-        self.outbound = Outbound(agreement, connection.detach)
-        self.pairs = QueuePairs(agreement, self._inbound, self.outbound, connection.views_per_read)
+        # What waits for room may have been cancelled since, so it reads first.
+        self.inbox = Inbox(ArrayPool(shared.reactor), connection.read_and_flush)
+        self._taker = Taker(shared, peer_process, connection.flush)
+        self.giver = Giver(shared, _obstacle(agreement, peer_process))
+        self.inbound = Inbound(agreement, self.inbox, self._taker, connection.has_hung_up)
+        self.outbound = Outbound(agreement, self.giver, connection.detach)
+        self.pairs = QueuePairs(
+            agreement,
+            connection,
+            shared,
+            inbox=self.inbox,
+            inbound=self.inbound,
+            taker=self._taker,
+            outbound=self.outbound,
+        )
         self.request_ids = itertools.count()
         self._asks: dict[str, Call[Message]] = {}
-        self._end: ChannelError | None = None
+        self.end_error: ChannelError | None = None
 
     def open(self, budget: int) -> None:
         self.inbox.budget = budget
-        self._connection.flush()
+        self.connection.flush()
 
-    def send(self, call: Call[None], outgoing: Outgoing) -> None:
-        call.withdraw = lambda: self._cancel(outgoing)
+    def send(self, outgoing: Outgoing, call: Call[None]) -> None:
+        call.withdraw = partial(self._cancel, outgoing)
         self._submit(outgoing, lambda error: call.fail(error) if error else call.succeed(None))
 
-    def ask(self, call: Call[Message], outgoing: Outgoing, request_id: str) -> None:
-        def forget() -> None:
-            self._asks.pop(request_id, None)
-            self.inbox.asks.pop(request_id, None)
-
-        def on_sent(error: SendError | None) -> None:
-            if error and error.outcome != "UNKNOWN":  # With an unknown one, the channel's own error follows.
-                forget()
+    def ask(self, outgoing: Outgoing, request_id: str, call: Call[Message]) -> None:
+        def on_sent(error: Exception | None) -> None:
+            # With an unknown outcome, the channel's own error follows.
+            if error and not (isinstance(error, SendError) and error.outcome == "UNKNOWN"):
+                self._forget(request_id)
                 call.fail(error)
 
-        def on_reply(reply: Message) -> None:
-            forget()
+        def on_reply(reply: Message, size: int) -> None:
+            del self._asks[request_id]
             self.outbound.release(outgoing)
-            if ERROR in reply.metadata:
-                call.fail(RequestError(f"the peer failed the request: {printable(reply.metadata[ERROR])}"))
+            if ERROR in reply._metadata:
+                call.fail(_failure(reply))
             else:
+                call.moved_bytes = (outgoing.size + size).__int__
                 call.succeed(reply)
 
         def withdraw() -> Exception:
-            forget()
+            self._forget(request_id)
             self._cancel(outgoing)
+            if outgoing.number is not None:
+                self.outbound.records.append(control_frames.record(control_frames.CANCEL_REQUEST, request_id.encode()))
             return TimeoutError("no reply came in time")
 
         self._asks[request_id] = call
         self.inbox.asks[request_id] = on_reply
         call.withdraw = withdraw
+        call.moved_bytes = lambda: outgoing.moved_bytes() + self.inbound.moved_bytes(request_id)
         self._submit(outgoing, on_sent)
 
     def begin_close(self) -> None:
         """Lets the sends under way finish, and stops all else."""
         self.inbox.end(lambda: EOFError("the channel is closed"), drop=True)
-        if self._end is None:
-            self._end = ChannelError("the channel is closed", "CLOSED")
+        if self.end_error is None:
+            self.end_error = ChannelError("the channel is closed", "CLOSED")
             self.pairs.close()
 
     def end(self, error: ChannelError) -> None:
-        was_closing, self._end = self.pairs.is_closing, error
-        self._inbound.stop()
+        was_closing, self.end_error = self.pairs.is_closing, error
+        self.inbound.stop()
+        self._taker.end()
         self.outbound.end(str(error), count_is_final=self.pairs.has_heard_goodbye)
         for call in list(self._asks.values()):
             call.fail(ChannelError(f"no reply came: {error}", error.kind))
@@ -84,15 +105,37 @@ class Exchanges:
         elif not was_closing:
             self.inbox.end(lambda: ChannelError(str(error), error.kind), drop=False)
 
-    def _submit(self, outgoing: Outgoing, answer: Callable[[SendError | None], None]) -> None:
-        if self._end:
-            answer(SendError(f"the message was not sent: {self._end}", "NOT_SENT"))
+    def _submit(self, outgoing: Outgoing, answer: Callable[[Exception | None], None]) -> None:
+        if self.end_error:
+            answer(SendError(f"the message was not sent: {self.end_error}", "NOT_SENT"))
         else:
             outgoing.answer = answer
             self.outbound.submit(outgoing)
-            self._connection.flush()
+            self.connection.flush()
+
+    def _forget(self, request_id: str) -> None:
+        self._asks.pop(request_id, None)
+        self.inbox.asks.pop(request_id, None)
 
     def _cancel(self, outgoing: Outgoing) -> SendError:
         error = self.outbound.cancel(outgoing)
-        self._connection.flush()
+        self.connection.flush()
         return error
+
+
+def _obstacle(agreement: Agreement, peer_process: int | str) -> str | None:
+    if isinstance(peer_process, str):
+        return peer_process
+    if agreement.checksum:
+        return "checksums are on"
+    return files.problem() if handshake.HAND_OVER in agreement.peer.features else "the peer takes no shared memory"
+
+
+def _failure(reply: Message) -> RequestError:
+    text, code = f"the peer failed the request: {printable(reply.metadata[ERROR])}", reply.metadata.get(CODE)
+    error = RequestError(text, next((each for each in CODES if each == code), "internal"))
+    if TRACE in reply.metadata:
+        lines = reply.metadata[TRACE][-_MAX_TRACE_CHARACTERS:].splitlines()
+        error.trace = "\n".join(printable(line, _MAX_TRACE_CHARACTERS) for line in lines)
+        error.add_note(error.trace)
+    return error

@@ -1,23 +1,24 @@
 """Arriving messages, from the descriptor to the verdict."""
 
-import contextlib
 import heapq
-import os
-import sys
+import time
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
-from .._arrays.message import REPLY, check
-from .._values.errors import ChannelError, violation
-from .._wire import control_frames, descriptors
-from .._wire.control_frames import FrameBuilder, Record
-from .._wire.descriptors import MESSAGE_COST, REUSABLE_BYTES, Descriptor, Limits
-from .._wire.handshake import WINDOW_BYTES, Agreement
-from .inbox import Arrival, Inbox
+import numpy
 
-_MACHINE_BYTES = sys.maxsize
-with contextlib.suppress(AttributeError, ValueError, OSError):
-    _MACHINE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+from .._arrays.dtypes import MACHINE_BYTES, Array
+from .._arrays.message import REPLY, REQUEST, check
+from .._values.errors import ChannelError, violation
+from .._wire import checksums, control_frames, descriptors, handshake, places
+from .._wire.control_frames import FrameBuilder, fields, record
+from .._wire.descriptors import MESSAGE_COST, Descriptor, Limits
+from .._wire.handshake import WINDOW_BYTES, Agreement
+from .._wire.places import Place
+from .giver import COPY_STEP_BYTES
+from .inbox import Arrival, Inbox
+from .taker import Taker
 
 
 class _Described(NamedTuple):
@@ -26,20 +27,29 @@ class _Described(NamedTuple):
     data: bytes
     needs: Limits
     reply_to: str | None
+    is_exchange: bool
 
 
 class _Incoming:
-    def __init__(self, number: int, described: _Described, inline: bytes | None, chunk_bytes: int) -> None:
+    arrival: Arrival | None = None
+    """Without it, the bytes that come are dropped."""
+    held: bytes | memoryview | None = None
+    """Its payload, if that has come before it had memory."""
+    chunk_bytes = 0
+    """Above 0 if it was announced."""
+    places = b""
+    is_pushed = False
+    granted_bytes = 0
+    received_bytes = 0
+    is_declined = False
+
+    def __init__(self, number: int, described: _Described, cost: int, wants_report: bool) -> None:
         self.number = number
         self.described = described
         self.size = described.needs.payloadBytes
-        self.inline = inline
-        self.chunk_bytes = chunk_bytes
-        self.arrival: Arrival | None = None
-        """Without it, the bytes that come are dropped."""
-        self.granted_bytes = 0
-        self.received_bytes = 0
-        self.is_declined = False
+        self.cost = cost
+        self.wants_report = wants_report
+        self.time = time.monotonic()
 
 
 class _Grant(NamedTuple):
@@ -50,95 +60,167 @@ class _Grant(NamedTuple):
 
 
 class Inbound:
-    def __init__(self, agreement: Agreement, inbox: Inbox) -> None:
+    def __init__(self, agreement: Agreement, inbox: Inbox, taker: Taker, has_hung_up: Callable[[], bool]) -> None:
         self._sizes = agreement.sizes
         self._limits = agreement.limits
+        self._takes_pushes = handshake.PUSH in agreement.features
+        self._checksum = agreement.checksum
         self._inbox = inbox
+        self._taker = taker
+        self._has_hung_up = has_hung_up
+        self._decoder = descriptors.Decoder(agreement.limits)
         self._descriptor_parts = bytearray()
         self._described: _Described | None = None
         self._last_decoded: tuple[bytes, Descriptor] | None = None
+        self._places = bytearray()
         self._unsettled: dict[int, _Incoming] = {}
-        # Invariant: _reported <= _settled <= _admitted <= _started.
+        # Invariant: reported <= settled <= _admitted <= started.
         # An admitted message has memory, is declined, or is a reply that nobody waits for.
-        self._reported = self._settled = self._admitted = self._started = 0
+        self.reported = self.settled = self._admitted = self.started = 0
         self._unreported_costs: deque[int] = deque()
         self._unreported_cost = 0
-        self._granting: _Incoming | None = None
+        self._settled_cost = 0
+        self.is_report_urgent = False
+        self._confirms_all = False
+        self.granting: _Incoming | None = None
         self._grants: deque[_Grant] = deque()
         self._grants_written = 0
-        self._declines: list[tuple[int, Record]] = []
+        self._immediate = 0
+        self.copying: tuple[_Incoming, deque[Array]] | None = None
+        """A lent message, and its bytes that are still to copy."""
+        self.verdicts: list[tuple[int, bytes]] = []
+        """Records that must go before their message is reported as settled."""
         self._is_stopped = False
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._declines) or self._reported < self._settled
+    def moved_bytes(self, reply_to: str | None = None) -> int:
+        """Of the next message, if it is the reply to that request or, for None, no reply."""
+        incoming = self._unsettled.get(self.settled)
+        return incoming.received_bytes if incoming and incoming.described.reply_to == reply_to else 0
 
-    @property
-    def has_declines(self) -> bool:
-        return bool(self._declines)
-
-    def on_descriptor(self, record: Record) -> None:
+    def on_descriptor(self, body: bytes, is_last: bool) -> None:
         self._described = None
-        self._descriptor_parts += record.body
-        if len(self._descriptor_parts) > self._limits.descriptorBytes:
-            raise violation(f"a descriptor is longer than {self._limits.descriptorBytes} bytes")
-        if record.flag:
-            data = bytes(self._descriptor_parts)
+        if self._descriptor_parts or not is_last:
+            self._descriptor_parts += body
+            if len(self._descriptor_parts) > self._limits.descriptorBytes:
+                raise violation(f"a descriptor is longer than {self._limits.descriptorBytes} bytes")
+            if not is_last:
+                return
+            body = bytes(self._descriptor_parts)
             self._descriptor_parts.clear()
-            descriptor = self._decode(data)
-            self._described = _Described(data, descriptor.needs, descriptor.metadata.get(REPLY))
+        _, metadata, needs = self._decode(body)
+        self._described = _Described(body, needs, metadata.get(REPLY), REPLY in metadata or REQUEST in metadata)
 
-    def on_inline(self, record: Record) -> None:
-        self._start(record.body, 0)
+    def on_inline(self, body: bytes, confirm: bool) -> None:
+        incoming = self._start(len(body), confirm)
+        if len(body) != incoming.size:
+            raise violation("a payload does not fit its descriptor")
+        incoming.held, incoming.received_bytes = body, incoming.size
 
-    def on_announce(self, record: Record) -> None:
-        (wanted,) = record.fields(control_frames.U32)
+    def on_announce(self, body: bytes, has_places: bool) -> None:
+        (wanted,) = fields(control_frames.U32, body)
         if wanted < control_frames.MIN_CHUNK_BYTES:
             raise violation(f"it wants chunks of {wanted} bytes")
-        self._start(None, min(wanted, self._sizes.chunkBytes))
+        found = bytes(self._places) if has_places else b""
+        self._places.clear()
+        incoming = self._start(len(found), True)
+        if incoming.size == 0 or (has_places and not found):
+            raise violation("a payload does not fit its descriptor")
+        incoming.chunk_bytes, incoming.places = min(wanted, self._sizes.chunkBytes), found
+        if incoming.is_declined:
+            self._refuse_places(incoming, places.NOT_WANTED)
 
-    def on_cancel(self, record: Record) -> None:
-        (number,) = record.fields(control_frames.U64)
-        if number >= self._started:
+    def on_places(self, body: bytes, is_first: bool) -> None:
+        if is_first:
+            self._places.clear()
+        self._places += body
+        if len(body) % places.PLACE.size or len(self._places) > places.MAX_PLACES * places.PLACE.size:
+            raise violation(f"a place is cut short, or a message has over {places.MAX_PLACES}")
+
+    def on_push(self, body: bytes, flag: bool) -> None:
+        size = self._described.needs.payloadBytes if self._described else 0
+        incoming = self._start(size, True)
+        if not (self._takes_pushes and 0 < size <= self._sizes.chunkBytes):
+            raise violation("it pushed a message that this end did not offer to take")
+        incoming.is_pushed = True
+        self._grants.append(_Grant(incoming, 0, size, incoming.number & control_frames.U32_MASK))
+
+    def on_cancel(self, body: bytes, flag: bool) -> None:
+        (number,) = fields(control_frames.U64, body)
+        if number >= self.started:
             raise violation("CANCEL names a message that was never sent")
+        self.is_report_urgent |= self.reported < self.settled
         if number in self._unsettled:
             self._decline(self._unsettled[number], "the sender cancelled it", cancelled=True)
 
-    def on_chunk_start(self, length: int, number: int) -> None:
-        if not self._grants or number != self._grants[0].number or length not in (0, self._grants[0].length):
-            raise violation("a chunk does not match the next grant")
-        if length == 0:
-            self._decline(self._grants[0].incoming, "the sender cancelled it", cancelled=True)
+    def on_confirm_all(self, body: bytes, flag: bool) -> None:
+        self._confirms_all = True
+        self.is_report_urgent |= self.reported < self.settled
 
-    def chunk_space(self, done: int, most: int) -> list[memoryview]:
+    def on_chunk_start(self, length: int, immediate: int) -> None:
+        grant = self._grants[0] if self._grants else None
+        has_checksum = self._checksum is not None and length > 0
+        if not grant or length not in (0, grant.length) or (immediate != grant.number and not has_checksum):
+            raise violation("a chunk does not match the next grant")
+        incoming, self._immediate = grant.incoming, immediate
+        if length == 0:
+            self._decline(incoming, "the sender cancelled it", cancelled=True)
+        elif incoming.is_pushed and incoming.number >= self._admitted and not incoming.is_declined:
+            incoming.held = numpy.empty(length, numpy.uint8).data
+
+    def chunk_space(self, done: int, most: int | None) -> list[memoryview]:
         incoming, offset, length, _ = self._grants[0]
-        return incoming.arrival.payload.views(offset + done, offset + length, most) if incoming.arrival else []
+        if incoming.arrival:
+            return incoming.arrival.payload.views(offset + done, offset + length, most)
+        return [incoming.held[done:]] if isinstance(incoming.held, memoryview) else []
 
     def on_chunk_end(self) -> None:
-        grant = self._grants.popleft()
+        grant = self._grants[0]
+        views = self.chunk_space(0, None) if self._checksum and not grant.incoming.is_declined else None
+        if self._checksum and views and self._immediate != grant.number ^ checksums.of_all(self._checksum, views):
+            raise violation("a chunk's checksum is wrong, so its bytes were changed on the way")
+        self._grants.popleft()
         grant.incoming.received_bytes += grant.length
         self.advance()
 
     def advance(self) -> None:
         """Settles what is whole, and finds memory for what comes next."""
-        while self._settle_next() or self._admit_next():
+        while self.settled < self.started and (self._settle_next() or self._admit_next()):
             pass
-        if self._last_decoded and len(self._last_decoded[0]) > REUSABLE_BYTES:
+        if self._last_decoded and len(self._last_decoded[0]) > descriptors.REUSABLE_BYTES:
             self._last_decoded = None
 
+    def copy_some(self) -> None:
+        assert self.copying is not None
+        (incoming, sources), left = self.copying, COPY_STEP_BYTES
+        assert incoming.arrival is not None
+        while sources and left > 0:
+            source = sources.popleft()
+            if source.size > left:
+                sources.appendleft(source[left:])
+                source = source[:left]
+            incoming.arrival.payload.write(incoming.received_bytes, source)
+            incoming.arrival.touched_bytes = incoming.received_bytes = incoming.received_bytes + source.size
+            left -= source.size
+        if not sources:
+            self.copying = None
+            if self._has_hung_up():  # It may have reused the memory.
+                self._decline(incoming, "the sender has left")
+            self.advance()
+
     def fill(self, frame: FrameBuilder) -> None:
-        while self._declines and frame.add(self._declines[0][1]):
-            heapq.heappop(self._declines)
-        if len(self._grants) <= self._sizes.chunks // 2:  # In batches, which saves frames.
-            while len(self._grants) < self._sizes.chunks and self._grant_next(frame):
+        while self.verdicts and frame.add(self.verdicts[0][1]):
+            heapq.heappop(self.verdicts)
+        if self.granting and len(self._grants) <= self._sizes.chunks // 2:  # In batches, which saves frames.
+            while not self.verdicts and len(self._grants) < self._sizes.chunks and self._grant_next(frame):
                 pass
 
     def report(self) -> int:
-        """The count for the frame that was just filled. It stops short of a DECLINED that did not fit."""
-        count = min(self._settled, self._declines[0][0]) if self._declines else self._settled
-        while self._reported < count:
+        """The count for the frame that was just filled. It stops short of a verdict that did not fit."""
+        count = min(self.settled, self.verdicts[0][0]) if self.verdicts else self.settled
+        while self.reported < count:
             self._unreported_cost -= self._unreported_costs.popleft()
-            self._reported += 1
+            self.reported += 1
+        self.is_report_urgent, self._settled_cost = count < self.settled, 0
         return count
 
     def stop(self) -> None:
@@ -149,73 +231,102 @@ class Inbound:
 
     def _decode(self, data: bytes) -> Descriptor:
         if self._last_decoded is None or self._last_decoded[0] != data:
-            specs, metadata, needs = descriptors.decode(data, self._limits)
+            descriptor = specs, metadata, needs = self._decoder.decode(data)
             try:
-                tied = check(specs, metadata, self._limits)
+                if metadata and (tied := check(specs, metadata, self._limits)):
+                    descriptor = Descriptor(specs, metadata, needs._replace(tensors=needs.tensors + tied))
             except ValueError as error:
                 raise violation(str(error)) from None
-            self._last_decoded = data, Descriptor(specs, metadata, needs._replace(tensors=needs.tensors + tied))
+            self._last_decoded = data, descriptor
         return self._last_decoded[1]
 
-    def _start(self, inline: bytes | None, chunk_bytes: int) -> None:
-        descriptor = self._described
-        if descriptor is None:
+    def _start(self, counted_bytes: int, wants_report: bool) -> _Incoming:
+        described = self._described
+        if described is None:
             raise violation("a message has no descriptor")
-        if descriptor.needs.descriptorBytes > REUSABLE_BYTES:
+        if len(described.data) > descriptors.REUSABLE_BYTES:
             self._described = None
-        size = descriptor.needs.payloadBytes
-        if size == 0 if inline is None else len(inline) != size:
-            raise violation("a payload does not fit its descriptor")
         if self._unreported_cost >= WINDOW_BYTES:
             raise violation("it sent past the window")
-        cost = MESSAGE_COST + descriptor.needs.descriptorBytes + len(inline or b"")
+        cost = MESSAGE_COST + len(described.data) + counted_bytes
         self._unreported_costs.append(cost)
         self._unreported_cost += cost
-        incoming = self._unsettled[self._started] = _Incoming(self._started, descriptor, inline, chunk_bytes)
-        self._started += 1
+        # The other half of an exchange follows soon, and brings the count.
+        incoming = _Incoming(self.started, described, cost, wants_report and not described.is_exchange)
+        self._unsettled[self.started] = incoming
+        self.started += 1
         if self._is_stopped:
             self._decline(incoming, "the receiver is closing")
+        return incoming
 
     def _admit_next(self) -> bool:
-        if self._granting or self._admitted == self._started:
+        if self.granting or self._admitted == self.started:
             return False
         incoming = self._unsettled[self._admitted]
         if not incoming.is_declined:
-            _, needs, reply_to = incoming.described
+            # Shared memory is taken only when it can be delivered at once, and a pushed payload once it is whole.
+            if (incoming.places and self.settled < self._admitted) or (
+                incoming.held is not None and incoming.received_bytes < incoming.size
+            ):
+                return False
+            _, needs, reply_to, _ = incoming.described
             if reply_to is None and not self._inbox.has_room_for(needs):
                 return False
             if reply_to is None or reply_to in self._inbox.asks:
                 self._find_memory(incoming)
-        if incoming.inline is not None:
-            incoming.received_bytes = incoming.size
-        elif not incoming.is_declined:
-            self._granting = incoming
+            elif incoming.places:
+                self._refuse_places(incoming, places.DONE)
+                incoming.received_bytes = incoming.size
+        is_coming = incoming.is_declined or incoming.received_bytes or (self.copying and self.copying[0] is incoming)
+        if incoming.chunk_bytes and not is_coming:
+            self.granting = incoming
         self._admitted += 1
         return True
 
     def _find_memory(self, incoming: _Incoming) -> None:
+        descriptor = self._decode(incoming.described.data)
+        found = places.decode(incoming.places, incoming.size) if incoming.places else None
         try:
-            if incoming.size > _MACHINE_BYTES:  # The system may promise it, and then kill the process.
+            if incoming.held is not None:
+                arrival = self._inbox.copy(descriptor, incoming.held)
+            elif found and found[0].kind != places.LENT and (taken := self._take(incoming, descriptor, found)):
+                arrival = taken
+            elif incoming.size > MACHINE_BYTES:  # The system may promise it, and then kill the process.
                 raise MemoryError
-            incoming.arrival = self._inbox.reserve(self._decode(incoming.described.data))
+            else:
+                arrival = self._inbox.reserve(descriptor)
+                arrival.touched_bytes = incoming.size if incoming.is_pushed else 0
         except (MemoryError, ValueError) as error:
             reason = f"NumPy cannot hold a message of {incoming.size} bytes: {str(error) or 'out of memory'}"
-            if incoming.inline is not None:
+            if not incoming.chunk_bytes:
                 raise ChannelError(reason, "LOCAL_FAILURE") from None
             self._decline(incoming, reason[:500])
             return
-        if incoming.inline is not None:
-            incoming.arrival.payload.write(0, incoming.inline)
-            incoming.arrival.touched_bytes = incoming.size
+        incoming.arrival, arrival.time = arrival, incoming.time
+        if found and found[0].kind == places.LENT and (sources := self._taker.borrow(found)):
+            self.copying = incoming, sources
+
+    def _take(self, incoming: _Incoming, descriptor: Descriptor, found: list[Place]) -> Arrival | None:
+        arrays = self._taker.take(incoming.number, descriptor.specs, found)
+        if arrays is None:
+            self._refuse_places(incoming, places.NOT_POSSIBLE)
+            return None
+        incoming.places, incoming.received_bytes = b"", incoming.size
+        return self._inbox.hold(descriptor, arrays)
+
+    def _refuse_places(self, incoming: _Incoming, how: int) -> None:
+        found, incoming.places = incoming.places, b""
+        if found and Place._make(places.PLACE.unpack_from(found)).kind != places.LENT:
+            heapq.heappush(self.verdicts, (incoming.number, places.returned(incoming.number, how)))
 
     def _grant_next(self, frame: FrameBuilder) -> bool:
-        incoming = self._granting
+        incoming = self.granting
         if incoming is None:
             return False
         offset, number = incoming.granted_bytes, self._grants_written & control_frames.U32_MASK
         length = min(incoming.chunk_bytes, incoming.size - offset)
         grant = control_frames.GRANT.pack(incoming.number, offset, length, number, 0, 0)
-        if not frame.add(Record(control_frames.READY, body=grant)):
+        if not frame.add(record(control_frames.READY, grant)):
             return False
         self._grants.append(_Grant(incoming, offset, length, number))
         self._grants_written += 1
@@ -223,18 +334,21 @@ class Inbound:
         if incoming.arrival:
             incoming.arrival.touched_bytes = incoming.granted_bytes
         if incoming.granted_bytes == incoming.size:
-            self._granting = None
+            self.granting = None
             self.advance()
         return True
 
     def _settle_next(self) -> bool:
-        if self._settled == self._admitted:
+        if self.settled == self._admitted:
             return False
-        incoming = self._unsettled[self._settled]
+        incoming = self._unsettled[self.settled]
         if not incoming.is_declined and incoming.received_bytes < incoming.size:
             return False
-        del self._unsettled[self._settled]
-        self._settled += 1
+        del self._unsettled[self.settled]
+        self.settled += 1
+        self._settled_cost += incoming.cost
+        if incoming.wants_report or self._confirms_all or 4 * self._settled_cost >= WINDOW_BYTES:
+            self.is_report_urgent = True
         if incoming.arrival:
             self._inbox.deliver(incoming.arrival)
         return True
@@ -242,11 +356,14 @@ class Inbound:
     def _decline(self, incoming: _Incoming, reason: str, *, cancelled: bool = False) -> None:
         if incoming.is_declined:
             return
-        incoming.is_declined = True
+        incoming.is_declined = incoming.wants_report = True
         if incoming.arrival:
             self._inbox.release(incoming.arrival)
-            incoming.arrival = None
-        if self._granting is incoming:
-            self._granting = None
+        incoming.arrival = incoming.held = None
+        if self.granting is incoming:
+            self.granting = None
+        if self.copying and self.copying[0] is incoming:
+            self.copying = None
+        self._refuse_places(incoming, places.NOT_WANTED)
         body = control_frames.U64.pack(incoming.number) + reason.encode()
-        heapq.heappush(self._declines, (incoming.number, Record(control_frames.DECLINED, cancelled, body)))
+        heapq.heappush(self.verdicts, (incoming.number, record(control_frames.DECLINED, body, cancelled)))

@@ -1,14 +1,14 @@
 """Matches arriving messages with the receives and asks that wait for them, within the budget."""
 
-import itertools
+import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy
 
 from .._arrays.dtypes import Array, in_numpy
-from .._arrays.message import REPLY, Message
+from .._arrays.message import REPLY, REQUEST, TIMEOUT, Message, Origin
 from .._arrays.targets import Targets
 from .._arrays.views import Payload
 from .._transport.call import Call
@@ -17,22 +17,28 @@ from .array_pool import ArrayPool
 
 # About what Python's objects take, so that the budget also bounds a flood of tiny tensors.
 _OBJECT_BYTES = 512
+_MAX_TIMEOUT_DIGITS = 12
 
-_numbers = itertools.count()
+_Receive = tuple[Call[Message], Targets | None]
 
 
 class Arrival:
     """A message's memory, from when it is found until the user has it."""
 
-    def __init__(self, descriptor: Descriptor, arrays: dict[str, Array], borrowed: set[str]) -> None:
+    borrowed: frozenset[str] = frozenset()
+    """The names of the arrays that are the user's."""
+    touched_bytes = 0
+    """Nothing past this has been written."""
+    time = 0.0
+
+    def __init__(self, descriptor: Descriptor, arrays: dict[str, Array]) -> None:
         self.descriptor = descriptor
         self.cost = 0 if REPLY in descriptor.metadata else _cost(descriptor.needs)
         self.arrays = arrays
-        self.borrowed = borrowed
-        """The names of the arrays that are the user's."""
-        self.payload = Payload(arrays.values())
-        self.touched_bytes = 0
-        """Nothing past this has been written."""
+
+    @cached_property
+    def payload(self) -> Payload:
+        return Payload(self.arrays.values())
 
     def move_out_of_borrowed(self) -> None:
         """For a receive that is given up: the message goes on in new arrays, and is not lost."""
@@ -46,55 +52,72 @@ class Arrival:
                 written = Payload([array]).views(0, min(array.nbytes, self.touched_bytes - offset))
                 Payload([self.arrays[name]]).write(0, written[0] if written else b"")
             offset += array.nbytes
-        self.borrowed = set()
+        self.borrowed = frozenset()
         self.payload = Payload(self.arrays.values())
-
-
-class _Receive(NamedTuple):
-    call: Call[Message]
-    targets: Targets | None
 
 
 class Inbox:
     def __init__(self, pool: ArrayPool, on_room: Callable[[], None]) -> None:
-        self.number = next(_numbers)
+        self.origin = Origin()
         self.budget = 0
         """0 until a user has the channel."""
-        self.asks: dict[str, Callable[[Message], None]] = {}
+        self.asks: dict[str, Callable[[Message, int], None]] = {}
+        """Each takes its reply, and the size of that."""
         self._pool = pool
         self._on_room = on_room
         self._receives: deque[_Receive] = deque()
         self._delivered: deque[Arrival] = deque()
         self._held_bytes = 0
+        self._is_full = False
         self._borrower: Arrival | None = None
         """The message that is on its way into the first receive's arrays."""
         self._end: Callable[[], Exception] | None = None
 
-    def receive(self, call: Call[Message], targets: Targets | None) -> None:
-        receive = _Receive(call, targets)
-        call.withdraw = lambda: self._withdraw(receive)
+    def receive(self, targets: Targets | None, call: Call[Message]) -> None:
+        receive = call, targets
+        call.withdraw = partial(self._withdraw, receive)
         self._receives.append(receive)
-        self._serve()
-        self._on_room()
+        if self._delivered or self._end:
+            self._serve()
+        if self._is_full:
+            self._is_full = False
+            self._on_room()
 
     def has_room_for(self, needs: Limits) -> bool:
         """For a message that is no reply. A reply goes to its ask, so it never waits here."""
         if self._held_bytes == 0:
-            return self.budget > 0 or bool(self._receives)
-        return self._held_bytes + _cost(needs) <= self.budget
+            has_room = self.budget > 0 or bool(self._receives)
+        else:
+            has_room = self._held_bytes + _cost(needs) <= self.budget
+        self._is_full = not has_room
+        return has_room
 
     def reserve(self, descriptor: Descriptor) -> Arrival:
+        """For a payload that is still to come."""
         given: dict[str, Array] = {}
         if self._receives and self._held_bytes == 0 and REPLY not in descriptor.metadata:
-            targets = self._receives[0].targets
+            targets = self._receives[0][1]
             given = targets.lend(descriptor.specs, descriptor.metadata) if targets else {}
         arrays = {
             name: given[name] if name in given else self._pool.allocate(spec) for name, spec in descriptor.specs.items()
         }
-        arrival = Arrival(descriptor, arrays, set(given))
-        self._held_bytes += arrival.cost
+        arrival = self.hold(descriptor, arrays)
         if given:
-            self._borrower = arrival
+            arrival.borrowed, self._borrower = frozenset(given), arrival
+        return arrival
+
+    def copy(self, descriptor: Descriptor, payload: bytes | memoryview) -> Arrival:
+        arrays: dict[str, Array] = {}
+        offset = 0
+        for name, spec in descriptor.specs.items():
+            held, shape = in_numpy(spec)
+            arrays[name] = numpy.ndarray(shape, held, payload, offset).copy()
+            offset += arrays[name].nbytes
+        return self.hold(descriptor, arrays)
+
+    def hold(self, descriptor: Descriptor, arrays: dict[str, Array]) -> Arrival:
+        arrival = Arrival(descriptor, arrays)
+        self._held_bytes += arrival.cost
         return arrival
 
     def release(self, arrival: Arrival) -> None:
@@ -103,16 +126,20 @@ class Inbox:
             self._borrower = None
 
     def deliver(self, arrival: Arrival) -> None:
-        metadata = arrival.descriptor.metadata
+        _, metadata, needs = arrival.descriptor
         if REPLY not in metadata:
             self._delivered.append(arrival)
             self._serve()
         elif on_reply := self.asks.pop(metadata[REPLY], None):
-            on_reply(Message(arrival.arrays, metadata))
+            on_reply(Message(arrival.arrays, metadata), needs.payloadBytes)
+
+    def on_cancel_request(self, body: bytes, flag: bool) -> None:
+        self.origin.cancel(body.decode(errors="replace"))
 
     def end(self, error: Callable[[], Exception], *, drop: bool) -> None:
         """Receives get what was delivered, unless it is dropped, and then the error."""
         self._end = error
+        self.origin.has_ended = True
         self._pool.release()
         if drop:
             self._delivered.clear()
@@ -120,23 +147,32 @@ class Inbox:
 
     def _serve(self) -> None:
         while self._receives and self._delivered:
+            arrival = self._delivered[0]
+            message = self._message(arrival)
+            if message.cancelled:  # Nobody wants its reply.
+                self.release(self._delivered.popleft())
+                continue
             call, targets = self._receives.popleft()
-            specs, metadata, _ = self._delivered[0].descriptor
-            if targets and (mismatch := targets.mismatch(specs, metadata)):
+            if targets and (mismatch := targets.mismatch(*arrival.descriptor[:2])):
                 call.fail(ValueError(f"{mismatch}; the message waits for the next receive"))
-            else:
-                self._hand_over(self._delivered.popleft(), call)
+                continue
+            self.release(self._delivered.popleft())
+            call.undo = partial(self._take_back, arrival)
+            call.moved_bytes = arrival.descriptor.needs.payloadBytes.__int__
+            call.succeed(message)
         while self._receives and self._end:
-            self._receives.popleft().call.fail(self._end())
+            self._receives.popleft()[0].fail(self._end())
 
-    def _hand_over(self, arrival: Arrival, call: Call[Message]) -> None:
-        self.release(arrival)
-        call.undo = lambda message: self._take_back(arrival)
-        message = Message(arrival.arrays, arrival.descriptor.metadata)
-        message._channel_number = self.number
-        call.succeed(message)
+    def _message(self, arrival: Arrival) -> Message:
+        metadata = arrival.descriptor.metadata
+        message = Message(arrival.arrays, metadata)
+        if REQUEST in metadata:
+            left = message._metadata.pop(TIMEOUT, "")
+            is_number = left.isascii() and left.isdigit() and len(left) <= _MAX_TIMEOUT_DIGITS
+            message._origin, message._deadline = self.origin, arrival.time + int(left) / 1000 if is_number else math.inf
+        return message
 
-    def _take_back(self, arrival: Arrival) -> None:
+    def _take_back(self, arrival: Arrival, message: Message) -> None:
         arrival.move_out_of_borrowed()
         self._return_borrowed()  # The first receive now gets this message instead.
         self._held_bytes += arrival.cost

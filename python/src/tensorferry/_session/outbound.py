@@ -1,41 +1,69 @@
 """Sends, from the queue to the verdict."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._arrays.views import Payload
+from .._arrays.views import Payload, Prepared
 from .._values.errors import Outcome, SendError, SendTimeout, printable, violation
-from .._wire import control_frames
-from .._wire.control_frames import FrameBuilder, Record
+from .._wire import control_frames, descriptors, handshake, places
+from .._wire.control_frames import FrameBuilder, fields, record
 from .._wire.descriptors import MESSAGE_COST, REUSABLE_BYTES, Limits
 from .._wire.handshake import Agreement
+from . import giver
+from .giver import Giver, Placement
 
 MAX_UNSETTLED_COST = 16 << 20
 """Bounds what is kept of sent messages, since a peer may state a window of 2 GiB."""
 
+# What may wait in shared memory for the peer's budget, after its sender has gone on.
+_MAX_UNSETTLED_PLACED_BYTES = 64 << 20
+_MAX_UNSETTLED_PLACED = 16
+# An inline payload is copied several times, and a pushed one goes straight to its arrays.
+_MAX_INLINE_IF_PUSHABLE = 16 << 10
+
 
 class Outgoing:
-    def __init__(self, descriptor: bytes, needs: Limits, payload: Payload, *, confirm: bool) -> None:
+    number: int | None = None
+    cost = 0
+    is_announced = False
+    sent_bytes = 0
+    """Through the socket."""
+    placement: Placement | None = None
+    """Keeps its files open until it is settled."""
+    is_placed = False
+    """Whether the peer can take it with no more help."""
+    is_reported_sent = False
+    refusal: str | None = None
+    answer: Callable[[Exception | None], None] | None = None
+    """Tells the caller, if it still waits."""
+    payload: Payload | None = None
+    is_request = False
+    time_left: tuple[str, float] | None = None
+    """What a request's descriptor ends with, and the deadline that it stands for."""
+
+    def __init__(self, prepared: Prepared, descriptor: bytes, needs: Limits, confirm: bool, give: bool) -> None:
+        self.prepared: Prepared | None = prepared
+        """The user's memory, for as long as the channel may read it."""
         self.descriptor = descriptor
         self.needs = needs
         self.size = needs.payloadBytes
         self.confirm = confirm
-        self.payload: Payload | None = payload
-        """The user's memory, for as long as the channel may read it."""
-        self.answer: Callable[[SendError | None], None] | None = None
-        """Tells the caller, if it still waits."""
-        self.number: int | None = None
-        self.cost = 0
-        self.is_announced = False
-        self.sent_bytes = 0
-        self.is_reported_sent = False
-        self.refusal: str | None = None
+        self.give = give
+        self._most_moved = 0
 
     def outcome_without_verdict(self) -> Outcome:
         if self.refusal is not None:
             return "DECLINED"
-        return "UNKNOWN" if self.number is not None and self.sent_bytes >= self.size else "NOT_SENT"
+        return "UNKNOWN" if self.number is not None and (self.is_placed or self.sent_bytes >= self.size) else "NOT_SENT"
+
+    def moved_bytes(self) -> int:
+        placement = self.placement
+        moved = self.size if self.is_placed else max(self.sent_bytes, placement.ready_bytes if placement else 0)
+        self._most_moved = min(self.size, max(self._most_moved, moved))
+        return self._most_moved
 
 
 class _Grant(NamedTuple):
@@ -45,69 +73,95 @@ class _Grant(NamedTuple):
     number: int
 
 
+def milliseconds_until(deadline: float) -> str:
+    return str(max(1, math.ceil(1000 * min(deadline - time.monotonic(), 1e8))))
+
+
 class Outbound:
-    def __init__(self, agreement: Agreement, detach: Callable[[], None]) -> None:
+    def __init__(self, agreement: Agreement, giver: Giver, detach: Callable[[], None]) -> None:
         """`detach` makes the connection let go of the chunks that it is writing."""
         self._peer = agreement.peer
         self._sizes = agreement.sizes
+        self._giver = giver
         self._detach = detach
+        self._window = min(self._peer.window_bytes, MAX_UNSETTLED_COST)
         self._longest_body = control_frames.longest_body(agreement.sizes.frameBytes)
-        self._queue: deque[Outgoing] = deque()
-        self._records: deque[Record] = deque()
+        self._longest_push = agreement.sizes.chunkBytes if handshake.PUSH in agreement.peer.features else 0
+        self.queue: deque[Outgoing] = deque()
+        self.records: deque[bytes] = deque()
+        self.grants: deque[_Grant] = deque()
+        self.writing: Outgoing | None = None
+        self.is_copying = False
         self._last_descriptor = b""
         self._unsettled: dict[int, Outgoing] = {}
         self._unsettled_cost = 0
+        self._announced = 0
+        self._placed_bytes = 0
         self._started = 0
         self._settled = 0
-        self._grants: deque[_Grant] = deque()
         self._grants_read = 0
-        self._writing: Outgoing | None = None
+        self._grants_open = 0
+        self._push: _Grant | None = None
+        """Its chunk must not overtake its record."""
         self.first_loss: SendError | None = None
         """The first failure of a send whose caller had already been told that it was sent."""
 
     @property
     def is_idle(self) -> bool:
-        return not (self.has_open_sends or self._records)
+        return not (self.has_open_sends or self.records)
 
     @property
     def has_open_sends(self) -> bool:
-        return bool(self._queue or self._unsettled)
+        return bool(self.queue or self._unsettled)
 
     def submit(self, outgoing: Outgoing) -> None:
         if excess := self._peer.limits.first_excess(outgoing.needs):
             self._answer(outgoing, SendError(f"the peer does not take this message: {excess}", "DECLINED"))
         else:
-            self._queue.append(outgoing)
+            self.queue.append(outgoing)
 
     def cancel(self, outgoing: Outgoing) -> SendError:
         """Frees its memory at once, without waiting for the verdict. Returns the error for a timeout."""
         outcome = outgoing.outcome_without_verdict()
         if outgoing.number in self._unsettled:
-            self._records.append(Record(control_frames.CANCEL, body=control_frames.U64.pack(outgoing.number)))
+            self.records.append(record(control_frames.CANCEL, control_frames.U64.pack(outgoing.number)))
         self.release(outgoing)
         fate = "may still arrive" if outcome == "UNKNOWN" else "will not arrive"
         return SendTimeout(f"the peer did not take the message in time, and it {fate}", outcome)
 
     def release(self, outgoing: Outgoing) -> None:
         """Lets go of its memory and its caller. What is left of it goes as empty chunks."""
-        if outgoing.number is None and outgoing in self._queue:
-            self._queue.remove(outgoing)
+        if outgoing.number is None and outgoing in self.queue:
+            self.queue.remove(outgoing)
+            outgoing.placement = None
         outgoing.answer = None
         self._answer(outgoing, None)
 
-    def confirm_all(self) -> None:
-        self._records.append(Record(control_frames.CONFIRM_ALL))
-
     def fill(self, frame: FrameBuilder) -> None:
-        while (self._records or self._start_next()) and frame.add(self._records[0]):
-            self._records.popleft()
+        """Afterwards, `is_copying` asks for another call."""
+        self.is_copying = False
+        while True:
+            while self.records:
+                if not frame.add(self.records[0]):
+                    return
+                self.records.popleft()
+            if self._push:
+                self.grants.append(self._push)
+                self._push = None
+            if not (self.queue and self._unsettled_cost < self._window and self._start_next()):
+                return
 
     def next_chunks(self, enough_bytes: int) -> list[tuple[int, list[memoryview]]]:
-        """The numbers and bytes of chunks of one message: at least one, if any is granted."""
+        """The numbers and bytes of chunks of one message: at least one. There must be a grant."""
         chunks: list[tuple[int, list[memoryview]]] = []
-        outgoing = self._writing = self._grants[0].outgoing if self._grants else None
-        while outgoing and enough_bytes > 0 and self._grants and self._grants[0].outgoing is outgoing:
-            _, offset, length, number = self._grants.popleft()
+        outgoing = self.writing = self.grants[0].outgoing
+        if outgoing.prepared and not outgoing.payload:
+            outgoing.payload = Payload(outgoing.prepared.buffers)
+        elif outgoing.placement and outgoing.is_reported_sent and not outgoing.payload and outgoing.refusal is None:
+            outgoing.payload = Payload(outgoing.placement.buffers())
+        while enough_bytes > 0 and self.grants and self.grants[0].outgoing is outgoing:
+            _, offset, length, number = self.grants.popleft()
+            self._grants_open -= outgoing.is_announced
             enough_bytes -= length
             if outgoing.payload:
                 outgoing.sent_bytes += length
@@ -115,12 +169,14 @@ class Outbound:
         return chunks
 
     def on_all_written(self) -> None:
-        outgoing, self._writing = self._writing, None
-        if outgoing and outgoing.payload and outgoing.sent_bytes >= outgoing.size and not outgoing.confirm:
+        outgoing, self.writing = self.writing, None
+        if not (outgoing and outgoing.answer and outgoing.sent_bytes >= outgoing.size):
+            return
+        if not outgoing.confirm and (outgoing.is_announced or not self._peer.declines):
             self._report_sent(outgoing)
 
-    def on_ready(self, record: Record) -> None:
-        message, offset, length, number, sender_nic, receiver_nic = record.fields(control_frames.GRANT)
+    def on_ready(self, body: bytes, flag: bool) -> None:
+        message, offset, length, number, sender_nic, receiver_nic = fields(control_frames.GRANT, body)
         outgoing = self._unsettled.get(message)
         if outgoing is None or not outgoing.is_announced:
             raise violation("a grant names no announced message")
@@ -128,80 +184,140 @@ class Outbound:
             raise violation("a grant is empty, too long or outside its message")
         if number != self._grants_read & control_frames.U32_MASK or sender_nic or receiver_nic:
             raise violation("a grant is out of order or for another cell")
-        if len(self._grants) >= self._sizes.chunks:
+        if self._grants_open >= self._sizes.chunks:
             raise violation("too many grants are open")
+        outgoing.is_placed = False
         self._grants_read += 1
-        self._grants.append(_Grant(outgoing, offset, length, number))
+        self._grants_open += 1
+        self.grants.append(_Grant(outgoing, offset, length, number))
 
-    def on_declined(self, record: Record) -> None:
-        outgoing = self._unsettled.get(record.fields(control_frames.U64)[0])
+    def on_declined(self, body: bytes, flag: bool) -> None:
+        outgoing = self._unsettled.get(fields(control_frames.U64, body)[0])
         if outgoing is None:
             raise violation("DECLINED names no open message")
-        outgoing.refusal = printable(record.body[control_frames.U64.size :].decode(errors="replace"))
+        outgoing.refusal = printable(body[control_frames.U64.size :].decode(errors="replace"))
         self._answer(outgoing, SendError(f"the peer declined the message: {outgoing.refusal}", "DECLINED"))
+
+    def on_return(self, body: bytes, flag: bool) -> None:
+        number, how = fields(places.RETURNED, body)
+        if number >= self._started:
+            raise violation("RETURN names a message that was never sent")
+        self._giver.on_return(number, how)
+
+    def on_cannot_map(self, body: bytes, flag: bool) -> None:
+        self._giver.problem = printable(body.decode(errors="replace")) or "the peer cannot map this end's memory"
 
     def on_settled(self, count: int) -> None:
         if not self._settled <= count <= self._started:
             raise violation(f"it reports {count} messages as settled, of {self._started}")
         while self._settled < count:
             outgoing = self._unsettled[self._settled]
-            if outgoing.refusal is None and outgoing.sent_bytes < outgoing.size:
+            if outgoing.sent_bytes < outgoing.size and outgoing.refusal is None and not outgoing.is_placed:
                 raise violation("it reports a message as delivered that was not sent whole")
             del self._unsettled[self._settled]
             self._settled += 1
             self._unsettled_cost -= outgoing.cost
+            self._announced -= outgoing.is_announced
+            if outgoing.placement:
+                self._placed_bytes -= outgoing.size
+                outgoing.placement = None
             self._answer(outgoing, None)
 
     def end(self, cause: str, *, count_is_final: bool) -> None:
-        for outgoing in (*self._unsettled.values(), *self._queue):
+        for outgoing in (*self._unsettled.values(), *self.queue):
             outcome = "NOT_SENT" if count_is_final else outgoing.outcome_without_verdict()
             fate = "may not have arrived" if outcome == "UNKNOWN" else "did not arrive"
+            outgoing.placement = None
             self._answer(outgoing, SendError(f"the message {fate}: {cause}", outcome))
         self._unsettled.clear()
-        self._queue.clear()
+        self.queue.clear()
+        self._giver.end()
 
     def _start_next(self) -> bool:
-        if not self._queue or self._unsettled_cost >= min(self._peer.window_bytes, MAX_UNSETTLED_COST):
-            return False
-        outgoing = self._queue.popleft()
-        assert outgoing.payload is not None
-        outgoing.number = self._started
+        outgoing = self.queue[0]
+        prepared, size = outgoing.prepared, outgoing.size
+        assert prepared is not None
+        if size >= giver.MIN_BYTES:
+            try:
+                outgoing.placement = outgoing.placement or self._giver.plan(prepared, give=outgoing.give)
+            except ValueError as error:
+                self._answer(self.queue.popleft(), error.with_traceback(None))
+                return True
+            if outgoing.placement and not outgoing.placement.copy_some():
+                self.is_copying = True
+                return False
+        self.queue.popleft()
+        number = outgoing.number = self._started
         self._started += 1
-        self._unsettled[outgoing.number] = outgoing
-        outgoing.is_announced = outgoing.size > self._longest_body
-        outgoing.cost = MESSAGE_COST + len(outgoing.descriptor) + (0 if outgoing.is_announced else outgoing.size)
+        self._unsettled[number] = outgoing
+        outgoing.cost = MESSAGE_COST + self._describe(outgoing)
+        if outgoing.placement:
+            self._place(outgoing, number, outgoing.placement)
+        elif size > min(_MAX_INLINE_IF_PUSHABLE, self._longest_body) and self._may_push(outgoing):
+            outgoing.cost += size
+            self.records.append(record(control_frames.PUSH))
+            self._push = _Grant(outgoing, 0, size, number & control_frames.U32_MASK)
+        elif size > self._longest_body:
+            self._announce(outgoing)
+        else:
+            outgoing.cost += size
+            outgoing.sent_bytes = size
+            wants_verdict = outgoing.confirm or self._peer.declines
+            # Unasked, the peer may report nothing until a quarter of its own window is used.
+            is_urgent = 2 * (self._unsettled_cost + outgoing.cost) >= MAX_UNSETTLED_COST
+            confirm = is_urgent or (wants_verdict and not outgoing.is_request)
+            buffers: list[Any] = prepared.buffers
+            self.records.append(record(control_frames.INLINE, b"".join(buffers), confirm))
+            if not wants_verdict:
+                self._report_sent(outgoing)
         self._unsettled_cost += outgoing.cost
-        self._describe(outgoing.descriptor)
-        if outgoing.is_announced:
-            self._records.append(Record(control_frames.ANNOUNCE, body=control_frames.U32.pack(self._sizes.chunkBytes)))
-            return True
-        wants_verdict = outgoing.confirm or self._peer.declines
-        # Unasked, the peer may report nothing until a quarter of its own window is used.
-        confirm = wants_verdict or 2 * self._unsettled_cost >= MAX_UNSETTLED_COST
-        self._records.append(Record(control_frames.INLINE, confirm, b"".join(outgoing.payload.views(0, outgoing.size))))
-        outgoing.sent_bytes = outgoing.size
-        if not wants_verdict:
-            self._report_sent(outgoing)
         return True
 
-    def _describe(self, descriptor: bytes) -> None:
+    def _may_push(self, outgoing: Outgoing) -> bool:
+        fits = self._unsettled_cost + outgoing.cost + outgoing.size <= self._window
+        return fits and outgoing.size <= self._longest_push and not self._announced
+
+    def _announce(self, outgoing: Outgoing) -> None:
+        outgoing.is_announced = True
+        self._announced += 1
+        wish = control_frames.U32.pack(self._sizes.chunkBytes)
+        self.records.append(record(control_frames.ANNOUNCE, wish, outgoing.is_placed))
+
+    def _place(self, outgoing: Outgoing, number: int, placement: Placement) -> None:
+        is_ahead = self._placed_bytes >= _MAX_UNSETTLED_PLACED_BYTES or self._announced >= _MAX_UNSETTLED_PLACED
+        self._placed_bytes += outgoing.size
+        outgoing.cost += len(placement.places) * places.PLACE.size
+        outgoing.is_placed = True
+        self.records.extend(places.encode(placement.places, self._longest_body))
+        self._announce(outgoing)
+        self._giver.hold(number, placement)
+        if not (outgoing.confirm or self._peer.declines or is_ahead):
+            self._report_sent(outgoing)
+
+    def _describe(self, outgoing: Outgoing) -> int:
+        descriptor = outgoing.descriptor
+        if outgoing.time_left:
+            stated, deadline = outgoing.time_left
+            if (left := milliseconds_until(deadline)) != stated:
+                descriptor = descriptors.with_last_value(descriptor, stated, left)
         if descriptor != self._last_descriptor:
             for start in range(0, len(descriptor), self._longest_body):
                 stop = start + self._longest_body
-                self._records.append(Record(control_frames.DESCRIPTOR, stop >= len(descriptor), descriptor[start:stop]))
+                self.records.append(record(control_frames.DESCRIPTOR, descriptor[start:stop], stop >= len(descriptor)))
             self._last_descriptor = descriptor if len(descriptor) <= REUSABLE_BYTES else b""
+        return len(descriptor)
 
     def _report_sent(self, outgoing: Outgoing) -> None:
         outgoing.is_reported_sent = outgoing.answer is not None
         self._answer(outgoing, None)
 
-    def _answer(self, outgoing: Outgoing, error: SendError | None) -> None:
-        if self._writing is outgoing:
-            self._writing = None
+    def _answer(self, outgoing: Outgoing, error: Exception | None) -> None:
+        if self.writing is outgoing:
+            self.writing = None
             self._detach()
-        outgoing.payload = None
+        outgoing.prepared = outgoing.payload = None
         answer, outgoing.answer = outgoing.answer, None
         if answer:
             answer(error)
-        elif error and outgoing.is_reported_sent and not self.first_loss:
+        elif isinstance(error, SendError) and outgoing.is_reported_sent and not self.first_loss:
             self.first_loss = SendError(f"message {outgoing.number}, counted from 0: {error}", error.outcome)

@@ -2,23 +2,43 @@
 
 from collections.abc import Callable
 
+from .._memory.blocks import Blocks
+from .._transport.connection import Connection
 from .._values.errors import ChannelError, violation
-from .._wire import control_frames, tcp_framing
-from .._wire.control_frames import U32_MASK, FrameBuilder, Record
+from .._wire import checksums, control_frames, tcp_framing
+from .._wire.control_frames import U32_MASK, FrameBuilder
 from .._wire.handshake import Agreement
 from .inbound import Inbound
+from .inbox import Inbox
 from .outbound import Outbound
+from .taker import Taker
+
+_GOODBYE = control_frames.record(control_frames.GOODBYE)
 
 
 class QueuePairs:
-    def __init__(self, agreement: Agreement, inbound: Inbound, outbound: Outbound, views_per_read: int) -> None:
+    def __init__(
+        self,
+        agreement: Agreement,
+        connection: Connection,
+        blocks: Blocks,
+        *,
+        inbox: Inbox,
+        inbound: Inbound,
+        taker: Taker,
+        outbound: Outbound,
+    ) -> None:
         self.frame_limit = agreement.sizes.frameBytes
         self._agreement = agreement
-        self._sizes = agreement.sizes
-        self._views_per_read = views_per_read
+        self._frames = agreement.sizes.frames
+        self._checksum = agreement.checksum
+        self._views_per_read = connection.views_per_read
+        self._watch = connection.watch
+        self._blocks = blocks
         self._probes = {tcp_framing.CONTROL_PAIR, tcp_framing.BULK_PAIR}
         self._is_probe = False
         self._inbound = inbound
+        self._returns = taker.records
         self._outbound = outbound
         self._sent = 0
         self._acknowledged = 0
@@ -27,38 +47,44 @@ class QueuePairs:
         self.is_closing = False
         self.has_said_goodbye = False
         self.has_heard_goodbye = False
-        # CONFIRM_ALL and the confirm flag need nothing, since this end reports every count at once.
-        self._handlers: dict[int, Callable[[Record], None]] = {
+        self._handlers: dict[int, Callable[[bytes, bool], None]] = {
             control_frames.DESCRIPTOR: inbound.on_descriptor,
             control_frames.INLINE: inbound.on_inline,
             control_frames.ANNOUNCE: inbound.on_announce,
+            control_frames.PUSH: inbound.on_push,
+            control_frames.PLACES: inbound.on_places,
             control_frames.CANCEL: inbound.on_cancel,
+            control_frames.CONFIRM_ALL: inbound.on_confirm_all,
+            control_frames.CANCEL_REQUEST: inbox.on_cancel_request,
             control_frames.READY: outbound.on_ready,
             control_frames.DECLINED: outbound.on_declined,
+            control_frames.RETURN: outbound.on_return,
+            control_frames.CANNOT_MAP: outbound.on_cannot_map,
             control_frames.GOODBYE: self._on_goodbye,
-            control_frames.PUSH: self._on_push,
         }
 
     def close(self) -> None:
         self.is_closing = True
         self._inbound.stop()
-        self._outbound.confirm_all()
+        self._outbound.records.append(control_frames.record(control_frames.CONFIRM_ALL))
 
-    def on_frame(self, data: bytes) -> None:
-        if self._take_probe(tcp_framing.CONTROL_PAIR, len(data)):
+    def on_frame(self, data: bytes, immediate: int) -> None:
+        if self._probes and self._take_probe(tcp_framing.CONTROL_PAIR, len(data)):
             return
+        if self._checksum and immediate != self._checksum(data, 0):
+            raise violation("a frame's checksum is wrong, so its bytes were changed on the way")
         number, acknowledged, settled = control_frames.header(data)
         if number != self._received & U32_MASK:
             raise violation(f"frame {number} came in place of {self._received & U32_MASK}")
         self._received += 1
-        if self._received - self._reported > self._sizes.frames:
+        if self._received - self._reported > self._frames:
             raise violation("it sent a frame without a credit")
         self._acknowledged += (acknowledged - self._acknowledged) & U32_MASK
         if self._acknowledged > self._sent:
             raise violation("it reports frames that were never sent")
-        for record in control_frames.records(data):
-            if handle := self._handlers.get(record.type):
-                handle(record)
+        for kind, body, flag in control_frames.records(data):
+            if handle := self._handlers.get(kind):
+                handle(body, flag)
         self._outbound.on_settled(settled)
         if self.has_heard_goodbye:
             raise ChannelError("the peer has closed the channel", "CLOSED")
@@ -76,15 +102,32 @@ class QueuePairs:
         if not self._is_probe:
             self._inbound.on_chunk_end()
 
-    def next_output(self, enough_bytes: int) -> list[bytes | memoryview]:
-        """A frame, or else chunks. All earlier output must be written."""
-        self._outbound.on_all_written()
-        if frame := self._next_frame():
-            return [tcp_framing.send_header(self._agreement.control_pair, len(frame)), frame]
-        chunks: list[bytes | memoryview] = []
-        for number, views in self._outbound.next_chunks(enough_bytes):
-            chunks += (tcp_framing.send_header(self._agreement.bulk_pair, sum(map(len, views)), number), *views)
-        return chunks
+    def next_output(self, enough_bytes: int) -> list[bytes | memoryview] | None:
+        """A frame and chunks, or None for another turn of copying. All earlier output must be written."""
+        inbound, outbound = self._inbound, self._outbound
+        if outbound.writing:
+            outbound.on_all_written()
+        if inbound.copying:
+            inbound.copy_some()
+        elif inbound.settled < inbound.started:
+            inbound.advance()
+        outbound.is_copying = False
+        is_owed = 2 * (self._received - self._reported) >= self._frames
+        is_due = (
+            is_owed
+            or inbound.is_report_urgent
+            or (not self._watch.may_delay and bool(inbound.reported < inbound.settled or self._returns))
+        )
+        output: list[bytes | memoryview] = []
+        if (
+            is_due or outbound.queue or outbound.records or inbound.granting or inbound.verdicts or self.is_closing
+        ) and self._frames - (self._sent - self._acknowledged) >= (1 if is_owed else 2):
+            output = self._next_frame(is_due)
+        if outbound.grants:
+            for number, views in outbound.next_chunks(enough_bytes):
+                immediate = number ^ checksums.of_all(self._checksum, views) if self._checksum else number
+                output += (tcp_framing.send_header(self._agreement.bulk_pair, sum(map(len, views)), immediate), *views)
+        return None if not output and (inbound.copying or outbound.is_copying) else output
 
     def _take_probe(self, pair: int, length: int) -> bool:
         """The first send on each queue pair is its probe."""
@@ -95,25 +138,26 @@ class QueuePairs:
         self._probes.remove(pair)
         return True
 
-    def _next_frame(self) -> bytes | None:
-        self._inbound.advance()
-        credits = self._sizes.frames - (self._sent - self._acknowledged)
-        is_owed = 2 * (self._received - self._reported) >= self._sizes.frames
-        if credits < (1 if is_owed else 2):
-            return None
-        frame = FrameBuilder(self._sizes.frameBytes)
-        self._inbound.fill(frame)
+    def _next_frame(self, is_due: bool) -> list[bytes | memoryview]:
+        frame = FrameBuilder(self.frame_limit)
+        if self._inbound.granting or self._inbound.verdicts:
+            self._inbound.fill(frame)
         self._outbound.fill(frame)
-        if self.is_closing and self._outbound.is_idle and not self._inbound.has_declines:
-            self.has_said_goodbye = frame.add(Record(control_frames.GOODBYE))
-        if frame.is_empty and not is_owed and not self._inbound.has_news:
-            return None
+        if not (frame.records or is_due or self.is_closing):
+            return []
+        if self._blocks.dropped:
+            self._blocks.collect()
+        while self._returns and frame.add(self._returns[0]):
+            self._returns.popleft()
+        if self.is_closing and self._outbound.is_idle and not self._inbound.verdicts:
+            self.has_said_goodbye = frame.add(_GOODBYE)
+        if not (frame.records or is_due):
+            return []
         self._sent += 1
         self._reported = self._received
-        return frame.finish(self._sent - 1, self._received, self._inbound.report())
+        data = frame.finish(self._sent - 1, self._received, self._inbound.report())
+        immediate = self._checksum(data, 0) if self._checksum else 0
+        return [tcp_framing.send_header(self._agreement.control_pair, len(data), immediate) + data]
 
-    def _on_goodbye(self, record: Record) -> None:
+    def _on_goodbye(self, body: bytes, flag: bool) -> None:
         self.has_heard_goodbye = True
-
-    def _on_push(self, record: Record) -> None:
-        raise violation("it pushed a message, which this end did not offer")

@@ -7,24 +7,28 @@ from types import MappingProxyType
 from typing import Any
 
 from .._arrays.dtypes import MAX_RANK
+from .._transport import local_socket
 from .._transport.address import Endpoint, Route
 from .._transport.call import Call
 from .._transport.connection import Connection
 from .._transport.credentials import Credentials, certificate_names
-from .._transport.reactor import Reactor, SilenceTimer, Timer, log
+from .._transport.reactor import Reactor, Timer, log
 from .._values.errors import ChannelError, Kind, printable, violation
 from .._values.peer import Peer
-from .._values.settings import Settings
+from .._values.settings import TCP, Settings
 from .._wire import bootstrap, tcp_framing
 from .._wire.bootstrap import Fields
-from .._wire.handshake import STEP_TYPES, Agreement, Handshake
+from .._wire.handshake import MAY_PAUSE, STEP_TYPES, Agreement, Handshake
 from .exchanges import Exchanges
+from .liveness import SilenceTimer
+from .local_link import LocalLink
 
 _MAX_HELLO_BYTES = 20 << 10
 # Parsing is slow here, so strangers with no such limit could hold up every channel's heartbeats.
 _MAX_STRANGER_BYTES = 48 << 10
 _PROMPT_AFTER_S = 0.3
 _GOODBYE_WAIT_S = 2
+_REASON_WAIT_S = 1
 # Long writes cost the kernel less for each byte. Frames wait behind them, which only loopback can afford.
 _LOOPBACK_WRITE_BYTES = 16 << 20
 _HEARTBEAT = tcp_framing.message(bootstrap.encode("heartbeat"))
@@ -41,6 +45,7 @@ class Session:
     """Calls `on_outcome` with nothing once it is established, and with the error when it ends."""
 
     peer: Peer
+    agreement: Agreement
     exchanges: Exchanges
     # Written by users' threads, to tell how a channel that is never closed must end.
     handle_id = 0
@@ -60,8 +65,13 @@ class Session:
         self.address = str(Endpoint(*route.address[:2]))
         self._on_outcome = on_outcome
         self._route = route
-        self._connection = Connection(reactor, sock, self)
+        self._connection = Connection(reactor, sock, self, settings.spin)
         self._parser = tcp_framing.Parser(self)
+        self.read_space = self._parser.space
+        self._local_listener: local_socket.LocalListener | None = None
+        self._local: LocalLink | None = None
+        self._local_loss: ChannelError | None = None
+        self._is_reading_out = False
         self._messages = bytearray()
         self._names: list[str] = []
         self._is_dialler = False
@@ -69,7 +79,7 @@ class Session:
         self._stranger_bytes = 0
         self._is_established = False
         self._write_bytes = 1
-        self._silence = SilenceTimer(reactor, settings.handshake_timeout, self._on_silence)
+        self.silence = SilenceTimer(reactor, settings.handshake_timeout, self._on_silence)
         self._timers: dict[str, Timer] = {}
         self._closers: list[Call[None]] = []
         self._failure: str | None = None
@@ -89,7 +99,7 @@ class Session:
             admit()
 
         self._is_dialler = dialled_host is not None
-        self._handshake = Handshake(self.settings, credentials.keys, MAX_RANK, self._messages.extend)
+        self._handshake = Handshake(self.settings, credentials.keys, MAX_RANK, self._messages.extend, self)
         self._steps = (self._handshake.dial if self._is_dialler else self._handshake.accept)(check_peer)
         self._connection.start(credentials.tls, dialled_host)
 
@@ -104,7 +114,7 @@ class Session:
             return
         if "close" not in self._timers:
             self._timers["close"] = self.reactor.later(self.settings.close_timeout, self._on_close_timeout)
-        self._connection.flush()
+        self.exchanges.connection.flush()
 
     def fail(self, reason: str, seconds: float, call: Call[None] | None = None) -> None:
         """Aborts once earlier sends have their verdicts, or after that time. The call is told of no loss."""
@@ -119,7 +129,7 @@ class Session:
         if self._failure is None:
             self._failure = reason
             self._timers["failure"] = self.reactor.later(seconds, partial(self.abort, reason))
-        self._connection.flush()
+        self.exchanges.connection.flush()
 
     def abort(self, reason: str) -> None:
         self.end(ChannelError(reason, "LOCAL_FAILURE"))
@@ -137,19 +147,62 @@ class Session:
         established.discard(self)
         if self._is_dialler and not self._has_heard_greeting and error.kind in ("PEER_LOST", "TIMED_OUT"):
             error = ChannelError(f"{error}; no greeting came, so it may not be a Tensorferry listener", error.kind)
-        self._silence.cancel()
+        self.silence.cancel()
         for timer in self._timers.values():
             timer.cancel()
         if self._has_greeted and not self._was_aborted and error.kind != "CLOSED":
             self._messages += self._abort_message(error)
-        if self._parser.sends:
+        if self._parser.sends or self._local:
             self.exchanges.end(ChannelError(f"{self.address}: {error}", error.kind))
         self._connection.finish(bytes(self._messages))
+        if self._local_listener:
+            self._local_listener.close()
+        if self._local and not self._local_loss:
+            self._local.connection.finish()
         self._on_outcome(self, error)
         for call in self._failing_calls:
             call.succeed(None)
         if "close" in self._timers:
             self._answer_closers()
+
+    def on_failure(self, error: ChannelError) -> None:
+        if self._local and not self._is_reading_out:  # Frames that were sent before the end count.
+            self._is_reading_out = True
+            self._local.connection.read_what_came()
+        self.end(error)
+
+    def on_local_failure(self, error: ChannelError) -> None:
+        assert self._local is not None
+        if error.kind == "PEER_LOST":  # The bootstrap connection is about to say why, or the handshake to go on.
+            self._local_loss = error
+            self._local.connection.close()
+            self._await_reason()
+            return
+        if not (self._is_established or self._is_reading_out):  # A goodbye can overtake the handshake's end.
+            self._is_reading_out = True
+            self._connection.read_what_came()
+        self.end(error)
+
+    def bind_local(self) -> tuple[bytes, bytes]:
+        self._local_listener = local_socket.LocalListener(self.reactor)
+        return self._local_listener.gid, self._local_listener.token
+
+    def connect(self, agreement: Agreement, gid: bytes, token: bytes) -> None:
+        self.agreement = agreement
+        if agreement.provider == TCP:
+            self.exchanges = Exchanges(agreement, self._connection, "the provider is tcp")
+            self._parser.sends = self.exchanges.pairs
+        elif self._local_listener:
+            self._local_listener.start(self._link)
+        else:
+            self._link(local_socket.call(gid, token))
+
+    def drop_local(self) -> None:
+        if self._local_listener:
+            self._local_listener.close()
+        if self._local:
+            self._local.connection.close()
+        self._local_listener = self._local = self._local_loss = self._parser.sends = None
 
     def on_open(self, certificate: dict[str, Any] | None) -> None:
         self._names = certificate_names(certificate or {})
@@ -158,26 +211,26 @@ class Session:
             self._timers["prompt"] = self.reactor.later(_PROMPT_AFTER_S, self._prompt)
         next(self._steps)
 
-    def read_space(self) -> list[memoryview]:
-        return self._parser.space()
-
     def on_read(self, count: int) -> None:
         if self._is_established:
-            self._silence.feed()
-        is_parsed = not self._parser.is_within_send
+            self.silence.was_heard = True
+        is_parsed = not self._parser.send_bytes_left
         self._parser.advance(count)
         if is_parsed and not self._handshake.is_authenticated:
             self._stranger_bytes += count
             if self._stranger_bytes > _MAX_STRANGER_BYTES:
                 raise violation(f"it sent over {_MAX_STRANGER_BYTES} bytes without authenticating")
 
-    def next_output(self) -> Sequence[bytes | memoryview]:
+    def next_output(self) -> Sequence[bytes | memoryview] | None:
         if self._messages:
             messages = bytes(self._messages)
             self._messages.clear()
             return [messages]
+        return self.data_output() if self._parser.sends else ()
+
+    def data_output(self) -> Sequence[bytes | memoryview] | None:
         if not self._is_established or self.exchanges.pairs.has_said_goodbye:
-            return []
+            return ()
         if self._failure and not self.exchanges.outbound.has_open_sends:
             raise ChannelError(self._failure, "LOCAL_FAILURE")
         output = self.exchanges.pairs.next_output(self._write_bytes)
@@ -228,16 +281,28 @@ class Session:
             self._connection.flush()
 
     def _step(self, message: Fields) -> None:
-        self._silence.feed()
+        self.silence.was_heard = True
         try:
             self._steps.send(message)
         except StopIteration as finished:
             self._establish(finished.value)
-        if self._handshake.agreement and not self._parser.sends:
-            self.exchanges = Exchanges(self.reactor, self._handshake.agreement, self._connection)
-            self._parser.sends = self.exchanges.pairs
+
+    def _link(self, sock: socket.socket) -> None:
+        self._local = LocalLink(self, sock, self.agreement, self.settings.spin, is_dialler=self._is_dialler)
+        self.exchanges = self._local.exchanges
+        self._local.connection.start(None, None)
+
+    def _await_reason(self) -> None:
+        if self._local_loss and self._is_established:
+            self._timers["reason"] = self.reactor.later(_REASON_WAIT_S, partial(self.end, self._local_loss))
 
     def _establish(self, agreement: Agreement) -> None:
+        if self._local_listener:
+            self._local_listener.poll()
+            if self._has_ended:
+                return
+            if not self._local:
+                raise violation("it never called on the Unix socket")
         self._is_established = True
         established.add(self)
         self.peer = Peer(
@@ -246,12 +311,18 @@ class Session:
             metadata=MappingProxyType(agreement.peer.metadata),
             identity=self._names[0] if self._names else None,
         )
-        if self._route.is_loopback():
+        if self._local:
+            self._write_bytes = _LOOPBACK_WRITE_BYTES
+        elif self._route.is_loopback():
             self._connection.stop_pacing()
             if self.settings.tls_cert is None:  # TLS writes one record at a time anyway.
                 self._write_bytes = _LOOPBACK_WRITE_BYTES
-        self._silence.cancel()
-        self._silence = SilenceTimer(self.reactor, self.settings.peer_timeout, self._on_silence)
+        self.silence.cancel()
+        self._connection.keep_alive(agreement.heartbeat_s)
+        packets = self._connection.segments_received if MAY_PAUSE in agreement.peer.features else None
+        self.silence = SilenceTimer(self.reactor, self.settings.peer_timeout, self._on_silence, packets)
+        self._await_reason()
+        self.exchanges.connection.flush()
         self._timers["heartbeat"] = self.reactor.later(agreement.heartbeat_s, lambda: self._beat(agreement))
         self._on_outcome(self, None)
 

@@ -1,1 +1,1 @@
-"""The background thread, sockets, TLS and who a peer is. May use: _values, _wire."""
+"""Threads, sockets, TLS and who a peer is. May use: _values, _wire."""

@@ -48,6 +48,7 @@ def parse(address: Address) -> Endpoint:
 
 def look_up(endpoint: Endpoint, seconds: float) -> Call[list[Route]]:
     def start(call: Call[list[Route]]) -> None:
+        call.withdraw = lambda: TimeoutError(f"cannot look up {endpoint.host} in time")
         if route := _without_name(endpoint):
             call.succeed([route])
         else:

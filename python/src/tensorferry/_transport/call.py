@@ -1,4 +1,4 @@
-"""One operation: started on the background thread, and awaited by a user's thread or task."""
+"""One operation, which a user's thread or task starts and waits for."""
 
 import asyncio
 import contextlib
@@ -6,88 +6,105 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar, cast
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from .._values.settings import is_seconds
 from .reactor import Reactor
+from .watch import Watch, wait_for_background
 
 _T = TypeVar("_T")
 
-# A signal wakes no wait if it comes just before it, or to another thread. Its handler runs between two slices.
-_SLICE_S = 0.5
+Progress = Callable[[int], object]
+
+_PROGRESS_S = 0.1
 
 
 class Call(Generic[_T]):
     """Gets exactly one answer. However its wait ends, the channel is then done with the caller's memory."""
 
-    def __init__(self, reactor: Reactor, start: "Callable[[Call[_T]], None]") -> None:
+    is_done = False
+    deadline = math.inf
+    wake: Callable[[], object] | None = None
+    withdraw: Callable[[], Exception] | None = None
+    """Takes the open operation back, and gives the error for a timeout."""
+    undo: Callable[[_T], object] | None = None
+    """Takes back a result that the caller will never see."""
+    complete: Callable[[_T], object] | None = None
+    """Work on the result that is too slow to do with the lock."""
+    after: Callable[[], object] | None = None
+    """Runs on the caller's thread, however the wait has ended."""
+    moved_bytes: Callable[[], int] | None = None
+    """How far its transfer has come."""
+    _value: Any = None
+    _error: Exception | None = None
+    _has_failed = False
+    _moved = _told = 0
+
+    def __init__(self, reactor: Reactor, start: "Callable[[Call[_T]], None]", watch: Watch | None = None) -> None:
+        """With a watch, the caller does the I/O on its socket."""
         self._reactor = reactor
         self._start: Callable[[Call[_T]], None] | None = start
-        self._wake: Callable[[], object] = lambda: None
-        self._value: _T | None = None
-        self._errors: list[Exception] = []
-        self._has_failed = False
-        self.is_done = False
-        self.withdraw: Callable[[], Exception] | None = None
-        """Takes the open operation back, and gives the error for a timeout."""
-        self.undo: Callable[[_T], object] | None = None
-        """Takes back a result that the caller will never see."""
-        self.complete: Callable[[_T], object] | None = None
-        """Work on the result that is too slow for the background thread."""
-        self.after: Callable[[], object] = lambda: None
-        """Runs on the caller's thread, however the wait has ended."""
+        self._watch = watch
 
     def succeed(self, value: _T) -> None:
         if not self.is_done:
             self._value = value
-            self._answer()
+            self.is_done, self.withdraw = True, None
+            if self.wake:
+                self.wake()
 
     def fail(self, error: Exception) -> None:
         if not self.is_done:
-            self._errors.append(error)
-            self._has_failed = True
-            self._answer()
+            self._error, self._has_failed = error, True
+            self.is_done, self.withdraw = True, None
+            if self.wake:
+                self.wake()
 
-    def wait(self, timeout: float | None) -> _T:
-        _check(timeout)
+    def wait(self, timeout: float | None, progress: Progress | None = None) -> _T:
+        if timeout is not None:
+            self.deadline = deadline_of(timeout)
         if self._reactor.is_calling:
             raise RuntimeError("a finalizer cannot wait for a channel")
-        answered = threading.Lock()
-        answered.acquire()
-        self._wake = answered.release
         try:
-            self._reactor.post(self._begin)
-            if not _acquire(answered, math.inf if timeout is None else float(timeout)):
-                self._reactor.run(self._expire)
-            return self._result()
+            while not self.is_done:  # Signal handlers run between two rounds.
+                if progress is None:
+                    self._reactor.run(self._drive)
+                else:
+                    self._reactor.run(self._drive_briefly)
+                    self._tell(progress)
+            return self._result(progress)
         except BaseException:
             self._leave()
             raise
         finally:
-            self.after()
+            if self.after:
+                self.after()
 
-    async def wait_async(self, timeout: float | None) -> _T:
-        _check(timeout)
+    async def wait_async(self, timeout: float | None, progress: Progress | None = None) -> _T:
+        if timeout is not None:
+            self.deadline = deadline_of(timeout)
         loop = asyncio.get_running_loop()
-        answered = asyncio.Event()
-
-        def wake() -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(answered.set)
-
-        self._wake = wake
-        timer = None if timeout is None else loop.call_later(float(timeout), self._reactor.post, self._expire)
+        answered = loop.create_future()
+        timer = None
         try:
-            self._reactor.post(self._begin)
-            await answered.wait()
-            return self._result()
+            self._reactor.run(partial(self._begin_on, loop, answered))
+            if not self.is_done:
+                if (seconds := seconds_until(self.deadline)) is not None:
+                    timer = loop.call_later(seconds, self._reactor.run, self._expire)
+                while progress is not None and not (await asyncio.wait([answered], timeout=_PROGRESS_S))[0]:
+                    self._reactor.run(self._measure)
+                    self._tell(progress)
+                await answered
+            return self._result(progress)
         except BaseException:
-            self._leave()  # Blocks for one turn of the background thread, so no second cancellation can skip it.
+            self._leave()
             raise
         finally:
             if timer:
                 timer.cancel()
-            self.after()
+            if self.after:
+                self.after()
 
     def _begin(self) -> None:
         start, self._start = self._start, None
@@ -96,18 +113,53 @@ class Call(Generic[_T]):
                 start(self)
         except Exception as error:
             self.fail(error)
+        self._reactor.run_soon()
 
-    def _answer(self) -> None:
-        self.is_done = True
-        self.withdraw = None
-        self._wake()
+    def _begin_on(self, loop: asyncio.AbstractEventLoop, answered: "asyncio.Future[None]") -> None:
+        self._begin()
+        if not self.is_done:
+            self.wake = partial(_wake_task, loop, threading.get_ident(), answered)
+            if self._watch:
+                self._watch.attend(loop)
 
-    def _result(self) -> _T:
-        if self._has_failed:
-            raise self._errors.pop()  # Kept, it would close a cycle that holds the caller's arrays and channel.
+    def _drive(self, pause: float = math.inf) -> None:
+        if self._start:
+            self._begin()
+        if self.is_done:
+            return
+        if self._watch:
+            self._watch.wait(self, min(self.deadline, pause))
+        else:
+            wait_for_background(self._reactor, self, self.deadline)
+        if self.withdraw and time.monotonic() >= self.deadline:
+            self._expire()
+
+    def _drive_briefly(self) -> None:
+        self._drive(time.monotonic() + _PROGRESS_S)
+        self._measure()
+
+    def _measure(self) -> None:
+        if self.moved_bytes and not self._has_failed:
+            self._moved = self.moved_bytes()
+
+    def _tell(self, progress: Progress) -> None:
+        if self._moved != self._told:
+            step, self._told = self._moved - self._told, self._moved
+            progress(step)
+
+    def _result(self, progress: Progress | None) -> _T:
+        if self._error:
+            try:
+                raise self._error
+            finally:
+                self._error = None  # Kept, it would close a cycle that holds the caller's arrays and channel.
         if self.complete:
-            self.complete(cast(_T, self._value))
-        return cast(_T, self._value)
+            self.complete(self._value)
+        if progress is not None:
+            self._measure()
+            self._tell(progress)
+        value: _T = self._value
+        return value
 
     def _expire(self) -> None:
         if self.withdraw:
@@ -120,18 +172,24 @@ class Call(Generic[_T]):
     def _abandon(self) -> None:
         self._expire()
         if self.is_done and not self._has_failed and self.undo:
-            self.undo(cast(_T, self._value))
+            self.undo(self._value)
 
 
-def _acquire(lock: threading.Lock, seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not lock.acquire(timeout=min(seconds, _SLICE_S)):
-        seconds = deadline - time.monotonic()
-        if seconds <= 0:
-            return False
-    return True
-
-
-def _check(timeout: float | None) -> None:
-    if timeout is not None and not (is_seconds(timeout) and timeout >= 0):
+def deadline_of(timeout: float | None) -> float:
+    if timeout is None:
+        return math.inf
+    if not ((type(timeout) in (int, float) or is_seconds(timeout)) and timeout >= 0):
         raise ValueError(f"timeout must be None or a number of seconds from 0, not {timeout!r}")
+    return time.monotonic() + float(timeout)
+
+
+def seconds_until(deadline: float) -> float | None:
+    return None if deadline == math.inf else max(0, deadline - time.monotonic())
+
+
+def _wake_task(loop: asyncio.AbstractEventLoop, thread: int, answered: "asyncio.Future[None]") -> None:
+    with contextlib.suppress(RuntimeError):  # The loop has closed.
+        if threading.get_ident() != thread:
+            loop.call_soon_threadsafe(_wake_task, loop, thread, answered)
+        elif not answered.done():
+            answered.set_result(None)

@@ -2,9 +2,12 @@
 
 import contextlib
 import itertools
+import select
 import selectors
 import socket
 import ssl
+import struct
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -12,13 +15,18 @@ from typing import Any, Protocol
 from .._values.errors import ChannelError
 from .._wire import tcp_framing
 from .reactor import Reactor, Timer, log, new_socket
+from .watch import Watch
 
 _MAX_VIEWS = 512
 """For one system call: below every system's IOV_MAX."""
 
 # A turn is short, so that one busy channel cannot hold up the others' heartbeats.
 _CALLS_PER_TURN = 16
+_TURNS_AT_THE_END = 64
 _LINGER_S = 2
+# From net/tcp.h, and tcpi_segs_in of linux/tcp.h.
+_MAX_KEEP_ALIVE_S, _MAX_KEEP_ALIVE_PROBES = 32767, 127
+_SEGMENTS_IN = struct.Struct("=140xI")
 _READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -26,25 +34,26 @@ _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 class Owner(Protocol):
     def on_open(self, certificate: dict[str, Any] | None) -> None: ...
 
-    def read_space(self) -> list[memoryview]: ...
+    @property
+    def read_space(self) -> Callable[[], list[memoryview]]: ...
 
     def on_read(self, count: int) -> None: ...
 
-    def next_output(self) -> Sequence[bytes | memoryview]:
-        """Called once all earlier output is written."""
+    def next_output(self) -> Sequence[bytes | memoryview] | None:
+        """Called once all earlier output is written. None asks for another turn, for work that is done in steps."""
 
-    def end(self, error: ChannelError) -> None: ...
+    def on_failure(self, error: ChannelError) -> None: ...
 
 
 class Connection:
-    """Whatever a call of the owner raises ends the owner."""
+    """Whatever a call of the owner raises goes to its `on_failure`."""
 
-    def __init__(self, reactor: Reactor, sock: socket.socket, owner: Owner) -> None:
+    def __init__(self, reactor: Reactor, sock: socket.socket, owner: Owner, spin_s: float) -> None:
+        self.watch = Watch(reactor, self._on_ready, spin_s)
         self._reactor = reactor
         self._socket = sock
         self._owner: Owner | None = owner
-        self._output: deque[memoryview] = deque()
-        self._events = 0
+        self._output: deque[bytes | memoryview] = deque()
         self._step: Callable[[int], None] = self._transfer
         self._can_gather = hasattr(sock, "sendmsg")
         self._can_write = False
@@ -75,22 +84,57 @@ class Connection:
             with contextlib.suppress(OSError):
                 self._socket.setsockopt(socket.IPPROTO_TCP, option, b"reno")
 
+    def keep_alive(self, seconds: float) -> None:
+        """Has the kernel show the peer that this host is there, also while this process does not run."""
+        whole = max(1, min(int(seconds), _MAX_KEEP_ALIVE_S))
+        with contextlib.suppress(AttributeError, OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, whole)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, whole)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, _MAX_KEEP_ALIVE_PROBES)
+
+    def segments_received(self) -> int:
+        """It grows while the peer's host answers. It is 0 where the kernel does not tell."""
+        with contextlib.suppress(AttributeError, OSError, struct.error):
+            info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _SEGMENTS_IN.size)
+            return int(_SEGMENTS_IN.unpack(info)[0]) if sys.platform == "linux" else 0
+        return 0
+
+    def has_hung_up(self) -> bool:
+        """Whether the peer has shut its end down, however much is still to be read."""
+        if self._socket.fileno() < 0:
+            return True
+        poller = select.poll()
+        poller.register(self._socket, select.POLLRDHUP)
+        return bool(poller.poll(0))
+
+    def read_what_came(self) -> None:
+        """For when the peer's other connection has ended."""
+        if self._step == self._transfer:
+            self._step = self._read_out
+            self._on_ready(_READ)
+            if self._step == self._read_out:
+                self._step = self._transfer
+
     def flush(self) -> None:
-        """The owner may have output. It is asked later in this turn, so that what piles up shares a frame."""
+        """The owner may have output. It is asked once the work under way is done, so that all shares a frame."""
         if not self._is_flush_due:
             self._is_flush_due = True
             self._reactor.soon(self._flush_now)
 
+    def read_and_flush(self) -> None:
+        self._reactor.soon(lambda: self._on_ready(_READ))
+
     def detach(self) -> None:
         """Copies the output under way, whose memory is about to go back to the user."""
         if self._output:
-            self._output = deque([memoryview(b"".join(self._output))])
+            self._output = deque([b"".join(self._output)])
 
     def finish(self, last: bytes = b"") -> None:
         """Writes what is due, and reads to the end: a close with input unread would destroy that output."""
         self._owner = None
         if self._can_write and last:
-            self._output.append(memoryview(last))
+            self._output.append(last)
         self.detach()
         self._linger = self._reactor.later(_LINGER_S, self.close)
         self._step = self._drain
@@ -102,7 +146,8 @@ class Connection:
         self._output.clear()
         if self._linger:
             self._linger.cancel()
-        self._reactor.close(self._socket)
+        self._watch(0)
+        self._socket.close()
 
     def _flush_now(self) -> None:
         self._is_flush_due = False
@@ -114,16 +159,17 @@ class Connection:
             return
         try:
             self._step(events)
-        except Exception as error:
+        except BaseException as error:
             if self._owner:
-                self._owner.end(_explain(error))
+                self._owner.on_failure(_explain(error))
             else:
                 self.close()
+            if not isinstance(error, Exception):  # Another thread can raise one in this one, at any point.
+                raise
 
     def _watch(self, events: int) -> None:
-        if events != self._events:
-            self._events = events
-            self._reactor.watch(self._socket, events, self._on_ready)
+        if events != self.watch.events:
+            self.watch.set(self._socket, events)
 
     def _await_first_byte(self, events: int) -> None:
         try:
@@ -140,8 +186,7 @@ class Connection:
     def _begin_tls(self, host: str | None) -> None:
         assert self._tls is not None
         tls, plain = self._tls, self._socket
-        self._reactor.unwatch(plain)
-        self._events = 0
+        self._watch(0)
         self._socket = new_socket(
             lambda: tls.wrap_socket(plain, host is None, do_handshake_on_connect=False, server_hostname=host)
         )
@@ -171,7 +216,13 @@ class Connection:
         if events & _READ:
             self._read()
         if self._owner:
-            self._watch(_READ if self._write() else _READ | _WRITE)
+            events = _READ if self._write() else _READ | _WRITE
+            if events != self.watch.events:
+                self._watch(events)
+
+    def _read_out(self, events: int) -> None:
+        for _ in range(_TURNS_AT_THE_END):
+            self._read()
 
     def _read(self) -> None:
         for _ in range(_CALLS_PER_TURN):
@@ -191,32 +242,34 @@ class Connection:
             if self._can_gather and count < len(views[0]):
                 return
         if isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():  # The selector cannot see these.
-            self._reactor.soon(lambda: self._on_ready(_READ))
+            self.read_and_flush()
 
     def _write(self) -> bool:
         """Returns whether nothing is left."""
         for _ in range(_CALLS_PER_TURN):
-            if self._can_write and self._owner and not self._output:
-                self._output.extend(map(memoryview, self._owner.next_output()))
-                if not self._can_gather and len(self._output) > 1:
-                    self.detach()
             if not self._output:
-                return True
+                parts = self._owner.next_output() if self._can_write and self._owner else ()
+                if not parts:
+                    return parts is not None
+                self._output.extend(parts)
+                if not self._can_gather and len(parts) > 1:
+                    self.detach()
+            output = self._output
             try:
-                if self._can_gather:
-                    count = self._socket.sendmsg(itertools.islice(self._output, _MAX_VIEWS))
+                if len(output) > 1 and self._can_gather:
+                    count = self._socket.sendmsg(itertools.islice(output, _MAX_VIEWS))
                 else:
-                    count = self._socket.send(self._output[0])
+                    count = self._socket.send(output[0])
             except _WOULD_BLOCK:
                 return False
             except OSError:  # Read on: the peer's last message may say why it left.
                 self._can_write = False
-                self._output.clear()
+                output.clear()
                 return True
-            while self._output and count >= len(self._output[0]):
-                count -= len(self._output.popleft())
+            while output and count >= len(output[0]):
+                count -= len(output.popleft())
             if count:
-                self._output[0] = self._output[0][count:]
+                output[0] = memoryview(output[0])[count:]
         return False
 
     def _drain(self, events: int) -> None:
@@ -234,7 +287,7 @@ class Connection:
                 self.close()
 
 
-def _explain(error: Exception) -> ChannelError:
+def _explain(error: BaseException) -> ChannelError:
     if isinstance(error, ChannelError):
         return error
     if isinstance(error, ssl.SSLCertVerificationError):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._values.settings import Settings
+from .._wire import checksums
 
 _MAX_SECRET_BYTES = 1 << 20
 _STREAM = "stream"
@@ -18,6 +19,8 @@ class Credentials:
     """Raises OSError or ValueError for a file that is missing, empty or damaged."""
 
     def __init__(self, settings: Settings, *, listening: bool) -> None:
+        if settings.checksums and not checksums.function():
+            raise ImportError(f"checksums are on: {checksums.REMEDY}")
         self._settings = settings
         self._listening = listening
         self._versions = self._file_versions()

@@ -1,12 +1,10 @@
-"""The one background thread, which does all I/O and owns all state of channels and listeners.
-
-A user's thread only posts work here and waits, so a KeyboardInterrupt can never leave a channel half updated.
-"""
+"""The lock on all state of channels and listeners, and the background thread, which serves what nobody waits for."""
 
 import contextlib
 import heapq
 import itertools
 import logging
+import math
 import os
 import selectors
 import socket
@@ -20,15 +18,15 @@ from functools import partial
 from typing import TypeVar
 
 from .._values.errors import ChannelError
-from .._values.settings import CHECKS_PER_TIMEOUT
+from . import signals
 
 Task = Callable[[], object]
 _Socket = TypeVar("_Socket", bound=socket.socket)
 
 log = logging.getLogger("tensorferry")
 
-# Held across a fork, so that the child knows of every socket that it inherits.
-_fork_lock = threading.RLock()
+lock = threading.RLock()
+"""Also held across a fork, so that the child knows of every descriptor that it inherits."""
 _sockets: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 _current: "Reactor | None" = None
 
@@ -42,21 +40,23 @@ class Timer:
 
 
 class Reactor:
-    """`post` and `run` are for any thread, and the rest for its own."""
+    """`post` and `run` are for any thread, and the rest for one that holds the lock."""
 
     def __init__(self) -> None:
         self.is_inherited = False
         self._selector = selectors.DefaultSelector()
-        self._tasks: deque[Task] = deque()
+        self._posted: deque[Task] = deque()
+        self._soon: deque[Task] = deque()
         self._timers: list[tuple[float, int, Timer]] = []
         self._timer_numbers = itertools.count()
+        self._sleeps_until = 0.0
+        self._threads_inside: set[int] = set()
         self._wake_reader, self._wake_writer = socket.socketpair()
         for end in (self._wake_reader, self._wake_writer):
             end.setblocking(False)
             _sockets.add(end)
         self.watch(self._wake_reader, selectors.EVENT_READ, lambda events: self._wake_reader.recv(4096))
-        self._thread = threading.Thread(target=self._loop, name="tensorferry", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._loop, name="tensorferry", daemon=True).start()
 
     @property
     def is_usable(self) -> bool:
@@ -64,52 +64,63 @@ class Reactor:
 
     @property
     def is_calling(self) -> bool:
-        """True in a user's code only if the collector has run a finalizer here. That cannot wait for this thread."""
-        return threading.current_thread() is self._thread
+        """True in a user's code only if the collector has run a finalizer within ours. That cannot wait for us."""
+        return threading.get_ident() in self._threads_inside
 
     def post(self, task: Task) -> None:
-        """Takes no lock, so that finalizers and signal handlers may call it."""
-        if self.is_inherited:
-            raise ChannelError("this belongs to the parent process: a forked child opens its own", "CLOSED")
-        if sys.is_finalizing():
-            raise ChannelError("the interpreter is exiting", "CLOSED")
-        self._tasks.append(task)
-        with contextlib.suppress(BlockingIOError):
-            self._wake_writer.send(b"\0")
+        """Has the background thread run it. Takes no lock, so that finalizers may call it."""
+        if not self.is_usable:
+            raise self._unusable()
+        self._posted.append(task)
+        self._wake()
 
     def run(self, task: Task) -> None:
-        """Posts the task, and waits until it has run."""
-        if self.is_calling:
-            self.soon(task)
+        """Runs it on this thread, with the lock and safe from signal handlers. In a finalizer it is only posted."""
+        thread = threading.get_ident()
+        if self.is_inherited or sys.is_finalizing() or thread in self._threads_inside:
+            self.post(task)
             return
-        done = threading.Lock()
-        done.acquire()
-        self.post(task)
-        self.post(done.release)
-        done.acquire()
+        is_main = thread == signals.main_thread
+        try:
+            if is_main:
+                signals.hold()
+            self._threads_inside.add(thread)
+            with lock:
+                task()
+                if self._soon:
+                    self.run_soon()
+        finally:
+            self._threads_inside.discard(thread)
+            if is_main:
+                signals.release()
 
     def soon(self, task: Task) -> None:
-        self._tasks.append(task)
+        """Runs it before this thread lets go of the lock."""
+        self._soon.append(task)
+
+    def run_soon(self) -> None:
+        while self._soon:
+            self._soon.popleft()()
 
     def later(self, seconds: float, task: Task) -> Timer:
-        timer = Timer(task)
-        heapq.heappush(self._timers, (time.monotonic() + seconds, next(self._timer_numbers), timer))
+        timer, due = Timer(task), time.monotonic() + seconds
+        heapq.heappush(self._timers, (due, next(self._timer_numbers), timer))
+        if due < self._sleeps_until:
+            self._sleeps_until = due
+            self._wake()
         return timer
 
     def watch(self, sock: socket.socket, events: int, on_ready: Callable[[int], object]) -> None:
-        try:
-            self._selector.modify(sock.fileno(), events, on_ready)
-        except KeyError:
-            self._selector.register(sock.fileno(), events, on_ready)
+        select(self._selector, sock, events, on_ready)
+        if self._sleeps_until and sys.platform != "linux":  # Only epoll is known to see a change while it sleeps.
+            self._wake()
 
     def unwatch(self, sock: socket.socket) -> None:
-        with contextlib.suppress(KeyError, ValueError):
-            self._selector.unregister(sock.fileno())
+        select(self._selector, sock, 0, None)
 
     def close(self, sock: socket.socket) -> None:
         self.unwatch(sock)
-        with _fork_lock:
-            sock.close()
+        sock.close()
 
     def disown(self) -> None:
         """In a forked child. Closes descriptors only: any other use of them would reach the parent."""
@@ -117,45 +128,51 @@ class Reactor:
         with contextlib.suppress(OSError):
             self._selector.close()
 
-    def _loop(self) -> None:
-        while True:
-            self._turn()
+    def _unusable(self) -> ChannelError:
+        if self.is_inherited:
+            return ChannelError("this belongs to the parent process: a forked child opens its own", "CLOSED")
+        return ChannelError("the interpreter is exiting", "CLOSED")
 
-    def _turn(self) -> None:
-        wait = max(0, self._timers[0][0] - time.monotonic()) if self._timers else None
-        for key, events in self._selector.select(0 if self._tasks else wait):
-            _run_logged(partial(key.data, events))
-        for _ in range(2):  # The second round is the flushes that the first asked for.
-            for _ in range(len(self._tasks)):
-                _run_logged(self._tasks.popleft())
+    def _wake(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._wake_writer.send(b"\0")
+
+    def _loop(self) -> None:
+        self._threads_inside.add(threading.get_ident())
+        ready: list[tuple[selectors.SelectorKey, int]] = []
+        while True:
+            with lock:
+                self._sleeps_until = 0
+                self._turn(ready)
+                due = self._sleeps_until = self._timers[0][0] if self._timers else math.inf
+            ready.clear()  # Or it would keep ended channels alive.
+            with contextlib.suppress(OSError):  # `select` fails on a socket that another thread has just closed.
+                ready = self._selector.select(None if due == math.inf else max(0, due - time.monotonic()))
+
+    def _turn(self, ready: list[tuple[selectors.SelectorKey, int]]) -> None:
+        for key, events in ready:
+            if self._selector.get_map().get(key.fd) is key:  # Another thread may have taken the socket since.
+                _run_logged(partial(key.data, events))
+        for _ in range(len(self._posted)):
+            _run_logged(self._posted.popleft())
         now = time.monotonic()
         while self._timers and self._timers[0][0] <= now:
             if task := heapq.heappop(self._timers)[2].task:
                 _run_logged(task)
+        while self._soon:
+            _run_logged(self.run_soon)
 
 
-class SilenceTimer:
-    """Counts checks rather than seconds, so that a pause of this process is not blamed on the peer."""
-
-    def __init__(self, reactor: Reactor, seconds: float, on_silence: Task) -> None:
-        self._reactor = reactor
-        self._interval = seconds / CHECKS_PER_TIMEOUT
-        self._on_silence = on_silence
-        self._missed = 0
-        self._timer = reactor.later(self._interval, self._check)
-
-    def feed(self) -> None:
-        self._missed = -1  # The interval under way was not silent.
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        self._missed += 1
-        if self._missed < CHECKS_PER_TIMEOUT:
-            self._timer = self._reactor.later(self._interval, self._check)
+def select(selector: selectors.BaseSelector, sock: socket.socket, events: int, data: object) -> None:
+    """Sets what a selector waits for on that socket, which may be nothing."""
+    number = sock.fileno()
+    if number >= 0 and number in selector.get_map():
+        if events:
+            selector.modify(number, events, data)
         else:
-            self._on_silence()
+            selector.unregister(number)
+    elif events:
+        selector.register(number, events, data)
 
 
 def _run_logged(task: Task) -> None:
@@ -167,15 +184,15 @@ def _run_logged(task: Task) -> None:
 
 def get() -> Reactor:
     global _current
-    with _fork_lock:
-        if _current is None:
-            _current = Reactor()
-        return _current
+    if _current is None:
+        with lock:
+            _current = _current or Reactor()
+    return _current
 
 
 def new_socket(create: Callable[[], _Socket]) -> _Socket:
     """A non-blocking socket that a forked child does not keep."""
-    with _fork_lock:
+    with lock:
         sock = create()
         _sockets.add(sock)
     sock.setblocking(False)
@@ -189,10 +206,8 @@ def _start_afresh_in_child() -> None:
         _current = None
     for sock in list(_sockets):
         sock.close()
-    _fork_lock.release()
+    lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_fork_lock.acquire, after_in_parent=_fork_lock.release, after_in_child=_start_afresh_in_child
-    )
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_start_afresh_in_child)

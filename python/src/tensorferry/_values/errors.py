@@ -1,6 +1,6 @@
 """The ways in which a call fails, and the checks of text."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 Kind = Literal[
     "UNREACHABLE",
@@ -14,6 +14,8 @@ Kind = Literal[
     "CLOSED",
 ]
 Outcome = Literal["DECLINED", "NOT_SENT", "UNKNOWN"]
+Code = Literal["overloaded", "deadline", "invalid", "unavailable", "internal"]
+CODES: tuple[Code, ...] = get_args(Code)
 
 
 class Error(Exception):
@@ -41,7 +43,14 @@ class SendTimeout(SendError, TimeoutError):
 
 
 class RequestError(Error):
-    """The peer answered a request with a failure."""
+    """The peer answered a request with a failure. With the `code` "overloaded" or "unavailable", it did not run."""
+
+    trace: str | None = None
+    """Where it failed, if the peer said so."""
+
+    def __init__(self, message: str, code: Code = "internal") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def violation(what: str) -> ChannelError:

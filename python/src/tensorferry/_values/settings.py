@@ -11,11 +11,13 @@ Path = str | os.PathLike[str]
 
 CHECKS_PER_TIMEOUT = 4
 MAX_PAYLOAD_BYTES = 1 << 50
+SHM, TCP = "shm", "tcp"
 
 _MAX_METADATA_ENTRIES = 128
 _MAX_METADATA_BYTES = 16 << 10
 _MAX_NAME_BYTES = 256
 _MAX_TIMEOUT_S = 1_000_000
+_MAX_SPIN_S = 0.1
 # Four of the shortest heartbeats. With less, a healthy peer would seem silent.
 _MIN_PEER_TIMEOUT_S = 0.04
 
@@ -49,6 +51,12 @@ class Settings:
     """The peer's certificate must have one of these. With none, a dialler demands the host that it dialled."""
     insecure: bool = False
     """Lets a listener with neither a secret nor TLS admit other users, and bind an address other than loopback."""
+    providers: Sequence[str] = (SHM, TCP)
+    """What may carry the tensors. The first in the dialler's order that works at both ends is used."""
+    checksums: bool = False
+    """Insists on a CRC32C of every byte, in both directions. It needs the package crc32c."""
+    spin: float = 200e-6
+    """How long a blocking call polls before it sleeps, for as long as answers come that soon."""
     budget: int = 256 << 20
     """What may arrive ahead of `receive`. With 0, a message waits at its sender until a `receive` asks for it."""
     max_message_size: int = 1 << 40
@@ -63,6 +71,7 @@ class Settings:
     def __post_init__(self) -> None:
         self._check_introduction()
         self._check_credentials()
+        self._check_transport()
         if type(self.budget) is not int or self.budget < 0:
             raise ValueError(f"budget must be a whole number of bytes, from 0, not {self.budget!r}")
         if type(self.max_message_size) is not int or not 1 <= self.max_message_size <= MAX_PAYLOAD_BYTES:
@@ -82,6 +91,17 @@ class Settings:
         size = sum(len(encode_text(text, "metadata")) for entry in self.metadata.items() for text in entry)
         if len(self.metadata) > _MAX_METADATA_ENTRIES or size > _MAX_METADATA_BYTES:
             raise ValueError("the handshake's metadata is limited to 128 entries and 16 KiB: send more in a message")
+
+    def _check_transport(self) -> None:
+        names = [self.providers] if isinstance(self.providers, str) else list(self.providers)
+        if not names or not all(name in (SHM, TCP) for name in names):
+            raise ValueError(f'providers must be a list of "{SHM}", "{TCP}" or both, not {self.providers!r}')
+        object.__setattr__(self, "providers", tuple(dict.fromkeys(names)))
+        if self.checksums not in (False, True):
+            raise ValueError(f"checksums must be True or False, not {self.checksums!r}")
+        if not is_seconds(self.spin) or not 0 <= self.spin <= _MAX_SPIN_S:
+            raise ValueError(f"spin must be from 0 to {_MAX_SPIN_S} seconds, not {self.spin!r}")
+        object.__setattr__(self, "spin", float(self.spin))
 
     def _check_credentials(self) -> None:
         if self.insecure not in (False, True):

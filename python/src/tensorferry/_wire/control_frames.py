@@ -2,11 +2,12 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._values.errors import violation
 
 DESCRIPTOR, INLINE, ANNOUNCE, READY, DECLINED, CANCEL, CONFIRM_ALL, GOODBYE, PUSH = range(1, 10)
+PLACES, RETURN, CANNOT_MAP, CANCEL_REQUEST = range(10, 14)
 
 U32_MASK = 0xFFFF_FFFF
 MIN_CHUNK_BYTES = 2048
@@ -18,40 +19,36 @@ U64 = struct.Struct("<Q")
 GRANT = struct.Struct("<QQIIHH")
 """Message, offset, length, chunk number, sender's NIC, receiver's NIC."""
 _RECORD = struct.Struct("<BBxxI")
+_PADDING = [bytes(-length % 8) for length in range(8)]
 
 
-class Record(NamedTuple):
-    type: int
-    flag: bool = False
-    body: bytes = b""
+def record(kind: int, body: bytes = b"", flag: bool = False) -> bytes:
+    return _RECORD.pack(kind, flag, len(body)) + body + _PADDING[len(body) & 7]
 
-    def fields(self, layout: struct.Struct) -> tuple[Any, ...]:
-        if len(self.body) < layout.size:
-            raise violation(f"a record of type {self.type} is cut short")
-        return layout.unpack_from(self.body)
+
+def fields(layout: struct.Struct, body: bytes) -> tuple[Any, ...]:
+    if len(body) < layout.size:
+        raise violation("a record is cut short")
+    return layout.unpack_from(body)
 
 
 class FrameBuilder:
+    __slots__ = ("_room", "records")
+
     def __init__(self, frame_bytes: int) -> None:
         self._room = frame_bytes - HEADER.size
-        self._parts: list[bytes] = []
+        self.records: list[bytes] = []
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._parts
-
-    def add(self, record: Record) -> bool:
+    def add(self, record: bytes) -> bool:
         """Returns whether it fitted."""
-        padding = -len(record.body) % 8
-        size = _RECORD.size + len(record.body) + padding
-        if size > self._room:
+        if len(record) > self._room:
             return False
-        self._room -= size
-        self._parts += (_RECORD.pack(record.type, record.flag, len(record.body)), record.body, bytes(padding))
+        self._room -= len(record)
+        self.records.append(record)
         return True
 
     def finish(self, number: int, received: int, settled: int) -> bytes:
-        return b"".join((HEADER.pack(number & U32_MASK, received & U32_MASK, settled), *self._parts))
+        return HEADER.pack(number & U32_MASK, received & U32_MASK, settled) + b"".join(self.records)
 
 
 def longest_body(frame_bytes: int) -> int:
@@ -64,14 +61,15 @@ def header(frame: bytes) -> tuple[int, ...]:
     return HEADER.unpack_from(frame)
 
 
-def records(frame: bytes) -> Iterator[Record]:
-    offset = HEADER.size
-    while offset < len(frame):
-        start = offset + _RECORD.size
-        if start > len(frame):
+def records(frame: bytes) -> Iterator[tuple[int, bytes, bool]]:
+    """Each one's type, body and flag."""
+    offset, end = HEADER.size, len(frame)
+    while offset < end:
+        start = offset + 8
+        if start > end:
             raise violation("a frame ends within a record's header")
         kind, flags, length = _RECORD.unpack_from(frame, offset)
-        if start + length > len(frame):
+        if start + length > end:
             raise violation("a record runs past its frame")
-        yield Record(kind, bool(flags & 1), frame[start : start + length])
-        offset = start + length + -length % 8
+        yield kind, frame[start : start + length], flags & 1 == 1
+        offset = start + (length + 7 & ~7)

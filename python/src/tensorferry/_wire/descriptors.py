@@ -1,7 +1,9 @@
 """A message's names, dtypes, shapes and metadata, as bytes."""
 
+import operator
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._values.errors import encode_text, violation
@@ -10,6 +12,13 @@ from .specs import BY_CODE, Spec
 
 REUSABLE_BYTES = 8192
 MESSAGE_COST = 256
+
+# What is remembered of repeated descriptors. Decoded, one takes up to 25 times its bytes.
+_MAX_REMEMBERED_TENSORS = 4096
+_MAX_REMEMBERED_SMALL = 8
+_SMALL_BYTES = 1024
+_U32 = struct.Struct("<I")
+_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
 class Limits(NamedTuple):
@@ -23,6 +32,8 @@ class Limits(NamedTuple):
     payloadBytes: int = MAX_PAYLOAD_BYTES
 
     def first_excess(self, needs: "Limits") -> str | None:
+        if True not in map(operator.gt, needs, self):
+            return None
         for field, needed, limit in zip(self._fields, needs, self, strict=True):
             if needed > limit:
                 return f"{field} is {needed}, and the limit is {limit}"
@@ -36,66 +47,128 @@ class Descriptor(NamedTuple):
     """The lowest limits that let this message through."""
 
 
-def encode(specs: Mapping[str, Spec], metadata: Mapping[str, str]) -> tuple[bytes, Limits]:
+class _Tensors(NamedTuple):
+    """A descriptor's first part, which repeats also where the metadata does not."""
+
+    data: bytes
+    specs: Mapping[str, Spec]
+    longest_name: int
+    rank: int
+    payload_bytes: int
+
+
+_PROTOCOL_LIMITS = Limits()
+
+
+def encode(specs: tuple[tuple[str, Spec], ...], metadata: Mapping[str, str]) -> tuple[bytes, Limits]:
     """Returns the bytes, and the lowest limits that let the message through."""
-    parts = [struct.pack("<I", len(specs))]
-    longest_name = rank = payload_bytes = 0
-    for name, spec in specs.items():
-        text = encode_text(name, "a tensor's name")
-        if len(text) > Limits().nameBytes:
-            raise ValueError(f"a tensor's name has {len(text)} bytes, and the limit is {Limits().nameBytes}")
-        layout = f"<H{len(text)}sBB{len(spec.shape)}Q"
-        parts.append(struct.pack(layout, len(text), text, spec.dtype.code, len(spec.shape), *spec.shape))
-        longest_name, rank = max(longest_name, len(text)), max(rank, len(spec.shape))
-        payload_bytes += spec.nbytes
-    parts.append(struct.pack("<I", len(metadata)))
+    tensors = _encode_tensors(specs) if len(specs) <= _MAX_REMEMBERED_TENSORS else _encode_tensors.__wrapped__(specs)
+    start, _, longest_name, rank, payload_bytes = tensors
+    parts = [start, _U32.pack(len(metadata))]
     for entry in metadata.items():
-        for text in (encode_text(each, "metadata") for each in entry):
-            parts += (struct.pack("<I", len(text)), text)
+        for each in entry:
+            text = each.encode() if type(each) is str else encode_text(each, "metadata")
+            parts += (_U32.pack(len(text)), text)
     data = b"".join(parts)
-    needs = Limits(len(data), len(specs), len(metadata), longest_name, rank, payload_bytes)
-    if excess := Limits().first_excess(needs):
+    needs = _new(Limits, (len(data), len(specs), len(metadata), longest_name, rank, payload_bytes))
+    if excess := _PROTOCOL_LIMITS.first_excess(needs):
         raise ValueError(f"no peer takes this message, so split it: {excess}")
     return data, needs
 
 
-def decode(data: bytes, limits: Limits) -> Descriptor:
-    reader = _Reader(data)
-    specs: dict[str, Spec] = {}
+def with_last_value(data: bytes, old: str, new: str) -> bytes:
+    """Replaces the ASCII value of the last metadata entry."""
+    return data[: -_U32.size - len(old)] + _U32.pack(len(new)) + new.encode()
+
+
+@lru_cache(maxsize=64)
+def _encode_tensors(specs: tuple[tuple[str, Spec], ...]) -> _Tensors:
+    parts = [_U32.pack(len(specs))]
     longest_name = rank = payload_bytes = 0
-    for _ in range(reader.count(limits.tensors, "tensors")):
-        (name_bytes,) = reader.unpack("<H")
-        name, spec = reader.text(name_bytes), reader.spec(limits.rank)
-        if name in specs:
-            raise violation("two tensors have one name")
-        specs[name] = spec
-        longest_name, rank = max(longest_name, name_bytes), max(rank, len(spec.shape))
+    for name, spec in specs:
+        text = encode_text(name, "a tensor's name")
+        if len(text) > _PROTOCOL_LIMITS.nameBytes:
+            raise ValueError(f"a tensor's name has {len(text)} bytes, and the limit is {_PROTOCOL_LIMITS.nameBytes}")
+        layout = f"<H{len(text)}sBB{len(spec.shape)}Q"
+        parts.append(struct.pack(layout, len(text), text, spec.dtype.code, len(spec.shape), *spec.shape))
+        longest_name, rank = max(longest_name, len(text)), max(rank, len(spec.shape))
         payload_bytes += spec.nbytes
-    metadata: dict[str, str] = {}
-    for _ in range(reader.count(limits.metadataEntries, "metadata entries")):
-        key, value = reader.text(*reader.unpack("<I")), reader.text(*reader.unpack("<I"))
-        if key in metadata:
+    return _Tensors(b"".join(parts), {}, longest_name, rank, payload_bytes)
+
+
+class Decoder:
+    """Checks a peer's descriptors, and remembers the tensors of the last few."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._known: list[_Tensors] = []
+
+    def decode(self, data: bytes) -> Descriptor:
+        for tensors in self._known:
+            if data.startswith(tensors.data):
+                break
+        else:
+            tensors = self._decode_tensors(data)
+        start, specs, longest_name, rank, payload_bytes = tensors
+        metadata = self._decode_metadata(data, len(start))
+        needs = _new(Limits, (len(data), len(specs), len(metadata), longest_name, rank, payload_bytes))
+        if excess := self._limits.first_excess(needs):
+            raise violation(f"a message's {excess}")
+        return _new(Descriptor, (specs, metadata, needs))
+
+    def _decode_tensors(self, data: bytes) -> _Tensors:
+        reader = _Reader(data)
+        specs: dict[str, Spec] = {}
+        longest_name = rank = payload_bytes = 0
+        for _ in range(_counted(reader.unpack("<I")[0], self._limits.tensors, "tensors")):
+            (name_bytes,) = reader.unpack("<H")
+            name, spec = reader.text(name_bytes), reader.spec(self._limits.rank)
+            if name in specs:
+                raise violation("two tensors have one name")
+            specs[name] = spec
+            longest_name, rank = max(longest_name, name_bytes), max(rank, len(spec.shape))
+            payload_bytes += spec.nbytes
+        tensors = _Tensors(data[: reader.offset], specs, longest_name, rank, min(payload_bytes, 1 << 64))
+        small = [each for each in self._known if len(each.data) <= _SMALL_BYTES][:_MAX_REMEMBERED_SMALL]
+        self._known = [tensors, *small] if len(specs) <= _MAX_REMEMBERED_TENSORS else small
+        return tensors
+
+    def _decode_metadata(self, data: bytes, offset: int) -> dict[str, str]:
+        """Each request has its own, so this does without the reader's calls."""
+        metadata: dict[str, str] = {}
+        length_at = _U32.unpack_from
+        try:
+            count = _counted(length_at(data, offset)[0], self._limits.metadataEntries, "metadata entries")
+            offset += 4
+            for _ in range(count):
+                middle = offset + 4 + length_at(data, offset)[0]
+                end = middle + 4 + length_at(data, middle)[0]
+                metadata[data[offset + 4 : middle].decode()] = data[middle + 4 : end].decode()
+                offset = end
+        except struct.error:
+            raise violation("a descriptor is cut short") from None
+        except UnicodeDecodeError:
+            raise violation("a descriptor's text is not UTF-8") from None
+        if offset > len(data):
+            raise violation("a descriptor is cut short")
+        if len(metadata) < count:
             raise violation("two metadata entries have one key")
-        metadata[key] = value
-    needs = Limits(len(data), len(specs), len(metadata), longest_name, rank, min(payload_bytes, 1 << 64))
-    if excess := limits.first_excess(needs):
-        raise violation(f"a message's {excess}")
-    return Descriptor(specs, metadata, needs)
+        return metadata
+
+
+def _counted(count: int, limit: int, what: str) -> int:
+    if count > limit:
+        raise violation(f"a message has {count} {what}, and the limit is {limit}")
+    return count
 
 
 class _Reader:
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._offset = 0
+        self.offset = 0
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self._take(struct.calcsize(layout)))
-
-    def count(self, limit: int, what: str) -> int:
-        count: int = self.unpack("<I")[0]
-        if count > limit:
-            raise violation(f"a message has {count} {what}, and the limit is {limit}")
-        return count
 
     def text(self, length: int) -> str:
         try:
@@ -117,7 +190,7 @@ class _Reader:
         return spec
 
     def _take(self, length: int) -> bytes:
-        start, self._offset = self._offset, self._offset + length
-        if self._offset > len(self._data):
+        start, self.offset = self.offset, self.offset + length
+        if self.offset > len(self._data):
             raise violation("a descriptor is cut short")
-        return self._data[start : self._offset]
+        return self._data[start : self.offset]

@@ -20,7 +20,7 @@ _PREAMBLE_BYTES = 8
 _HEADER = struct.Struct("<4I")
 _MESSAGE, _SEND = 1, 2
 # Small, since what it holds of a chunk is copied.
-_SCRATCH_BYTES = 16 << 10
+_SCRATCH_BYTES = 24 << 10
 
 
 def preamble(role: int) -> bytes:
@@ -54,7 +54,7 @@ class Handler(Protocol):
 class SendHandler(Protocol):
     frame_limit: int
 
-    def on_frame(self, data: bytes) -> None: ...
+    def on_frame(self, data: bytes, immediate: int) -> None: ...
 
     def on_chunk_start(self, length: int, immediate: int) -> None: ...
 
@@ -67,96 +67,106 @@ class SendHandler(Protocol):
 class Parser:
     """Cuts a stream into frames. The caller reads into `space()`, so a chunk goes straight to its arrays."""
 
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, *, is_greeted: bool = False) -> None:
         self._handler = handler
         self.sends: SendHandler | None = None
         """Set once the queue pairs are connected."""
         self._scratch = memoryview(bytearray(_SCRATCH_BYTES))
-        self._buffer = bytearray()
-        self._greeted = False
+        self._all_scratch = [self._scratch]
+        self._unparsed = bytearray()
+        self._needed = 0
+        """How long `_unparsed` must be before it is worth another look."""
+        self._is_greeted = is_greeted
         self._chunk_handler: SendHandler | None = None
         self._done = 0
-        self._left = 0
-        """Bytes still to come of a send that is not buffered: a chunk, or one to skip."""
-
-    @property
-    def is_within_send(self) -> bool:
-        """Whether the next bytes need no parsing."""
-        return self._left > 0
+        self.send_bytes_left = 0
+        """Still to come of a send that needs no parsing: a chunk, or one to skip."""
 
     def space(self) -> list[memoryview]:
-        if not self._left:
-            return [self._scratch]
+        if not self.send_bytes_left:
+            return self._all_scratch
         views = self._chunk_handler.chunk_space(self._done) if self._chunk_handler else []
-        return views or [self._scratch[: self._left]]
+        return views or [self._scratch[: self.send_bytes_left]]
 
     def advance(self, count: int) -> None:
         """That many bytes have been read into the last `space()`."""
-        if self._left:
+        if self.send_bytes_left:
             self._pass(count)
             return
-        self._buffer += self._scratch[:count]
-        while self._buffer and self._parse_next():
-            pass
+        if self._unparsed:
+            self._unparsed += self._scratch[:count]
+            if len(self._unparsed) < self._needed:
+                return
+            data = bytes(self._unparsed)
+            self._unparsed.clear()
+        else:
+            data = self._scratch[:count].tobytes()
+        offset = 0
+        while offset < len(data):
+            if self.send_bytes_left:
+                used = self._copy(memoryview(data)[offset:])
+            else:
+                used = self._parse_frame(data, offset) if self._is_greeted else self._parse_preamble(data)
+            if not used:
+                self._unparsed += data[offset:]
+                return
+            offset += used
 
-    def _parse_next(self) -> bool:
-        if self._left:
-            self._copy_buffered()
-            return True
-        return self._parse_frame() if self._greeted else self._parse_preamble()
-
-    def _parse_preamble(self) -> bool:
-        if not MAGIC.startswith(self._buffer[: len(MAGIC)]):
-            self._handler.on_foreign_start(self._buffer[0])
+    def _parse_preamble(self, data: bytes) -> int:
+        """This and the next two return how many bytes they have used."""
+        if not MAGIC.startswith(data[: len(MAGIC)]):
+            self._handler.on_foreign_start(data[0])
             raise ChannelError("the peer does not speak Tensorferry: check the address", "INCOMPATIBLE")
-        if len(self._buffer) < _PREAMBLE_BYTES:
-            return False
-        self._greeted = True
-        self._handler.on_preamble(*self._take(_PREAMBLE_BYTES)[len(MAGIC) :])
-        return True
+        if len(data) < _PREAMBLE_BYTES:
+            return 0
+        self._is_greeted = True
+        self._handler.on_preamble(*data[len(MAGIC) : _PREAMBLE_BYTES])
+        return _PREAMBLE_BYTES
 
-    def _parse_frame(self) -> bool:
-        if len(self._buffer) < _HEADER.size:
-            return False
-        kind, pair, length, immediate = _HEADER.unpack_from(self._buffer)
+    def _parse_frame(self, data: bytes, offset: int) -> int:
+        start = offset + _HEADER.size
+        if len(data) < start:
+            self._needed = _HEADER.size
+            return 0
+        kind, pair, length, immediate = _HEADER.unpack_from(data, offset)
+        sends = self.sends
         if kind == _MESSAGE:
-            limit, deliver = self._handler.message_limit(), self._handler.on_message
+            limit, sends = self._handler.message_limit(), None
         elif kind != _SEND or length > MAX_SEND_BYTES:
             raise violation(f"a TCP frame has the type {kind} and {length} bytes")
-        elif pair in (CONTROL_PAIR, BULK_PAIR) and not self.sends:
+        elif pair == CONTROL_PAIR and sends:
+            limit = sends.frame_limit
+        elif pair in (CONTROL_PAIR, BULK_PAIR) and not sends:
             raise violation("it sent on a queue pair before that was ready")
-        elif pair == CONTROL_PAIR and self.sends:
-            limit, deliver = self.sends.frame_limit, self.sends.on_frame
         else:
-            self._take(_HEADER.size)
-            self._chunk_handler, self._done, self._left = self.sends if pair == BULK_PAIR else None, 0, length
+            self._chunk_handler, self._done, self.send_bytes_left = sends if pair == BULK_PAIR else None, 0, length
             if self._chunk_handler:
                 self._chunk_handler.on_chunk_start(length, immediate)
             self._pass(0)
-            return True
+            return _HEADER.size
         if length > limit:
             raise violation(f"a {'message' if kind == _MESSAGE else 'frame'} has {length} bytes, not {limit} or fewer")
-        if len(self._buffer) < _HEADER.size + length:
-            return False
-        deliver(self._take(_HEADER.size + length)[_HEADER.size :])
-        return True
+        if len(data) < start + length:
+            self._needed = _HEADER.size + length
+            return 0
+        if sends:
+            sends.on_frame(data[start : start + length], immediate)
+        else:
+            self._handler.on_message(data[start : start + length])
+        return _HEADER.size + int(length)
 
-    def _copy_buffered(self) -> None:
+    def _copy(self, data: memoryview) -> int:
         """Moves bytes of a chunk that were read together with its header."""
         count = 0
         for view in self.space():
-            part = self._take(len(view))
+            part = data[count : count + len(view)]
             view[: len(part)] = part
             count += len(part)
         self._pass(count)
+        return count
 
     def _pass(self, count: int) -> None:
         self._done += count
-        self._left -= count
-        if self._chunk_handler and not self._left:
+        self.send_bytes_left -= count
+        if self._chunk_handler and not self.send_bytes_left:
             self._chunk_handler.on_chunk_end()
-
-    def _take(self, count: int) -> bytes:
-        taken = bytes(self._buffer[:count])
-        del self._buffer[:count]
-        return taken

@@ -1,0 +1,68 @@
+"""The Unix socket that carries a channel's queue pairs on `shm`, beside its bootstrap connection."""
+
+import socket
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from .._transport import local_socket
+from .._transport.connection import Connection
+from .._transport.reactor import Reactor
+from .._values.errors import ChannelError, violation
+from .._wire import handshake, tcp_framing
+from .._wire.handshake import Agreement
+from .exchanges import Exchanges
+from .liveness import SilenceTimer
+
+
+class Owner(Protocol):
+    reactor: Reactor
+    silence: SilenceTimer
+
+    def data_output(self) -> Sequence[bytes | memoryview] | None: ...
+
+    def on_local_failure(self, error: ChannelError) -> None: ...
+
+
+class LocalLink:
+    def __init__(
+        self, owner: Owner, sock: socket.socket, agreement: Agreement, spin_s: float, *, is_dialler: bool
+    ) -> None:
+        self._owner = owner
+        self._parser = tcp_framing.Parser(self, is_greeted=not is_dialler)
+        self.read_space = self._parser.space
+        self._probes = handshake.probes(agreement)
+        self._first_output = b"" if is_dialler else tcp_framing.preamble(tcp_framing.LANE) + self._probes
+        self._is_greeted = not is_dialler
+        self.connection = Connection(owner.reactor, sock, self, spin_s)
+        self.exchanges = Exchanges(agreement, self.connection, local_socket.peer_process(sock))
+        self._parser.sends = self.exchanges.pairs
+
+    def on_open(self, certificate: dict[str, Any] | None) -> None:
+        pass
+
+    def on_read(self, count: int) -> None:
+        self._owner.silence.was_heard = True
+        self._parser.advance(count)
+
+    def next_output(self) -> Sequence[bytes | memoryview] | None:
+        if self._first_output:
+            output, self._first_output = self._first_output, b""
+            return [output]
+        return self._owner.data_output() if self._is_greeted else ()
+
+    def on_failure(self, error: ChannelError) -> None:
+        self._owner.on_local_failure(error)
+
+    def on_preamble(self, version: int, role: int) -> None:
+        if (version, role) != (tcp_framing.VERSION, tcp_framing.LANE):
+            raise violation(f"the preamble on its Unix socket has the version {version} and the role {role}")
+        self._is_greeted, self._first_output = True, self._probes
+
+    def on_foreign_start(self, first_byte: int) -> None:
+        raise violation("its Unix socket does not begin with a preamble")
+
+    def message_limit(self) -> int:
+        raise violation("a bootstrap message came on its Unix socket")
+
+    def on_message(self, data: bytes) -> None:
+        raise AssertionError("message_limit has refused it")

@@ -1,0 +1,107 @@
+"""Arrays that a peer on the same host gets with no copy."""
+
+import math
+import operator
+import sys
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, SupportsIndex
+
+import numpy
+
+from ._arrays import dtypes
+from ._arrays.dtypes import MACHINE_BYTES, Array, in_numpy
+from ._arrays.message import Message
+from ._arrays.views import Tensors, prepare
+from ._memory.blocks import Blocks, with_blocks
+from ._memory.files import SharedFile
+from ._session.giver import MIN_BYTES
+from ._wire import places
+from ._wire.specs import BY_NAME
+
+
+def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: Any = float) -> Any:
+    """Like `numpy.empty`, but it can be given away or sealed with no copy. With a PyTorch dtype, it is a tensor.
+
+    Where memory cannot be shared, or the array is too small to gain from it, it is an ordinary one.
+    """
+    torch = sys.modules.get("torch")
+    if torch and isinstance(dtype, torch.dtype):
+        sizes, item_bytes = _checked(shape), torch.empty(0, dtype=dtype).element_size()
+        data = _allocate(item_bytes * math.prod(sizes))
+        return torch.empty(sizes, dtype=dtype) if data is None else torch.from_numpy(data).view(dtype).reshape(sizes)
+    held = dtypes.dtype(dtype) if isinstance(dtype, str) and dtype in BY_NAME else numpy.dtype(dtype)
+    if held.kind in "OSUT":
+        raise TypeError(f"the dtype is {held}, but only booleans and numbers travel")
+    sizes = _checked(shape)
+    data = _allocate(held.itemsize * math.prod(sizes))
+    return numpy.empty(sizes, held) if data is None else numpy.ndarray(sizes, held, data)
+
+
+def seal(tensors: Tensors) -> Message:
+    """A read-only snapshot, of which all processes on this host that it is sent to share one copy.
+
+    Whole arrays from `empty` or from a peer are not copied. Later writes to the originals do not change it.
+    """
+    specs, buffers, _, metadata = prepare(tensors, {}, ties=True)
+    sealed = with_blocks(partial(_seal_in_place, buffers)) or [None] * len(buffers)
+    offsets, size = {}, 0
+    for index, (_, spec) in enumerate(specs):
+        if sealed[index] is None:
+            offsets[index] = size = size + -size % places.alignment(spec, buffers[index].size)
+            size += buffers[index].size
+    copies = _allocate(size)
+    copies = numpy.empty(size, numpy.uint8) if copies is None else copies
+    for index, offset in offsets.items():
+        copies[offset : offset + buffers[index].size] = buffers[index]
+    (shared,) = with_blocks(partial(_seal_in_place, [copies])) or [None]
+    copies = copies if shared is None else shared
+    copies.flags.writeable = False
+    arrays: dict[str, Array] = {}
+    for index, (name, spec) in enumerate(specs):
+        held, shape = in_numpy(spec)
+        data = sealed[index] if index not in offsets else copies[offsets[index] :][: buffers[index].size]
+        arrays[name] = numpy.ndarray(shape, held, data)
+    return Message(arrays, metadata)
+
+
+def _checked(shape: Any) -> tuple[int, ...]:
+    sizes = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
+    if sizes and min(sizes) < 0:
+        raise ValueError(f"the shape {sizes} has a negative dimension")
+    return sizes
+
+
+def _allocate(size: int) -> Array | None:
+    if size < MIN_BYTES:
+        return None
+    if size > MACHINE_BYTES:
+        raise MemoryError(f"{size} bytes are more than this machine has")
+    block = with_blocks(lambda shared: shared.allocate(size, visible=True))
+    if block is None:
+        return None
+    block.claim.file.populate(size)
+    return numpy.asarray(block)
+
+
+def _seal_in_place(buffers: list[Array], shared: Blocks) -> list[Array | None]:
+    """Their files are mapped again, read-only, and the first mappings become private, so that nothing writes there."""
+    twins: dict[SharedFile, SharedFile | None] = {}
+
+    def sealed(data: Array) -> Array | None:
+        found = shared.find(data) if data.size else None
+        if found is None:
+            return None
+        claim, file = found[0].claim, found[0].claim.file
+        if claim.is_given:
+            raise ValueError("a tensor that has been given away cannot be sealed")
+        if not file.is_writable:
+            return data
+        if claim.size != data.size:
+            return None
+        if file not in twins:
+            twins[file] = None if file.is_private else shared.seal(file)
+        twin = twins[file]
+        return numpy.asarray(shared.claim(twin, claim.offset, data.size, visible=True)) if twin else None
+
+    return [sealed(data) for data in buffers]

@@ -1,0 +1,124 @@
+"""The two ways in which a caller's thread sleeps: on a socket, or until it is woken. Both let go of the lock."""
+
+import contextlib
+import math
+import os
+import select
+import selectors
+import threading
+import time
+from typing import Any
+
+from .reactor import lock
+
+# A signal wakes no wait if it comes to another thread. Its handler runs between two slices.
+_SLICE_S = 0.5
+_MAX_SPARE = 8
+_MAX_SKIPPED_SPINS = 64
+_READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
+_linux: Any = os  # Older type stubs lack eventfd.
+
+
+class Sleep:
+    """For a thread whose work another does."""
+
+    def __init__(self) -> None:
+        self._gate = threading.Lock()
+        self._gate.acquire()
+
+    def wake(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._gate.release()
+
+    def until(self, deadline: float) -> None:
+        lock.release()
+        try:
+            self._gate.acquire(timeout=min(_SLICE_S, max(0, deadline - time.monotonic())))
+        finally:
+            lock.acquire()
+
+
+class Spin:
+    """How long to poll before sleeping. A wake-up takes longer than a small round trip, but a vain spin wastes CPU."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.skips_left = 0
+        self.skips = 0
+
+    def back_off(self) -> None:
+        self.skips_left = self.skips
+        self.skips = min(2 * self.skips + 1, _MAX_SKIPPED_SPINS)
+
+
+class SocketSleep:
+    """For a thread that does its own I/O. It takes a descriptor, so those not in use are shared."""
+
+    _spare: "list[SocketSleep]" = []
+    _event = -1
+
+    def __init__(self) -> None:
+        self._event = _linux.eventfd(0, _linux.EFD_CLOEXEC | _linux.EFD_NONBLOCK)
+        self._poller = select.poll()
+        self._poller.register(self._event, select.POLLIN)
+        self._socket = -1
+        self._events = 0
+
+    @classmethod
+    def take(cls) -> "SocketSleep | None":
+        """None where there is no eventfd, or no descriptor left."""
+        try:
+            return cls._spare.pop() if cls._spare else cls()
+        except (AttributeError, OSError):
+            return None
+
+    def put_back(self) -> None:
+        if len(self._spare) < _MAX_SPARE:
+            self._spare.append(self)
+
+    def wake(self) -> None:
+        _linux.eventfd_write(self._event, 1)
+
+    def until(self, deadline: float, socket: int, events: int, spin: Spin) -> int:
+        """Returns the events for which that descriptor is ready, if any."""
+        if socket != self._socket or events != self._events:
+            if self._socket >= 0:
+                self._poller.unregister(self._socket)
+            self._poller.register(socket, select.POLLIN * bool(events & _READ) | select.POLLOUT * bool(events & _WRITE))
+            self._socket, self._events = socket, events
+        poll = self._poller.poll
+        lock.release()
+        try:
+            found = poll(0) or self._spin(spin, deadline)
+            if not found:
+                found = poll(math.ceil(1000 * min(_SLICE_S, max(0, deadline - time.monotonic()))))
+        finally:
+            lock.acquire()
+        ready = 0
+        for number, flags in found:
+            if number == socket:
+                ready = _WRITE if flags == select.POLLOUT else _READ
+            else:
+                _linux.eventfd_read(self._event)
+        return ready
+
+    def _spin(self, spin: Spin, deadline: float) -> list[tuple[int, int]]:
+        if spin.skips_left:
+            spin.skips_left -= 1
+            return []
+        poll, now = self._poller.poll, time.monotonic
+        stop = min(deadline, now() + spin.seconds)
+        while now() < stop:
+            if found := poll(0):
+                spin.skips = 0
+                return found
+        spin.back_off()
+        return []
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self._event >= 0:
+            close(self._event)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=SocketSleep._spare.clear)
