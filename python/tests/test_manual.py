@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 import pytest
-from support import PATIENT, Pair, Start, read_line
+from support import PATIENT, Open, Pair, Start, read_line
 
 import tensorferry
 
@@ -122,3 +122,35 @@ def test_settings(tmp_path: Path) -> None:
 
         with channel:
             assert listener.accept().peer.metadata == {"model": "ranker"}
+
+
+def test_progress(pair: Pair) -> None:
+    tqdm = pytest.importorskip("tqdm").tqdm
+    channel, weights = pair[0], numpy.ones(1 << 20)
+
+    with tqdm(total=weights.nbytes, unit="B", unit_scale=True) as bar:
+        channel.send({"weights": weights}, progress=bar.update)
+
+    assert bar.n == bar.total == 8 << 20
+
+
+def test_giving(pair: Pair) -> None:
+    channel, x = pair[0], numpy.eye(1024, dtype=numpy.float32) * 3
+
+    y = tensorferry.empty((1024, 1024), numpy.float32)
+    numpy.matmul(x, x, out=y)
+    channel.send({"y": y}, give=True)
+
+    assert numpy.array_equal(pair[1].receive()["y"], x * 3)
+
+
+def test_sealing(open_pair: Open) -> None:
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(200, 200)
+    replicas, receivers = zip(open_pair(), open_pair(), strict=True)
+
+    sealed = tensorferry.seal(model.state_dict())
+    for channel in replicas:
+        channel.send(sealed)
+
+    assert all(torch.equal(each.receive().to_torch()["weight"], model.weight) for each in receivers)

@@ -10,7 +10,7 @@ import numpy
 
 from .._arrays.dtypes import MACHINE_BYTES, Array
 from .._arrays.message import REPLY, REQUEST, check
-from .._values.errors import ChannelError, violation
+from .._values.errors import ChannelError, corruption, violation
 from .._wire import checksums, control_frames, descriptors, handshake, places
 from .._wire.control_frames import FrameBuilder, fields, record
 from .._wire.descriptors import MESSAGE_COST, Descriptor, Limits
@@ -177,7 +177,7 @@ class Inbound:
         grant = self._grants[0]
         views = self.chunk_space(0, None) if self._checksum and not grant.incoming.is_declined else None
         if self._checksum and views and self._immediate != grant.number ^ checksums.of_all(self._checksum, views):
-            raise violation("a chunk's checksum is wrong, so its bytes were changed on the way")
+            raise corruption("a chunk")
         self._grants.popleft()
         grant.incoming.received_bytes += grant.length
         self.advance()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .._memory.blocks import Blocks
 from .._transport.connection import Connection
-from .._values.errors import ChannelError, violation
+from .._values.errors import ChannelError, corruption, violation
 from .._wire import checksums, control_frames, tcp_framing
 from .._wire.control_frames import U32_MASK, FrameBuilder
 from .._wire.handshake import Agreement
@@ -72,7 +72,7 @@ class QueuePairs:
         if self._probes and self._take_probe(tcp_framing.CONTROL_PAIR, len(data)):
             return
         if self._checksum and immediate != self._checksum(data, 0):
-            raise violation("a frame's checksum is wrong, so its bytes were changed on the way")
+            raise corruption("a frame")
         number, acknowledged, settled = control_frames.header(data)
         if number != self._received & U32_MASK:
             raise violation(f"frame {number} came in place of {self._received & U32_MASK}")

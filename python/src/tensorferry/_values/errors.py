@@ -10,6 +10,7 @@ Kind = Literal[
     "TIMED_OUT",
     "PEER_LOST",
     "PROTOCOL_ERROR",
+    "CORRUPTED",
     "LOCAL_FAILURE",
     "CLOSED",
 ]
@@ -55,6 +56,10 @@ class RequestError(Error):
 
 def violation(what: str) -> ChannelError:
     return ChannelError(f"the peer broke the protocol: {what}", "PROTOCOL_ERROR")
+
+
+def corruption(what: str) -> ChannelError:
+    return ChannelError(f"{what} failed its checksum: check the network and both hosts' memory", "CORRUPTED")
 
 
 def printable(text: str, limit: int = 400) -> str:

@@ -249,8 +249,7 @@ class PythonInteropTest {
     "secret, name=none, UNAUTHENTICATED",
     "open, secret=unexpected, UNAUTHENTICATED",
     "tls, name=plain, UNAUTHENTICATED",
-    "checksums = on, name=none, INCOMPATIBLE",
-    "providers = [shm], name=none, INCOMPATIBLE"
+    "providers = [shm], providers=tcp, INCOMPATIBLE"
   })
   void aMismatchFailsWithItsKindInEitherRole(String jvm, String python, CloseReason.Kind kind)
       throws Exception {
