@@ -66,17 +66,19 @@ public final class Tensor implements AutoCloseable {
   /**
    * Wraps the bytes between a direct buffer's position and limit, with no copy. Keep the tensor
    * open while the buffer is in use, and send slices of it: it is then registered with a NIC only
-   * once. A mapped file that someone truncates crashes whoever reads it.
+   * once. A mapped file that someone truncates crashes whoever reads it. A buffer of a {@code
+   * MemorySegment} follows the rules of {@link #wrap(Object, DType, long...)} too.
    *
    * @throws IllegalArgumentException if the buffer is on the heap or not of the shape's size, or is
    *     big-endian while the dtype is wider than a byte
    */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
     TensorSpec spec = TensorSpec.of(dtype, shape);
-    Memory memory = Memory.wrap(buffer);
-    checkOrder(buffer, spec);
-    checkSize(memory.length(), spec);
-    return over(memory, spec);
+    try (Tensor tensor = over(Memory.wrap(buffer), spec)) {
+      checkOrder(buffer, spec);
+      checkSize(tensor.extent.storage().memory().length(), spec);
+      return tensor.share();
+    }
   }
 
   /**
@@ -88,7 +90,42 @@ public final class Tensor implements AutoCloseable {
    * time, so keep it short. What it throws is logged. If this call throws, it never runs.
    */
   public static Tensor wrap(ByteBuffer buffer, Runnable onRelease, DType dtype, long... shape) {
+    requireNonNull(onRelease, "onRelease");
     return wrap(buffer, dtype, shape).releasedBy(onRelease);
+  }
+
+  /**
+   * Wraps a native {@code MemorySegment} of any size, with no copy, on JDK 22 and later. The
+   * parameter is an {@code Object} because JDK 17 has no such type.
+   *
+   * <p>Until every handle is closed and no channel or copy uses the memory, closing its arena throws
+   * {@link IllegalStateException} and frees nothing. After that close, so does the use of a view.
+   *
+   * @throws IllegalArgumentException if it is no native segment of the shape's size, or its arena
+   *     is confined or closed
+   */
+  public static Tensor wrap(Object segment, DType dtype, long... shape) {
+    if (segment instanceof ByteBuffer buffer) {
+      return wrap(buffer, dtype, shape);
+    }
+    TensorSpec spec = TensorSpec.of(dtype, shape);
+    Memory memory = Memory.wrapSegment(segment);
+    if (memory.length() != spec.byteSize()) {
+      memory.release();
+      throw new IllegalArgumentException(
+          "%s takes %s bytes, but the segment has %s: wrap a slice of that size"
+              .formatted(spec, spec.byteSize(), memory.length()));
+    }
+    return over(memory, spec);
+  }
+
+  /**
+   * Wraps a {@code MemorySegment} until {@code onRelease} runs, as {@link #wrap(ByteBuffer,
+   * Runnable, DType, long...)} describes. Its arena can be closed there, and no sooner.
+   */
+  public static Tensor wrap(Object segment, Runnable onRelease, DType dtype, long... shape) {
+    requireNonNull(onRelease, "onRelease");
+    return wrap(segment, dtype, shape).releasedBy(onRelease);
   }
 
   /**
@@ -502,7 +539,7 @@ public final class Tensor implements AutoCloseable {
       throw new IllegalArgumentException(
           "a view covers under 2 GiB: ask for a smaller range of tensor " + spec);
     }
-    return extent.view(first * unitBytes, (int) (count * unitBytes));
+    return extent.storage().memory().guard(extent.view(first * unitBytes, (int) (count * unitBytes)));
   }
 
   /** Holds a share, so that another thread's close frees nothing meanwhile. */

@@ -82,20 +82,28 @@ public final class Memory {
     return Mman.AVAILABLE ? mapAnonymous(bytes) : malloc(bytes);
   }
 
-  /** Wraps the bytes between a direct buffer's position and its limit. */
+  /**
+   * Wraps the bytes between a direct buffer's position and its limit. If it has an arena, that
+   * cannot close until the result is released.
+   */
   public static Memory wrap(ByteBuffer buffer) {
     if (!buffer.isDirect()) {
       throw new IllegalArgumentException(
-          "the buffer is on the heap: use ByteBuffer.allocateDirect, or copy it into a pool tensor");
-    }
-    if (RawMemory.isSegmentView(buffer)) {
-      throw new IllegalArgumentException(
-          "the buffer belongs to a MemorySegment, whose arena could free it mid-transfer: wrap its address instead");
+          "the buffer is on the heap: use ByteBuffer.allocateDirect, or TensorPool.copyOf");
     }
     // A slice, because another thread could move the position between two reads of it.
     ByteBuffer slice = buffer.slice();
-    return new Memory(
-        RawMemory.addressOf(slice), slice.capacity(), !slice.isReadOnly(), false, slice);
+    long address = RawMemory.addressOf(slice);
+    Object segment = RawMemory.segmentOf(slice);
+    return segment == null
+        ? new Memory(address, slice.capacity(), !slice.isReadOnly(), false, slice)
+        : holding(HeldSegment.of(segment), address, slice.capacity(), !slice.isReadOnly());
+  }
+
+  /** Wraps a {@code MemorySegment}, whose arena cannot close until the result is released. */
+  public static Memory wrapSegment(Object segment) {
+    HeldSegment held = HeldSegment.of(segment);
+    return holding(held, held.address, held.length, held.writable);
   }
 
   /** Wraps memory that the caller keeps valid. */
@@ -245,10 +253,19 @@ public final class Memory {
    * collected. Only before it is shared. {@code contents} names it in warnings.
    */
   public void onRelease(Object contents, Runnable callback) {
-    Map<Object, Attachment> created = new ConcurrentHashMap<>();
+    Map<Object, Attachment> created =
+        new ConcurrentHashMap<>(Objects.requireNonNullElse(attachments, Map.of()));
     created.put(OWNER, () -> {});
     attachments = created;
     releaseCallback = ReleaseCallback.watch(this, contents, () -> detachAll(created), callback);
+  }
+
+  /** Has a new view of this range throw, rather than crash, once its arena has closed. */
+  public ByteBuffer guard(ByteBuffer view) {
+    if (source instanceof HeldSegment held) {
+      RawMemory.setSegment(view, held.segment);
+    }
+    return view;
   }
 
   /** Runs a registration, unless it comes so late that the range's owner has it back. */
@@ -311,6 +328,13 @@ public final class Memory {
       Mman.madvise(address, length, Mman.MADV_DONTNEED);
     }
     Reference.reachabilityFence(this);
+  }
+
+  private static Memory holding(HeldSegment held, long address, long bytes, boolean writable) {
+    Reclaimer.drain(); // A program that only wraps would never drain it.
+    Memory memory = new Memory(address, bytes, writable, false, held);
+    memory.attach(held, held);
+    return memory;
   }
 
   private static void detachAll(Map<Object, Attachment> attachments) {

@@ -1,12 +1,14 @@
 package io.tensorferry.verbs.internal.memory;
 
 import java.io.IOException;
+import java.lang.invoke.MethodHandles;
 import java.lang.reflect.Field;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.channels.SocketChannel;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 import sun.misc.Unsafe;
 
 /**
@@ -119,9 +121,21 @@ public final class RawMemory {
     return UNSAFE.getLong(direct, BUFFER_ADDRESS);
   }
 
-  /** Whether the buffer belongs to a memory segment, whose arena can free it under us. */
-  static boolean isSegmentView(ByteBuffer direct) {
-    return UNSAFE.getObject(direct, BUFFER_SEGMENT) != null;
+  /** The memory segment that a buffer belongs to, whose arena can free it, or null. */
+  static @Nullable Object segmentOf(ByteBuffer direct) {
+    return UNSAFE.getObject(direct, BUFFER_SEGMENT);
+  }
+
+  /** Makes a new {@link #view} belong to a memory segment. */
+  static void setSegment(ByteBuffer view, Object segment) {
+    UNSAFE.putObject(view, BUFFER_SEGMENT, segment);
+  }
+
+  /** A lookup that reaches the JDK's internal classes. */
+  static MethodHandles.Lookup lookupOfJdk() throws NoSuchFieldException {
+    Field field = MethodHandles.Lookup.class.getDeclaredField("IMPL_LOOKUP");
+    return (MethodHandles.Lookup)
+        UNSAFE.getObject(UNSAFE.staticFieldBase(field), UNSAFE.staticFieldOffset(field));
   }
 
   /** A socket's descriptor, which the JDK does not show, or -1 if it is kept some other way. */
