@@ -13,6 +13,7 @@
     <module.name>io.tensorferry.examples</module.name>
     <unpublished>true</unpublished>
     <djl.version>0.36.0</djl.version>
+    <netty-4.2.version>4.2.21.Final</netty-4.2.version>
     <pytorch.version>2.7.1</pytorch.version>
   </properties>
 
@@ -68,6 +69,17 @@
       <scope>test</scope>
     </dependency>
     <dependency>
+      <groupId>org.apache.arrow</groupId>
+      <artifactId>arrow-memory-unsafe</artifactId>
+      <version>19.0.0</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.junit.platform</groupId>
+      <artifactId>junit-platform-console</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>ai.djl.pytorch</groupId>
       <artifactId>pytorch-engine</artifactId>
       <version>${djl.version}</version>
@@ -80,6 +92,8 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <configuration>
+          <!-- Arrow needs this. -->
+          <argLine>${argLine} --add-opens=java.base/java.nio=ALL-UNNAMED</argLine>
           <!-- DJL neither downloads nor reports, and unpacks PyTorch inside the build. -->
           <environmentVariables>
             <DJL_OFFLINE>true</DJL_OFFLINE>
@@ -87,10 +101,36 @@
           </environmentVariables>
         </configuration>
       </plugin>
-      <!-- For the `run` script. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
         <executions>
+          <!-- For NewerJdkTest, since a class path holds only one Netty. -->
+          <execution>
+            <id>netty-4.2</id>
+            <phase>process-test-resources</phase>
+            <goals>
+              <goal>copy</goal>
+            </goals>
+            <configuration>
+              <skip>${maven.test.skip}</skip>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>io.netty</groupId>
+                  <artifactId>netty-buffer</artifactId>
+                  <version>${netty-4.2.version}</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>io.netty</groupId>
+                  <artifactId>netty-common</artifactId>
+                  <version>${netty-4.2.version}</version>
+                </artifactItem>
+              </artifactItems>
+              <outputDirectory>${project.build.directory}/netty-4.2</outputDirectory>
+              <stripVersion>true</stripVersion>
+              <overWriteReleases>true</overWriteReleases>
+            </configuration>
+          </execution>
+          <!-- For the `run` script. -->
           <execution>
             <phase>package</phase>
             <goals>

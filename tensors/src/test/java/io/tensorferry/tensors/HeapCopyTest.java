@@ -87,6 +87,15 @@ class HeapCopyTest {
   }
 
   @Test
+  void whatCanOnlyBeCopiedIsNotWrapped() {
+    for (Object heap : new Object[] {new byte[1], ByteBuffer.allocate(1)}) {
+      assertThatThrownBy(() -> Tensor.wrap(heap, DType.U8, 1))
+          .isInstanceOf(IllegalArgumentException.class)
+          .hasMessageContaining("TensorPool.copyOf");
+    }
+  }
+
+  @Test
   void anotherDtypeAClosedTensorAndTooLongAnArrayAreRefused() {
     assertThatThrownBy(() -> pool.copyOf(new float[1], DType.I16))
         .hasMessageContaining("F32, F16 or BF16");

@@ -33,8 +33,7 @@ public final class BlockingReceiver {
   }
 
   private static void print(Tensor weights) {
-    float[] values = new float[weights.floats().remaining()];
-    weights.floats().get(values);
+    float[] values = weights.toFloatArray();
     System.out.println("received " + weights.spec() + " " + Arrays.toString(values));
   }
 }

@@ -15,9 +15,8 @@ import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
-import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
-import java.nio.FloatBuffer;
+import java.util.Arrays;
 
 /** Loads the code object that it is sent, and receives the weights straight into its variable. */
 public final class GpuServer {
@@ -34,7 +33,7 @@ public final class GpuServer {
           try (HsaModule module = HsaModule.load(gpu, receiveCode(channel))) {
             describe(module);
             receiveWeights(channel, module);
-            verify(module, ferry.pool());
+            verify(module);
           }
           check(channel.receive().isEmpty(), "the sender had more to send");
         }
@@ -47,9 +46,7 @@ public final class GpuServer {
       throws IOException, InterruptedException {
     channel.async().nextOffer().join().orElseThrow().acceptIntoPool();
     try (TensorMessage message = channel.receive().orElseThrow()) {
-      byte[] code = new byte[Math.toIntExact(message.byteSize())];
-      message.tensor("code").bytes().get(code);
-      return code;
+      return message.tensor("code").toByteArray();
     }
   }
 
@@ -79,12 +76,11 @@ public final class GpuServer {
         "variable weights: address 0x%x, %d bytes%n", weights.address(), weights.byteSize());
   }
 
-  private static void verify(HsaModule module, TensorPool pool) {
-    try (Tensor variable = module.tensor("weights", DType.F32, Layer.WIDTH, Layer.WIDTH);
-        Tensor copy = pool.allocateUninitialized(variable.spec())) {
-      variable.copyTo(copy).await();
-      check(copy.floats().equals(FloatBuffer.wrap(Layer.weights())), "the weights differ");
-      System.out.println("the variable holds all " + copy.floats().remaining() + " weights");
+  private static void verify(HsaModule module) {
+    try (Tensor variable = module.tensor("weights", DType.F32, Layer.WIDTH, Layer.WIDTH)) {
+      float[] values = variable.toFloatArray();
+      check(Arrays.equals(values, Layer.weights()), "the weights differ");
+      System.out.println("the variable holds all " + values.length + " weights");
     }
   }
 }

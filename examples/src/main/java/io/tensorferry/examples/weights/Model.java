@@ -39,8 +39,7 @@ final class Model {
   /** The layer's output for an input of ones, which depends on every parameter. */
   static float[] predict(TensorMessage model) {
     FloatBuffer weights = model.tensor("weight").floats();
-    float[] output = new float[WIDTH];
-    model.tensor("bias").floats().get(output);
+    float[] output = model.tensor("bias").toFloatArray();
     for (int i = 0; i < WIDTH * WIDTH; i++) {
       output[i / WIDTH] += weights.get(i);
     }

@@ -86,7 +86,7 @@ class DjlTest {
 
       try (TensorMessage reply = pair.client().receive().get(60, SECONDS).orElseThrow()) {
         assertThat(reply.tensor("gram").shape()).containsExactly(2, 2);
-        assertThat(values(reply.tensor("gram"))).containsExactly(14, 32, 32, 77);
+        assertThat(reply.tensor("gram").toFloatArray()).containsExactly(14, 32, 32, 77);
       }
       kit.createTestProbe()
           .awaitAssert(Duration.ofSeconds(60), () -> assertThat(pool.bytesInUse()).isZero());
@@ -101,7 +101,7 @@ class DjlTest {
       row.floats().put(0, 30);
       assertThat(array.toFloatArray()).containsExactly(30, 4);
       array.muli(2);
-      assertThat(values(parent)).containsExactly(1, 2, 60, 8);
+      assertThat(parent.toFloatArray()).containsExactly(1, 2, 60, 8);
     }
     assertThat(pool.bytesInUse()).isPositive();
   }
@@ -112,10 +112,10 @@ class DjlTest {
     try (Tensor same = toTensor(array);
         Tensor transposed = toTensor(array.transpose())) {
       array.addi(10);
-      assertThat(values(same)).containsExactly(10, 11, 12, 13);
+      assertThat(same.toFloatArray()).containsExactly(10, 11, 12, 13);
       same.floats().put(0, -1);
       assertThat(array.getFloat(0, 0)).isEqualTo(-1);
-      assertThat(values(transposed)).containsExactly(0, 2, 1, 3);
+      assertThat(transposed.toFloatArray()).containsExactly(0, 2, 1, 3);
     }
   }
 
@@ -166,11 +166,5 @@ class DjlTest {
     long before = threads.getCurrentThreadAllocatedBytes();
     work.run();
     return threads.getCurrentThreadAllocatedBytes() - before;
-  }
-
-  private static float[] values(Tensor tensor) {
-    float[] values = new float[tensor.floats().remaining()];
-    tensor.floats().get(values);
-    return values;
   }
 }

@@ -61,8 +61,8 @@ class DocsTest {
     }
     sources.add(lines(ReadmeTest.firstProgram()));
     sources.add(lines(Files.readString(GPU_MANUAL)));
-    try (Stream<Path> tests = Files.walk(Path.of("src/test/java"))) {
-      for (Path file : tests.filter(Files::isRegularFile).toList()) {
+    try (Stream<Path> tests = Files.walk(Path.of("src/test"))) {
+      for (Path file : tests.filter(test -> test.toString().endsWith(".java")).toList()) {
         sources.add(lines(Files.readString(file)));
       }
     }

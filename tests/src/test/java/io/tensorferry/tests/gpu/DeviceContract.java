@@ -16,7 +16,10 @@ import io.tensorferry.tests.channel.DeviceChannelSuite;
 import io.tensorferry.tests.channel.Rig;
 import io.tensorferry.verbs.internal.gpu.Gpu;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -78,6 +81,30 @@ public abstract class DeviceContract {
         AnyPatterns.check(second, bytes);
       }
       assertThat(pool.bytesInUse()).isZero();
+    }
+  }
+
+  @Test
+  void rowsAreStackedAcrossDevicesAndCopiedToArrays() {
+    int[] values = IntStream.range(0, 1_100_000).toArray();
+    try (TensorPool host = TensorPool.create()) {
+      TensorPool pool = host.on(device());
+      try (Tensor onGpu = pool.copyOf(values);
+          Tensor blocks = onGpu.blocks(2, 3, 1);
+          Tensor onHost = host.copyOf(new int[] {-1});
+          Tensor up = pool.stackRows(List.of(blocks, onHost));
+          Tensor down = host.stackRows(List.of(onHost, blocks));
+          Tensor halves = pool.copyOf(new float[] {1.5f, -2}, DType.BF16);
+          Tensor empty = pool.copyOf(ByteBuffer.allocate(0), DType.U8)) {
+        assertThat(Arrays.mismatch(onGpu.toIntArray(), values)).isEqualTo(-1);
+        assertThat(blocks.toIntArray()).containsExactly(6, 7, 2, 3);
+        assertThat(List.of(up, halves)).map(Tensor::device).containsOnly(device());
+        assertThat(up.toIntArray()).containsExactly(6, 7, 2, 3, -1);
+        assertThat(down.toIntArray()).containsExactly(-1, 6, 7, 2, 3);
+        assertThat(halves.toFloatArray()).containsExactly(1.5f, -2);
+        assertThat(empty.toByteArray()).isEmpty();
+      }
+      assertThat(pool.bytesInUse() + host.bytesInUse()).isZero();
     }
   }
 

@@ -1,11 +1,12 @@
-package io.tensorferry.examples.netty;
+package io.tensorferry.examples.tensors;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import akka.actor.testkit.typed.javadsl.ActorTestKit;
 import io.netty.buffer.ByteBuf;
-import io.netty.buffer.PooledByteBufAllocator;
+import io.netty.buffer.ByteBufAllocator;
+import io.netty.buffer.UnpooledByteBufAllocator;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.actors.testkit.ChannelPair;
@@ -24,7 +25,7 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.Test;
 
 /** Sends buffers that Netty's pool hands to the next request as soon as they are released. */
-class PooledBufferTest {
+class NettyBufferTest {
   private static final int FLOATS = 1 << 18;
   private static final ActorTestKit KIT = ActorTestKit.create();
 
@@ -45,7 +46,9 @@ class PooledBufferTest {
     List<ByteBuf> bodies = new ArrayList<>();
     try (var pair = ChannelPair.openAsync(KIT.system())) {
       for (int request = 0; request < 32; request++) {
-        ByteBuf body = bodyOf(request);
+        // The second kind is freed by its release.
+        ByteBuf body =
+            bodyOf(request, request % 2 == 0 ? ByteBufAllocator.DEFAULT : UnpooledByteBufAllocator.DEFAULT);
         bodies.add(body);
         forward(body, pair.client());
         body.release();
@@ -58,7 +61,7 @@ class PooledBufferTest {
         }
       }
     }
-    bodies.forEach(PooledBufferTest::awaitRelease);
+    bodies.forEach(NettyBufferTest::awaitRelease);
   }
 
   @Test
@@ -67,15 +70,15 @@ class PooledBufferTest {
     try (var pair = ChannelPair.openAsync(KIT.system())) {
       closed = pair.client();
     }
-    ByteBuf body = bodyOf(1);
+    ByteBuf body = bodyOf(1, ByteBufAllocator.DEFAULT);
     var sent = forward(body, closed).handle((outcome, failure) -> outcome == Outcome.SENT);
     body.release();
     assertThat(sent.toCompletableFuture().get(60, SECONDS)).isFalse();
     awaitRelease(body);
   }
 
-  private static ByteBuf bodyOf(float value) {
-    ByteBuf body = PooledByteBufAllocator.DEFAULT.directBuffer(FLOATS * Float.BYTES);
+  private static ByteBuf bodyOf(float value, ByteBufAllocator allocator) {
+    ByteBuf body = allocator.directBuffer(FLOATS * Float.BYTES);
     for (int i = 0; i < FLOATS; i++) {
       body.writeFloatLE(value);
     }
