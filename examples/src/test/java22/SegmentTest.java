@@ -33,15 +33,19 @@ import org.junit.jupiter.api.condition.EnabledForJreRange;
 import org.junit.jupiter.api.condition.JRE;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** NewerJdkTest compiles and runs this. */
 @Timeout(120)
 class SegmentTest {
+  /** Netty uses shared arenas only if it starts before JNA has got native access. */
+  private static final ByteBuf EARLY = ByteBufAllocator.DEFAULT.directBuffer(8).writeLong(0);
+
   private static final ActorTestKit KIT = ActorTestKit.create();
 
   @AfterAll
   static void terminate() {
+    EARLY.release();
     KIT.shutdownTestKit();
   }
 
@@ -62,9 +66,9 @@ class SegmentTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"shm, 16", "shm, 4000000", "tcp, 16", "tcp, 4000000"})
-  void anArenaCannotCloseUnderATransferButCanAtItsAnswer(String provider, int bytes)
-      throws Exception {
+  @ValueSource(strings = {"shm", "tcp"})
+  void anArenaCannotCloseUnderATransferButCanAtItsAnswer(String provider) throws Exception {
+    int bytes = 1_000_000; // Too many to leave before the offer is accepted.
     ChannelSettings settings = Tensorferry.get(KIT.system()).settings().withProvider(provider);
     ChannelSettings offers = settings.withReceiveMode(ReceiveMode.OFFERS);
     try (var pair = ChannelPair.openAsync(KIT.system(), settings, offers)) {
@@ -165,11 +169,9 @@ class SegmentTest {
   /** Or NettyBufferTest would show nothing new here. */
   @Test
   @EnabledForJreRange(min = JRE.JAVA_25)
-  void nettysBuffersBelongToAnArena() {
-    ByteBuf buffer = ByteBufAllocator.DEFAULT.directBuffer(8).writeLong(0);
-    MemorySegment segment = MemorySegment.ofBuffer(buffer.nioBuffer());
+  void nettysBuffersBelongToASharedArena() {
+    MemorySegment segment = MemorySegment.ofBuffer(EARLY.nioBuffer());
     assertThat(segment.scope().getClass().getSimpleName()).isEqualTo("SharedSession");
-    buffer.release();
   }
 
   private static void assertRefused(Object memory, String cause) {

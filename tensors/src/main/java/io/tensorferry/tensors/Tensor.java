@@ -28,9 +28,10 @@ import java.util.Locale;
  * A handle to little-endian, row-major elements in native memory, on the host or on a GPU.
  *
  * <p>Each handle has one owner, who closes it. {@link #share}, {@link #reshape}, {@link #slice},
- * {@link #splitRows} and {@link #blocks} make further handles to the same memory, which is freed when the last handle is closed and no
- * channel uses it. A closed handle's methods throw {@link IllegalStateException}. Any thread may
- * use a handle; writes to the memory need the usual synchronization, such as an actor message.
+ * {@link #splitRows} and {@link #blocks} make further handles to the same memory, which is freed
+ * when the last handle is closed and no channel uses it. A closed handle's methods throw {@link
+ * IllegalStateException}. Any thread may use a handle; writes to the memory need the usual
+ * synchronization, such as an actor message.
  *
  * <p>A buffer view copies nothing and covers under 2 GiB. Do not use one after the close: it cannot
  * crash the JVM, but it may see or change a later tensor's data. A tensor on a GPU has no views:
@@ -98,8 +99,9 @@ public final class Tensor implements AutoCloseable {
    * Wraps a native {@code MemorySegment} of any size, with no copy, on JDK 22 and later. The
    * parameter is an {@code Object} because JDK 17 has no such type.
    *
-   * <p>Until every handle is closed and no channel or copy uses the memory, closing its arena throws
-   * {@link IllegalStateException} and frees nothing. After that close, so does the use of a view.
+   * <p>Until every handle is closed and no channel or copy uses the memory, closing its arena
+   * throws {@link IllegalStateException} and frees nothing. After that close, so does the use of a
+   * view.
    *
    * @throws IllegalArgumentException if it is no native segment of the shape's size, or its arena
    *     is confined or closed
@@ -272,7 +274,9 @@ public final class Tensor implements AutoCloseable {
     return view(first, count, Short.BYTES).asShortBuffer();
   }
 
-  /** A copy of what {@link #floats()} shows, or of an {@code F16} or {@code BF16} tensor's values. */
+  /**
+   * A copy of what {@link #floats()} shows, or of an {@code F16} or {@code BF16} tensor's values.
+   */
   public float[] toFloatArray() {
     DType dtype = dtype();
     if (HalfFloats.isHalf(dtype)) {
@@ -539,7 +543,10 @@ public final class Tensor implements AutoCloseable {
       throw new IllegalArgumentException(
           "a view covers under 2 GiB: ask for a smaller range of tensor " + spec);
     }
-    return extent.storage().memory().guard(extent.view(first * unitBytes, (int) (count * unitBytes)));
+    return extent
+        .storage()
+        .memory()
+        .guard(extent.view(first * unitBytes, (int) (count * unitBytes)));
   }
 
   /** Holds a share, so that another thread's close frees nothing meanwhile. */

@@ -114,7 +114,8 @@ class RowsTest {
     Tensor tall = own(pool.allocate(DType.U8, Long.MAX_VALUE, 0));
     assertThatThrownBy(() -> pool.stackRows(List.of(tall, tall, tall)))
         .hasMessageContaining("overflow");
-    for (long[] counts : new long[][] {{}, {5}, {3, 4}, {7, -1}, {Long.MAX_VALUE, Long.MAX_VALUE, 8}}) {
+    for (long[] counts :
+        new long[][] {{}, {5}, {3, 4}, {7, -1}, {Long.MAX_VALUE, Long.MAX_VALUE, 8}}) {
       assertThatThrownBy(() -> six.splitRows(counts)).hasMessageContaining("add up to 6");
     }
   }
@@ -122,7 +123,11 @@ class RowsTest {
   @Test
   void aSharedMessageOutlivesItsOriginal() {
     TensorMessage message =
-        TensorMessage.builder().add("b", counting(2)).add("a", counting(3)).metadata("k", "v").build();
+        TensorMessage.builder()
+            .add("b", counting(2))
+            .add("a", counting(3))
+            .metadata("k", "v")
+            .build();
     long address = message.tensor("a").address();
     try (TensorMessage share = message.share()) {
       message.close();

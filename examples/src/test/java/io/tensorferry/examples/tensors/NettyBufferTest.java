@@ -48,7 +48,9 @@ class NettyBufferTest {
       for (int request = 0; request < 32; request++) {
         // The second kind is freed by its release.
         ByteBuf body =
-            bodyOf(request, request % 2 == 0 ? ByteBufAllocator.DEFAULT : UnpooledByteBufAllocator.DEFAULT);
+            bodyOf(
+                request,
+                request % 2 == 0 ? ByteBufAllocator.DEFAULT : UnpooledByteBufAllocator.DEFAULT);
         bodies.add(body);
         forward(body, pair.client());
         body.release();

@@ -46,6 +46,7 @@ class NewerJdkTest {
         "--add-opens=java.base/java.nio=ALL-UNNAMED",
         "org.junit.platform.console.ConsoleLauncher",
         "execute",
+        "--include-engine=junit-jupiter",
         "--fail-if-no-tests",
         "--select-class=SegmentTest",
         "--select-class=" + NettyBufferTest.class.getName(),
@@ -54,7 +55,8 @@ class NewerJdkTest {
 
   private void run(String classPath, String... command) throws IOException, InterruptedException {
     Path log = folder.resolve("log");
-    var builder = new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(log.toFile());
+    var builder =
+        new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(log.toFile());
     builder.environment().put("CLASSPATH", classPath);
     Process process = builder.start();
     try {
