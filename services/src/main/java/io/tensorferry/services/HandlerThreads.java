@@ -40,6 +40,7 @@ final class HandlerThreads {
     }
 
     @Override
+    @SuppressWarnings("ThreadPriorityCheck") // The thread that it waits for may need the processor.
     public Runnable take() throws InterruptedException {
       long startNs = System.nanoTime();
       if (expectsMore && spinning.compareAndSet(false, true)) {

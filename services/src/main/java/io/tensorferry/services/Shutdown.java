@@ -9,7 +9,7 @@ import akka.actor.typed.ActorSystem;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Consumer;
+import java.util.function.Function;
 
 /** Drains servers and workers in Akka's coordinated shutdown. */
 final class Shutdown {
@@ -26,7 +26,7 @@ final class Shutdown {
       ActorSystem<?> system,
       String startIn,
       String waitIn,
-      Consumer<Duration> drain,
+      Function<Duration, CompletableFuture<Void>> drain,
       CompletableFuture<Void> closed) {
     CoordinatedShutdown shutdown = CoordinatedShutdown.get(system);
     Duration timeout =
@@ -36,7 +36,7 @@ final class Shutdown {
             startIn,
             "tensorferry-drain",
             () -> {
-              drain.accept(timeout);
+              var unused = drain.apply(timeout);
               return completedFuture(Done.done());
             });
     Cancellable wait =
