@@ -3,6 +3,7 @@
 Usage: jvm_peer.py SCENARIO (listen | HOST:PORT) [SETTING=VALUE...]. It prints nothing but its address if all is well.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +75,22 @@ def echo(channel: Channel) -> None:
     for _ in range(3):
         message = channel.receive()
         channel.send(message, message.metadata)
+
+
+def echo_for_ever(channel: Channel) -> None:
+    for message in channel:
+        channel.send(message, confirm=False)
+
+
+def holds_the_gil(channel: Channel) -> None:
+    """While large messages are on their way in both directions."""
+    channel.receive()
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(channel.send, {"x": bytes(64 * MIB)})
+        channel.receive()
+        ctypes.PyDLL(None).sleep(4)
+        assert [channel.receive()["x"].size for _ in range(6)] == [16 * MIB] * 6
+        sent.result()
 
 
 def requests(channel: Channel) -> None:

@@ -1,18 +1,14 @@
 package io.tensorferry.tests.channel;
 
 import static java.util.Objects.requireNonNull;
-import static org.assertj.core.api.Assertions.assertThat;
 
 import io.tensorferry.tests.ChildJvm;
 import java.io.BufferedReader;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Stream;
 
 /** A second JVM that answers lines with lines: by default, {@link PeerMain}. */
 public final class PeerProcess implements AutoCloseable {
@@ -49,40 +45,16 @@ public final class PeerProcess implements AutoCloseable {
     return process.isAlive();
   }
 
-  /** Sends SIGSTOP, and waits until it has reached every thread. */
   public void freeze() {
-    signal("STOP");
-    Rig.awaitTrue(() -> "the peer did not stop", this::isStopped);
+    Signals.freeze(pid());
   }
 
   public void thaw() {
-    signal("CONT");
+    Signals.thaw(pid());
   }
 
   public long pid() {
     return process.pid();
-  }
-
-  private void signal(String name) {
-    try {
-      Process kill = new ProcessBuilder("sh", "-c", "kill -" + name + " " + pid()).start();
-      assertThat(Rig.await(kill.onExit()).exitValue()).isZero();
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
-  }
-
-  private boolean isStopped() {
-    try (Stream<Path> threads = Files.list(Path.of("/proc/" + process.pid() + "/task"))) {
-      for (Path thread : threads.toList()) {
-        if (!Files.readString(thread.resolve("status")).contains("(stopped)")) {
-          return false;
-        }
-      }
-      return true;
-    } catch (IOException e) {
-      return false; // A thread ended during the look.
-    }
   }
 
   /** Sends SIGKILL, and waits until the process is gone. */

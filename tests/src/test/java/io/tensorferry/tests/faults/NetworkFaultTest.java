@@ -4,7 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.tensorferry.actors.ChannelState;
 import io.tensorferry.tests.channel.Rig;
+import io.tensorferry.tests.channel.Signals;
 import io.tensorferry.tests.faults.Party.Side;
+import io.tensorferry.tests.python.PythonPeer;
 import java.io.IOException;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
@@ -96,6 +98,51 @@ class NetworkFaultTest {
             + " ms");
     network.lose(0);
     assertThat(open(Script.EXCHANGE, "").client.awaitEnd()).matches(Status::isCompleteExchange);
+  }
+
+  @Test
+  void aStoppedPythonPeerIsWaitedForUntilItIsKilledOrCutOff() throws IOException {
+    PythonPeer.assumeInstalled();
+    Side cut = network.server.listen(Network.SERVER_HOST, Script.STREAM, "peer-timeout = 2500ms");
+    Side killed = network.server.listen(Network.SERVER_HOST, Script.STREAM, "");
+    Side clock = network.server.listen(Network.SERVER_HOST, Script.ECHO, "peer-timeout = 6s");
+    try (PythonPeer first = pythonEcho(cut);
+        PythonPeer second = pythonEcho(killed)) {
+      List.of(cut, killed).forEach(side -> side.await(status -> status.verified() > 0));
+      Signals.freeze(second.pid());
+      Signals.freeze(first.pid());
+
+      // A JVM that stops next is lost after longer than any limit of the first channel.
+      Side jvm = network.client.dial(clock.endpoint, Script.ECHO, "");
+      clock.awaitState(ChannelState.ESTABLISHED);
+      network.client.process.freeze();
+      try {
+        assertThat(clock.awaitEnd().kind()).isEqualTo("PEER_LOST");
+      } finally {
+        network.client.process.thaw();
+      }
+      jvm.awaitEnd();
+
+      int before = cut.status().verified();
+      Signals.thaw(first.pid());
+      cut.await(status -> status.verified() > before + Talker.EXCHANGED);
+
+      // Its timeouts are above the test's patience.
+      ProcessHandle.of(second.pid()).orElseThrow().destroyForcibly();
+      assertThat(killed.awaitEnd().kind()).isEqualTo("PEER_LOST");
+
+      Signals.freeze(first.pid());
+      network.lose(100);
+      long cutNs = System.nanoTime();
+      Status end = cut.awaitEnd();
+      assertThat(end.detail()).contains("cut off");
+      System.out.println("A stopped Python peer was lost after " + end.millisAfter(cutNs) + " ms");
+    }
+  }
+
+  private static PythonPeer pythonEcho(Side listener) throws IOException {
+    List<String> wrapper = List.of("nsenter", "--net", "--target=" + network.client.process.pid());
+    return new PythonPeer(wrapper, "jvm_peer.py", List.of("echo_for_ever", "" + listener.endpoint));
   }
 
   private static Ends streaming(String timeouts) {

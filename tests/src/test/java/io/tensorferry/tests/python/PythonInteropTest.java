@@ -274,6 +274,24 @@ class PythonInteropTest {
     }
   }
 
+  /** On tcp, the full socket leaves only Python's keep-alive probes to speak for it. */
+  @Test
+  void holdingTheGilInTheMiddleOfLargeTransfersLosesNothing() throws Exception {
+    override("providers = [tcp], peer-timeout = 1s");
+    play(
+        "holds_the_gil",
+        PythonIs.DIALLER,
+        channel -> {
+          for (int i = 0; i < 8; i++) {
+            Tensor large = ferry.pool().allocate(DType.U8, 16 * MIB);
+            var unused = channel.async().send(TensorMessage.of("x", large));
+          }
+          try (TensorMessage theirs = next(channel)) {
+            assertThat(theirs.tensor("x").byteSize()).isEqualTo(64 * MIB);
+          }
+        });
+  }
+
   private void play(String scenario, PythonIs role, Half half) throws Exception {
     play(ferry, scenario, role, half);
   }

@@ -13,8 +13,8 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
 
-/** {@code python/tests/jvm_peer.py}, running one of its scenarios. */
-final class PythonPeer implements AutoCloseable {
+/** A script of {@code python/tests}, running one of its scenarios. */
+public final class PythonPeer implements AutoCloseable {
   private static final Path PACKAGE = Path.of("../python").toAbsolutePath();
 
   /** The system's has its distribution's packages, and may not be the first on the path. */
@@ -25,16 +25,28 @@ final class PythonPeer implements AutoCloseable {
   private final BufferedReader output;
 
   PythonPeer(String scenario, String address, List<String> settings) throws IOException {
-    List<String> command =
-        new ArrayList<>(
-            List.of(INTERPRETER.orElseThrow(), "-u", "tests/jvm_peer.py", scenario, address));
-    command.addAll(settings);
+    this(
+        List.of(),
+        "jvm_peer.py",
+        Stream.concat(Stream.of(scenario, address), settings.stream()).toList());
+  }
+
+  /** {@code wrapper} is a command such as {@code nsenter}, which becomes the interpreter. */
+  public PythonPeer(List<String> wrapper, String script, List<String> arguments)
+      throws IOException {
+    List<String> command = new ArrayList<>(wrapper);
+    command.addAll(List.of(INTERPRETER.orElseThrow(), "-u", "tests/" + script));
+    command.addAll(arguments);
     process = start(command);
     output = process.inputReader();
   }
 
-  static void assumeInstalled() {
+  public static void assumeInstalled() {
     assumeTrue(INTERPRETER.isPresent(), "needs Python 3.11 or later with numpy and cbor2");
+  }
+
+  public long pid() {
+    return process.pid();
   }
 
   String nextLine() throws IOException {
@@ -42,7 +54,8 @@ final class PythonPeer implements AutoCloseable {
   }
 
   /** Its own checks have held, and it has printed nothing more. */
-  void assertSucceeds() {
+  void assertSucceeds() throws IOException {
+    process.getOutputStream().close();
     List<String> rest = Rig.await(CompletableFuture.supplyAsync(() -> output.lines().toList()));
     assertThat(String.join("\n", rest)).isEmpty();
     assertThat(Rig.await(process.onExit()).exitValue()).isZero();
