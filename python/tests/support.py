@@ -1,6 +1,8 @@
 """What the tests share."""
 
+import os
 import subprocess
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -37,3 +39,15 @@ def through(pair: Pair, value: object) -> Array:
 def read_line(process: "subprocess.Popen[str]") -> str:
     assert process.stdout is not None
     return process.stdout.readline().strip()
+
+
+def await_true(holds: Callable[[], object]) -> None:
+    """For the few things that raise no event."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def await_stopped(child: int) -> None:
+    assert os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1])

@@ -14,6 +14,7 @@ import tensorferry
 
 PACKAGE = Path(__file__).parent.parent
 MANUAL = (PACKAGE.parent / "docs/tasks/python.md").read_text("utf-8")
+SERVICES = (PACKAGE.parent / "docs/tasks/python-services.md").read_text("utf-8")
 
 
 def stripped(text: str) -> str:
@@ -21,10 +22,10 @@ def stripped(text: str) -> str:
 
 
 def test_every_block_is_an_excerpt() -> None:
-    files = [*PACKAGE.glob("examples/hello_*.py"), Path(__file__)]
+    files = [*PACKAGE.glob("examples/hello_*.py"), *PACKAGE.glob("examples/service_*.py"), Path(__file__)]
     sources = [stripped(each.read_text("utf-8")) for each in files]
     others = [PACKAGE / "README.md", PACKAGE.parent / "README.md", PACKAGE.parent / "docs/tasks/pytorch.md"]
-    pages = [MANUAL, *(each.read_text("utf-8") for each in others)]
+    pages = [MANUAL, SERVICES, *(each.read_text("utf-8") for each in others)]
     blocks = [block for page in pages for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)]
 
     assert blocks
@@ -34,7 +35,7 @@ def test_every_block_is_an_excerpt() -> None:
 def test_every_setting_and_public_name_is_documented() -> None:
     names = [*tensorferry.__all__, *(each.name for each in fields(tensorferry.Settings))]
 
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL)] == []
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL + SERVICES)] == []
 
 
 def test_hello(start: Start) -> None:
@@ -43,6 +44,17 @@ def test_hello(start: Start) -> None:
 
     assert sender.communicate() == ("delivered\n", "")
     assert receiver.communicate() == ("received [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]\n", "")
+
+
+def test_service(start: Start) -> None:
+    with tensorferry.listen(":0") as free:
+        address = free.address
+    server = start(str(PACKAGE / "examples/service_server.py"), address)
+    client = start(str(PACKAGE / "examples/service_client.py"), address)
+
+    assert client.communicate()[0] == "scores [321.0]\n"
+    server.terminate()
+    assert (*server.communicate(), server.returncode) == ("", "", 0)
 
 
 def test_asyncio() -> None:

@@ -7,6 +7,10 @@ from ._arrays.dtypes import dtype
 from ._arrays.message import Message
 from ._asyncio import AsyncChannel, AsyncListener, connect_async, listen_async
 from ._blocking import Channel, Listener, connect, listen
+from ._clients.reconnecting import AsyncReconnectingChannel, ReconnectingChannel, keep_connected, keep_connected_async
+from ._clients.service_client import AsyncServiceClient, ServiceClient
+from ._server.methods import batched
+from ._server.server import Server, serve
 from ._sharing import empty, seal
 from ._values.errors import ChannelError, Error, RequestError, SendError
 from ._values.peer import Peer
@@ -17,20 +21,29 @@ __version__ = "0.1.0.dev0"
 __all__ = [
     "AsyncChannel",
     "AsyncListener",
+    "AsyncReconnectingChannel",
+    "AsyncServiceClient",
     "Channel",
     "ChannelError",
     "Error",
     "Listener",
     "Message",
     "Peer",
+    "ReconnectingChannel",
     "RequestError",
     "SendError",
+    "Server",
+    "ServiceClient",
     "Settings",
+    "batched",
     "connect",
     "connect_async",
     "dtype",
     "empty",
+    "keep_connected",
+    "keep_connected_async",
     "listen",
     "listen_async",
     "seal",
+    "serve",
 ]
