@@ -14,6 +14,7 @@ import akka.cluster.typed.Cluster;
 import akka.cluster.typed.Leave;
 import io.tensorferry.actors.Channel;
 import io.tensorferry.actors.CloseReason;
+import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.cluster.TensorClusterException.Kind;
 import io.tensorferry.tensors.TensorMessage;
@@ -45,6 +46,12 @@ class MemberChannelsTest extends OnCluster {
       }
       return received.channel();
     }
+  }
+
+  @Test
+  void aRolesEndpointsAreItsMembersHosts() {
+    assertThat(a.cluster().endpoints("test", 7421)).contains(Endpoint.parse("127.0.0.1:7421"));
+    assertThat(a.cluster().endpoints("other", 7421)).isEmpty();
   }
 
   @Test

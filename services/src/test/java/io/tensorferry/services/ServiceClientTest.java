@@ -176,6 +176,33 @@ class ServiceClientTest {
   }
 
   @Test
+  void aCallThatIsStuckReturnsToAReplicaThatRefusedIt() throws Exception {
+    connect(a, b);
+    value(client.callAndWait(request(1, 1), LONG));
+    value(client.callAndWait(request(1, 1), LONG));
+    a.script = () -> a.arrivals.get() <= 3 ? Act.UNAVAILABLE : Act.ANSWER;
+    b.always(Act.HOLD).stopListening();
+
+    assertThat(value(client.idempotent().callAndWait(request(1, 2), LONG))).isEqualTo(-2);
+    assertThat(b.held).hasSize(1);
+  }
+
+  @Test
+  void shortCallsAlsoShowThatAReplicaIsFrozen() throws Exception {
+    connect(a, b);
+    for (int i = 0; i < 200; i++) {
+      value(client.callAndWait(request(1, 1), LONG));
+    }
+    a.always(Act.HOLD).stopListening();
+
+    eventually(
+        () -> {
+          client.call(request(1, 1), Duration.ofMillis(25)).thenAccept(TensorMessage::close).exceptionally(late -> null).join();
+          assertThat(client.availableReplicas()).containsExactly(b.endpoint);
+        });
+  }
+
+  @Test
   void aFailingReplicaIsSetAsideAndTakenBack() throws Exception {
     connect(a.always(Act.INTERNAL), b);
     while (count("tensorferry.client.set.aside") == 0) {

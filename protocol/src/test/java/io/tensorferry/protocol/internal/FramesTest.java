@@ -72,6 +72,18 @@ class FramesTest {
   }
 
   @Test
+  void aRequestIsCancelledByItsIdAsItIs() {
+    String frame = HEADER + "0d 00 0000 03000000 611b37 0000000000";
+    byte[] bytes = new byte[64];
+    FrameWriter writer = new FrameWriter(littleEndian(bytes));
+    writer.begin(0, bytes.length);
+    writer.cancelRequest("a\u001b7");
+
+    assertThat(Arrays.copyOf(bytes, writer.finish(7, 5, 9))).isEqualTo(hex(frame));
+    assertThat(read(frame)).containsExactly("onCancelRequest[a\u001b7]", "onSettled[9]");
+  }
+
+  @Test
   void anAnnouncementMayNameTheSendersNics() {
     String descriptor = HEADER + "01 01 0000 0c000000 01000000 0000 02 00 00000000 00000000";
     String announce =

@@ -189,6 +189,13 @@ class TlsTest extends AdmissionSuite {
   }
 
   @Test
+  void aHostsNameStandsForItsAddressUnlessOtherNamesAreSet() throws IOException {
+    expectChannel(asClient.forAddressesOf("store.example.org"), asServer);
+    expectRefused(asClient.forAddressesOf("other.example.org"), asServer);
+    expectRefused(named(asClient, "pinned").forAddressesOf("store.example.org"), asServer);
+  }
+
+  @Test
   void anSslContextServesAtEitherEndAndItsNamesAreChecked() throws Exception {
     ChannelSettings supplied = open.withTls(authority.contextOf(client));
     expectChannel(supplied, open.withTls(authority.contextOf(server)));

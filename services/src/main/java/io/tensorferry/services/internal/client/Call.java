@@ -44,7 +44,7 @@ public final class Call {
   private boolean sent;
   private boolean done;
   private long pauseNs;
-  private long pauseEndNs;
+  private long pauseEndNs = startNs;
 
   /** The attempts that failed, but may have run. */
   private int runs;
@@ -98,6 +98,12 @@ public final class Call {
               && !open.isEmpty()
               && runs + open.size() < MAX_RUNS
               && open.stream().allMatch(attempt -> attempt.stuck);
+      if (allStuck && nowNs - pauseEndNs >= 0) {
+        // Those that have refused it may be all that is left.
+        tried.clear();
+        open.forEach(attempt -> tried.add(attempt.connection));
+        startPause(nowNs);
+      }
     }
     if (allStuck) {
       send(Standing.FULL, nowNs);
@@ -190,7 +196,8 @@ public final class Call {
       }
     } else if (failure.code() == Code.UNAVAILABLE || (lost && mayRunAgain)) {
       if (!send(Standing.ASIDE, nowNs)) {
-        pause(nowNs);
+        startPause(nowNs);
+        await(nowNs);
       }
     } else if (!(failure.didNotRun() || mayRunAgain)
         || !router.takeRetry()
@@ -199,13 +206,10 @@ public final class Call {
     }
   }
 
-  /** Every replica that is connected has been tried. A new connection still ends the wait. */
-  private void pause(long nowNs) {
-    synchronized (this) {
-      pauseNs = Math.min(MAX_PAUSE_NS, Math.max(MIN_PAUSE_NS, 2 * pauseNs));
-      pauseEndNs = nowNs + pauseNs;
-    }
-    await(nowNs);
+  /** Until it is over, the call goes only where it has not been, such as to a new connection. */
+  private synchronized void startPause(long nowNs) {
+    pauseNs = Math.min(MAX_PAUSE_NS, Math.max(MIN_PAUSE_NS, 2 * pauseNs));
+    pauseEndNs = nowNs + pauseNs;
   }
 
   private void await(long nowNs) {

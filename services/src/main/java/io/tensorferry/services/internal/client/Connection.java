@@ -19,6 +19,9 @@ final class Connection {
   /** Whether it has answered nothing for longer than a call on it could explain. */
   boolean silent;
 
+  /** Whether the budget of retries has paid for going round this silence. */
+  boolean bypassed;
+
   /** Since its last answer, of calls that had ample time. */
   long timeouts;
 

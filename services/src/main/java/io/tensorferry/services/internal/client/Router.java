@@ -276,6 +276,7 @@ public final class Router {
     Replica replica = connection.replica;
     connection.lastAnswerNs = nowNs;
     connection.silent = false;
+    connection.bypassed = false;
     connection.timeouts = 0;
     if (code == null || code == Code.INVALID) {
       connection.proven = true;
@@ -376,7 +377,12 @@ public final class Router {
         onSetAside(replica, "it has stopped answering");
       }
     }
-    if (!connection.silent) {
+    if (!connection.silent || available().isEmpty()) {
+      return;
+    }
+    // Once for all its calls. An overloaded replica can look silent too, and again and again.
+    connection.bypassed = connection.bypassed || takeRetry();
+    if (!connection.bypassed) {
       return;
     }
     for (Attempt attempt : connection.attempts) {
@@ -384,7 +390,7 @@ public final class Router {
       stuck.add(attempt.call);
     }
     // A new handshake shows when it runs again, and unlike a trial that costs no call.
-    if (!connection.isRetired() && !available().isEmpty()) {
+    if (!connection.isRetired()) {
       replica.problem = replica.endpoint + " has stopped answering";
       replace(connection);
     }
