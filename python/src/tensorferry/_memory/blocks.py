@@ -114,7 +114,8 @@ class Blocks:
         if not 0 <= offset < file.size:
             return None
         start = self._starts.get(address)
-        for claim in claims.values() if len(claims) <= _MAX_SEARCHED_CLAIMS else (start,) if start else ():
+        # The newest first: memory that was given away may have come back.
+        for claim in reversed(claims.values()) if len(claims) <= _MAX_SEARCHED_CLAIMS else (start,) if start else ():
             if claim.offset <= offset <= claim.offset + claim.size - array.size and (block := claim()):
                 return block, offset
         return None
