@@ -171,7 +171,8 @@ class Blocks:
             self._make_private(file)
         except OSError:
             return None
-        file.close_descriptor()  # The twin has its place.
+        if not any(claim.is_given for claim in self._claims[file].values()):  # A peer may have yet to open it.
+            file.close_descriptor()  # The twin has its place.
         return twin
 
     def copy_on_write(self, array: Bytes) -> Bytes | None:
