@@ -36,6 +36,7 @@ class Outgoing:
     is_placed = False
     """Whether the peer can take it with no more help."""
     is_reported_sent = False
+    is_cancelled = False
     refusal: str | None = None
     answer: Callable[[Exception | None], None] | None = None
     """Tells the caller, if it still waits."""
@@ -97,6 +98,8 @@ class Outbound:
         self._unsettled_cost = 0
         self._announced = 0
         self._placed_bytes = 0
+        self._cancelled_bytes = 0
+        """Placed, and with no caller that waits. A peer that is paused would let these pile up."""
         self._started = 0
         self._settled = 0
         self._grants_read = 0
@@ -125,6 +128,9 @@ class Outbound:
         outcome = outgoing.outcome_without_verdict()
         if outgoing.number in self._unsettled:
             self.records.append(record(control_frames.CANCEL, control_frames.U64.pack(outgoing.number)))
+            if outgoing.placement:
+                outgoing.is_cancelled = True
+                self._cancelled_bytes += outgoing.size
         self.release(outgoing)
         fate = "may still arrive" if outcome == "UNKNOWN" else "will not arrive"
         return SendTimeout(f"the peer did not take the message in time, and it {fate}", outcome)
@@ -220,6 +226,7 @@ class Outbound:
             self._announced -= outgoing.is_announced
             if outgoing.placement:
                 self._placed_bytes -= outgoing.size
+                self._cancelled_bytes -= outgoing.size * outgoing.is_cancelled
                 outgoing.placement = None
             self._answer(outgoing, None)
 
@@ -238,6 +245,8 @@ class Outbound:
         prepared, size = outgoing.prepared, outgoing.size
         assert prepared is not None
         if size >= giver.MIN_BYTES:
+            if self._cancelled_bytes >= _MAX_UNSETTLED_PLACED_BYTES:
+                return False
             try:
                 outgoing.placement = outgoing.placement or self._giver.plan(prepared, give=outgoing.give)
             except ValueError as error:
