@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from remote import Remote, Spawn
 from support import PATIENT, Open, Pair, Start
 
 import tensorferry
@@ -52,3 +53,17 @@ def start(monkeypatch: pytest.MonkeyPatch) -> Iterator[Start]:
             return process
 
         yield start_
+
+
+@pytest.fixture
+def spawn(start: Start, monkeypatch: pytest.MonkeyPatch) -> Spawn:
+    """Starts a `Remote`. The arguments are a command to run it under."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    python = ["-W", "ignore::DeprecationWarning", "-c", "import remote; remote.serve()"]
+
+    def spawn_(*under: str) -> Remote:
+        if not under:
+            return Remote(start(*python))
+        return Remote(start("-c", f"import os; os.execvp({under[0]!r}, {[*under, sys.executable, *python]})"))
+
+    return spawn_
