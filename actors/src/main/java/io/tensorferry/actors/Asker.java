@@ -62,9 +62,9 @@ public final class Asker {
    * on the default dispatcher, where a callback that blocks holds up this asker.
    *
    * <p>The request tells the peer its time left. A timeout, or cancelling this very future, takes
-   * it back if it has not left yet, and otherwise {@linkplain Requests#isCancelled cancels} it at the
-   * peer. A reply that comes later is closed. Only a reply shows that the channel is done with the
-   * request's memory.
+   * it back if it has not left yet, and otherwise {@linkplain Requests#isCancelled cancels} it at
+   * the peer. A reply that comes later is closed. Only a reply shows that the channel is done with
+   * the request's memory.
    *
    * @throws IllegalArgumentException unless the timeout is above 0 and at most 24 days
    * @throws IllegalStateException if the request or one of its tensors is closed
@@ -110,10 +110,10 @@ public final class Asker {
 
   /**
    * Like {@link #ask(ActorRef, TensorMessage, Duration)}, for a caller that will ask elsewhere if
-   * this request {@linkplain RequestFailedException#didNotRun did not run}. Its memory can be handed
-   * over with no copy, and yet the message stays open, for the caller to close. Only that failure
-   * makes the memory the caller's again: until then, and after any other result, neither read it,
-   * write to it nor share it.
+   * this request {@linkplain RequestFailedException#didNotRun did not run}. Its memory can be
+   * handed over with no copy, and yet the message stays open, for the caller to close. Only that
+   * failure makes the memory the caller's again: until then, and after any other result, neither
+   * read it, write to it nor share it.
    */
   public CompletableFuture<TensorMessage> tryAsk(
       ActorRef<Channel.Command> channel, TensorMessage request, Duration timeout) {

@@ -37,8 +37,8 @@ public final class Send extends Operation {
 
   /**
    * Cancels the send if it is not done this long after the channel takes it. If the peer has frozen
-   * by then, the answer comes when that is detected, within the {@code peer-timeout} setting.
-   * That ends the channel even with a Python peer, whose pauses are otherwise waited for.
+   * by then, the answer comes when that is detected, within the {@code peer-timeout} setting. That
+   * ends the channel even with a Python peer, whose pauses are otherwise waited for.
    */
   public Send within(Duration deadline) {
     checkUnused();

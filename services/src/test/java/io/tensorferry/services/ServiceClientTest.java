@@ -197,7 +197,11 @@ class ServiceClientTest {
 
     eventually(
         () -> {
-          client.call(request(1, 1), Duration.ofMillis(25)).thenAccept(TensorMessage::close).exceptionally(late -> null).join();
+          client
+              .call(request(1, 1), Duration.ofMillis(25))
+              .thenAccept(TensorMessage::close)
+              .exceptionally(late -> null)
+              .join();
           assertThat(client.availableReplicas()).containsExactly(b.endpoint);
         });
   }

@@ -73,7 +73,9 @@ public final class AsyncChannel {
     return open(system, events -> Tensorferry.get(system).connect(endpoint, events, settings));
   }
 
-  /** With the default settings. See {@link #keepConnected(ActorSystem, Endpoint, ChannelSettings)}. */
+  /**
+   * With the default settings. See {@link #keepConnected(ActorSystem, Endpoint, ChannelSettings)}.
+   */
   public static CompletableFuture<AsyncChannel> keepConnected(
       ActorSystem<?> system, Endpoint endpoint) {
     return keepConnected(system, endpoint, Tensorferry.get(system).settings());
@@ -291,7 +293,8 @@ public final class AsyncChannel {
         .thenAccept(
             closed -> {
               if (closed.undelivered() > 0) {
-                throw new CompletionException(new ChannelClosedException(closed.reason(), closed.undelivered()));
+                throw new CompletionException(
+                    new ChannelClosedException(closed.reason(), closed.undelivered()));
               }
             });
   }

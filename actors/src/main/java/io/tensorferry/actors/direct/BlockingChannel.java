@@ -55,7 +55,8 @@ public final class BlockingChannel implements AutoCloseable {
   /** Like {@link #send(TensorMessage)}, with options such as {@code s -> s.within(timeout)}. */
   public Outcome send(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(resumed().send(message, options.andThen(ChannelAccess.get()::waitForRoom)));
+    return Waiting.await(
+        resumed().send(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**
@@ -69,7 +70,8 @@ public final class BlockingChannel implements AutoCloseable {
   /** Like {@link #lend(TensorMessage)}, with options such as {@code Send::confirmDelivery}. */
   public Outcome lend(TensorMessage message, Consumer<Send> options)
       throws IOException, InterruptedException {
-    return Waiting.await(resumed().lend(message, options.andThen(ChannelAccess.get()::waitForRoom)));
+    return Waiting.await(
+        resumed().lend(message, options.andThen(ChannelAccess.get()::waitForRoom)));
   }
 
   /**

@@ -137,7 +137,8 @@ public final class BlockingTensorferry implements AutoCloseable {
    */
   public BlockingListener listen(Endpoint endpoint, ChannelSettings settings) throws IOException {
     return new BlockingListener(
-        Waiting.join(AsyncListener.listen(system, endpoint, settings)), opened -> adopt(opened, false));
+        Waiting.join(AsyncListener.listen(system, endpoint, settings)),
+        opened -> adopt(opened, false));
   }
 
   /**

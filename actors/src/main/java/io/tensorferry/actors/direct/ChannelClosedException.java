@@ -11,9 +11,7 @@ public final class ChannelClosedException extends IOException {
   private final transient CloseReason reason;
 
   ChannelClosedException(CloseReason reason, long undelivered) {
-    super(
-        reason.message()
-            + (undelivered == 0 ? "" : "; undelivered sends: " + undelivered));
+    super(reason.message() + (undelivered == 0 ? "" : "; undelivered sends: " + undelivered));
     this.reason = reason;
   }
 

@@ -39,7 +39,8 @@ final class ChannelHandler {
           CloseReason.Kind.INCOMPATIBLE);
 
   /** The channel's budget bounds these. */
-  final Inbox<TensorMessage> messages = new Inbox<>(Integer.MAX_VALUE, Requests::isCancelled, TensorMessage::close);
+  final Inbox<TensorMessage> messages =
+      new Inbox<>(Integer.MAX_VALUE, Requests::isCancelled, TensorMessage::close);
 
   final Inbox<Channel.Offer> offers = new Inbox<>(MAX_OFFERS, Channel.Offer::cancel);
   final CompletableFuture<ChannelInfo> established = new CompletableFuture<>();
@@ -189,7 +190,8 @@ final class ChannelHandler {
     }
     requests.end(last.reason().message());
     explainFailures();
-    Supplier<Exception> failure = () -> new ChannelClosedException(last.reason(), last.undelivered());
+    Supplier<Exception> failure =
+        () -> new ChannelClosedException(last.reason(), last.undelivered());
     messages.end(last.reason().isFailure() ? failure : null);
     offers.end(last.reason().isFailure() ? failure : null);
     established.completeExceptionally(failure.get());

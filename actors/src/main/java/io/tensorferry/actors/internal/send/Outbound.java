@@ -406,8 +406,7 @@ public final class Outbound implements FrameReader.Verdicts {
   private boolean writeMessage(Outgoing send, FrameWriter frame, long bufferAddress) {
     Payload payload = requireNonNull(send.payload);
     boolean inline = send.bytes <= maxInlineBytes && !send.onGpu;
-    if ((send.heldBack && isStillHeldBack(send, payload))
-        || (!inline && !prepare(send, payload))) {
+    if ((send.heldBack && isStillHeldBack(send, payload)) || (!inline && !prepare(send, payload))) {
       return false;
     }
     send.descriptorBegun = true;

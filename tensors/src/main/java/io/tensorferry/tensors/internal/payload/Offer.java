@@ -151,7 +151,9 @@ public final class Offer {
     }
     boolean unchanging =
         storage.isSealed()
-            || (extent.isWritable() && !share.overlaps && payload.isOnlyUserOf(storage, share.references));
+            || (extent.isWritable()
+                && !share.overlaps
+                && payload.isOnlyUserOf(storage, share.references));
     // A small part would keep the whole block alive, which no budget of the receiver's would count.
     if (!unchanging
         || 2 * share.bytes < block.bytes()
