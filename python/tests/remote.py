@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,8 @@ import tensorferry
 _PRELUDE = """
 import gc, os, signal, sys, threading, time, numpy, tensorferry
 from dataclasses import replace
-from remote import open_files, place_of, shared_files, until
-from support import PATIENCE_S, PATIENT, noise
+from remote import open_files, place_of, shared_files
+from support import PATIENCE_S, PATIENT, await_true, noise
 signal.signal(signal.SIGINT, signal.default_int_handler)
 """
 
@@ -76,14 +75,6 @@ def open_files() -> list[str]:
         with contextlib.suppress(OSError):
             names.append(os.readlink(f"/proc/self/fd/{number}"))
     return sorted(names)
-
-
-def until(condition: Callable[[], object]) -> None:
-    """For what the background thread does in its own time."""
-    deadline = time.monotonic() + PATIENCE_S / 2
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def _mappings() -> list[list[str]]:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy
 import pytest
-from remote import Spawn, place_of, shared_files, until
-from support import PATIENT, SOON_S, Open, Pair, noise, through
+from remote import Spawn, place_of, shared_files
+from support import PATIENT, SOON_S, Open, Pair, await_stopped, await_true, noise, through
 
 import tensorferry
 from tensorferry import ChannelError, SendError
@@ -233,7 +233,7 @@ def test_a_chain_of_three_shares_one_block_until_the_last_has_dropped_it(spawn: 
     last.run("kept[0] = None; channel.send({})")
     middle.run("onward.receive(); channel.send({})")
     channel.receive()
-    until(lambda: place_of(filled(size, 99)) == places[0])
+    await_true(lambda: place_of(filled(size, 99)) == places[0])
 
     middle.process.kill()
     with pytest.raises(ChannelError):
@@ -260,7 +260,7 @@ def test_an_array_outlives_its_sender_its_channel_and_the_exit(spawn: Spawn) -> 
             def __del__(self, write=os.write):
                 self.arrays[0] += 2
                 write(1, b"%r" % [each.tobytes().count(each[0]) * int(each[0]) >> 20 for each in self.arrays])
-        until(lambda: channel.closed)
+        await_true(lambda: channel.closed)
         last = Last()
         last.cycle, last.arrays = last, [channel.receive()["x"], channel.receive()["x"]]
         channel.close()
@@ -337,9 +337,9 @@ def test_mappings_and_descriptors_go_back_to_where_they_began(spawn: Spawn) -> N
         tensorferry.empty(1 << 20)
         before = [each for each in files() if "memfd" not in each]
         kept = work()
-        until(lambda: len(shared_files()) == 2)
+        await_true(lambda: len(shared_files()) == 2)
         del kept
-        until(lambda: not shared_files() and files() == before)
+        await_true(lambda: not shared_files() and files() == before)
         True
     """)
     remote.exit()
@@ -350,7 +350,7 @@ def test_a_stopped_receiver_bounds_what_waits_for_it(spawn: Spawn, monkeypatch: 
     remote = spawn()
     channel, before = remote.dial(), shared_files()
     remote.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, remote.process.pid, os.WSTOPPED)
+    await_stopped(remote.process.pid)
 
     for _ in range(12):
         with pytest.raises(TimeoutError):
@@ -375,7 +375,7 @@ def test_a_killed_receiver_fails_the_sends_and_frees_their_blocks(spawn: Spawn) 
 
     with pytest.raises(SendError):
         channel.close()
-    until(lambda: not inodes & shared_files())
+    await_true(lambda: not inodes & shared_files())
 
 
 def test_a_message_too_large_to_copy_goes_through_the_socket(pair: Pair, monkeypatch: pytest.MonkeyPatch) -> None:

@@ -14,10 +14,14 @@ from typing import Any
 HUGE_PAGE = 2 << 20
 
 _NAME = "tensorferry-pool-{:016x}"
+_NO_MEMFD = "shared memory needs a C library with memfd_create"
 # From linux/mman.h. Python's own mmap takes no address, and keeps a second descriptor.
 _MAP_FIXED, _MAP_NORESERVE, _MADV_COLLAPSE = 0x10, 0x4000, 25
 _FAILED = ctypes.c_void_p(-1).value
 _FIRST_HIGH_DESCRIPTOR = 1024
+# From linux/memfd.h and linux/fcntl.h. A Python that was built for an old C library, as conda's is, lacks them.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _F_GET_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 1034, 1, 2, 4
 
 if sys.platform == "linux":
     import fcntl
@@ -121,6 +125,8 @@ def problem() -> str | None:
     """Why this process cannot share memory."""
     if sys.platform != "linux":
         return "shared memory needs Linux"
+    if not hasattr(_libc, "memfd_create"):
+        return _NO_MEMFD
     with contextlib.suppress(OSError):
         if Path("/proc/sys/vm/overcommit_memory").read_text().strip() == "2":
             return "vm.overcommit_memory is 2, where shared memory that runs out ends the process"
@@ -133,10 +139,10 @@ def max_descriptors() -> int:
 
 def create(size: int) -> SharedFile:
     file_id = secrets.randbits(64)
-    descriptor = _above_select(os.memfd_create(_NAME.format(file_id), os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING))
+    descriptor = _above_select(_memfd(_NAME.format(file_id)))
     try:
         os.ftruncate(descriptor, size)
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+        fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL)
     except OSError:
         os.close(descriptor)
         raise
@@ -150,13 +156,23 @@ def open_peers(pid: int, number: int, file_id: int, *, writable: bool) -> Shared
     descriptor = _above_select(os.open(path, (os.O_RDWR if writable else os.O_RDONLY) | os.O_NONBLOCK | os.O_NOCTTY))
     try:
         _demand(os.readlink(f"/proc/self/fd/{descriptor}") == name)
-        _demand(fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK)
+        _demand(fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK)
         status = os.fstat(descriptor)
         _demand(status.st_size and status.st_dev == _device_of_plain_memfds())
     except OSError:
         os.close(descriptor)
         raise
     return SharedFile(descriptor, file_id, status.st_size, writable=writable)
+
+
+def _memfd(name: str) -> int:
+    if not hasattr(_libc, "memfd_create"):
+        raise OSError(errno.ENOSYS, _NO_MEMFD)
+    descriptor: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return descriptor
 
 
 def _demand(condition: Any) -> None:
@@ -167,7 +183,7 @@ def _demand(condition: Any) -> None:
 @cache
 def _device_of_plain_memfds() -> int:
     """One of hugetlbfs is on another."""
-    descriptor = os.memfd_create("tensorferry-probe")
+    descriptor = _memfd("tensorferry-probe")
     try:
         return os.fstat(descriptor).st_dev
     finally:
