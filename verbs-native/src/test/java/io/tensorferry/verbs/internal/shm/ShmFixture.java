@@ -8,6 +8,7 @@ import io.tensorferry.verbs.internal.memory.Memory;
 import io.tensorferry.verbs.internal.memory.Mman;
 import io.tensorferry.verbs.internal.memory.RawMemory;
 import java.io.IOException;
+import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
@@ -32,7 +33,8 @@ abstract class ShmFixture {
   final void needsLinux() throws IOException {
     assumeTrue(Mman.AVAILABLE, "shm needs 64-bit Linux and JNA");
     Libc.bind();
-    // First, because the JDK opens a socket of its own at its first read of a file.
+    // First, because the JDK opens a socket of its own at its first use of a file or a socket.
+    SocketChannel.open().close();
     assertThat(mappings()).isEmpty();
     descriptorsBefore = descriptors();
   }
