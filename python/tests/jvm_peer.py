@@ -71,6 +71,15 @@ def layouts(channel: Channel) -> None:
     )
 
 
+def nested(channel: Channel) -> None:
+    weight = numpy.ones(MIB, "f4")
+    optimizer = {"state": {0: {"exp_avg": numpy.arange(3)}}, "param_groups": [{"betas": (0.9, 0.99), "fused": None}]}
+    channel.send({"model": {"embed": weight, "head": weight}, "optimizer": optimizer})
+    state = channel.receive().to_numpy()
+    assert state["model"]["embed"] is state["model"]["head"] and state["model"]["head"][:2].tolist() == [5, 1]
+    assert repr(state["optimizer"]) == repr(optimizer)
+
+
 def echo(channel: Channel) -> None:
     for _ in range(3):
         message = channel.receive()

@@ -14,6 +14,7 @@ public final class Descriptor {
   private final String[] names;
   private final TensorSpec[] specs;
   private final Map<String, String> metadata;
+  private final @Nullable Ties ties;
   private final @Nullable Map<String, Integer> index;
   private final long payloadBytes;
   private final int encodedBytes;
@@ -25,18 +26,26 @@ public final class Descriptor {
    * @throws IllegalArgumentException on a duplicate name, or past a limit
    */
   public Descriptor(String[] names, TensorSpec[] specs, Map<String, String> metadata) {
-    this(names, specs, metadata, true);
+    this(names, specs, metadata, null, true);
   }
 
-  private Descriptor(
-      String[] names, TensorSpec[] specs, Map<String, String> metadata, boolean limited) {
+  Descriptor(
+      String[] names,
+      TensorSpec[] specs,
+      Map<String, String> metadata,
+      @Nullable Ties ties,
+      boolean limited) {
+    this.ties = ties;
     this.names = names;
     this.specs = specs;
     this.metadata = metadata;
     index = names.length > LINEAR_SEARCH_TENSORS ? new HashMap<>(2 * names.length) : null;
     long payload = 0;
     String problem = above(names.length, Limits.MAX_TENSORS, "tensors", null);
-    problem = above(metadata.size(), Limits.MAX_METADATA_ENTRIES, "metadata entries", problem);
+    problem = above(encodedEntries(), Limits.MAX_METADATA_ENTRIES, "metadata entries", problem);
+    if (!metadata.isEmpty() && metadata.containsKey(Ties.KEY)) {
+      problem = "the metadata key " + Ties.KEY + " is the channel's own: leave it out";
+    }
     for (int i = 0; i < names.length; i++) {
       if (index == null ? indexOf(names[i]) != i : index.put(names[i], i) != null) {
         throw new IllegalArgumentException(
@@ -47,7 +56,7 @@ public final class Descriptor {
       problem = problem == null ? nameProblem(names[i]) : problem;
     }
     payloadBytes = payload;
-    long encoded = DescriptorCodec.size(names, specs, metadata);
+    long encoded = DescriptorCodec.size(names, specs, metadata, ties);
     excess =
         above(encoded, Limits.MAX_DESCRIPTOR_BYTES, "bytes of names, shapes and metadata", problem);
     if (limited && excess != null) {
@@ -59,12 +68,26 @@ public final class Descriptor {
   /** For what a file holds, which may be more than a channel carries: see {@link #excess}. */
   public static Descriptor unlimited(
       String[] names, TensorSpec[] specs, Map<String, String> metadata) {
-    return new Descriptor(names, specs, metadata, false);
+    return new Descriptor(names, specs, metadata, null, false);
   }
 
   /** The same tensors under other metadata, which it takes over. It may have an {@link #excess}. */
   public Descriptor withMetadata(Map<String, String> other) {
-    return new Descriptor(names, specs, other, false);
+    return new Descriptor(names, specs, other, ties, false);
+  }
+
+  /** Null unless the message has further names, for tensors that travel once. */
+  public @Nullable Ties ties() {
+    return ties;
+  }
+
+  /** The message as its users see it. */
+  public Descriptor withEveryName() {
+    return ties == null ? this : ties.all.withMetadata(metadata);
+  }
+
+  int encodedEntries() {
+    return metadata.size() + (ties == null ? 0 : 1);
   }
 
   /** Which limit of the protocol this is past, so that it cannot be encoded, or null. */
@@ -123,6 +146,11 @@ public final class Descriptor {
       return true;
     }
     if (!hasSameTensors(other) || metadata.size() != other.metadata.size()) {
+      return false;
+    }
+    if (ties == null
+        ? other.ties != null
+        : other.ties == null || !ties.text.equals(other.ties.text)) {
       return false;
     }
     return metadata.isEmpty()

@@ -35,8 +35,12 @@ public final class DescriptorCodec {
 
   private DescriptorCodec() {}
 
-  static long size(String[] names, TensorSpec[] specs, Map<String, String> metadata) {
+  static long size(
+      String[] names, TensorSpec[] specs, Map<String, String> metadata, @Nullable Ties ties) {
     long bytes = 2 * Integer.BYTES;
+    if (ties != null) {
+      bytes += MIN_ENTRY_BYTES + Ties.KEY.length() + Text.utf8Length(ties.text);
+    }
     for (int i = 0; i < names.length; i++) {
       bytes += MIN_TENSOR_BYTES + Text.utf8Length(names[i]) + (long) Long.BYTES * specs[i].rank();
     }
@@ -65,6 +69,11 @@ public final class DescriptorCodec {
     return 3L * length + OBJECT_BYTES * (tensors + entries / 2);
   }
 
+  /** What its ties add to that, which only the decoded descriptor shows. */
+  static long heapBytes(Ties ties) {
+    return (long) OBJECT_BYTES * ties.count();
+  }
+
   public static byte[] encode(Descriptor descriptor) {
     ByteBuffer out = ByteBuffer.allocate(descriptor.encodedBytes()).order(ByteOrder.LITTLE_ENDIAN);
     out.putInt(descriptor.count());
@@ -79,8 +88,12 @@ public final class DescriptorCodec {
         out.putLong(spec.dimension(axis));
       }
     }
-    out.putInt(descriptor.metadata().size());
+    out.putInt(descriptor.encodedEntries());
     descriptor.metadata().forEach((key, value) -> putText(putText(out, key), value));
+    Ties ties = descriptor.ties();
+    if (ties != null) {
+      putText(putText(out, Ties.KEY), ties.text);
+    }
     return out.array();
   }
 
@@ -103,7 +116,15 @@ public final class DescriptorCodec {
         // A model's layers repeat their shapes, and sharing them saves heap.
         specs[i] = i > 0 && spec.equals(specs[i - 1]) ? specs[i - 1] : spec;
       }
-      Descriptor descriptor = new Descriptor(names, specs, metadata(in, limits.metadataEntries()));
+      Map<String, String> metadata = metadata(in, limits.metadataEntries());
+      String ties = metadata.isEmpty() ? null : metadata.remove(Ties.KEY);
+      Descriptor descriptor =
+          new Descriptor(
+              names,
+              specs,
+              metadata.isEmpty() ? Map.of() : Collections.unmodifiableMap(metadata),
+              ties == null ? null : Ties.read(ties, names, specs, limits),
+              true);
       Kind.PAYLOAD.enforce(descriptor.payloadBytes(), limits.payloadBytes());
       return descriptor;
     } catch (BufferUnderflowException e) {
@@ -142,7 +163,7 @@ public final class DescriptorCodec {
             "a descriptor has the metadata key " + Text.quote(key) + " twice");
       }
     }
-    return Collections.unmodifiableMap(metadata);
+    return metadata;
   }
 
   private static int count(ByteBuffer in, int minBytesEach, Kind kind, int limit) {

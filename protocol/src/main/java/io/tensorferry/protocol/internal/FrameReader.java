@@ -179,6 +179,11 @@ public final class FrameReader {
     arrivals.onDescriptor(DescriptorCodec.heapBytes(parts, total));
     partBytes = last ? 0 : total;
     descriptor = last ? DescriptorCodec.decode(parts, total, limits) : null;
+    Ties ties = descriptor == null ? null : descriptor.ties();
+    if (ties != null) {
+      arrivals.onDescriptor(
+          DescriptorCodec.heapBytes(parts, total) + DescriptorCodec.heapBytes(ties));
+    }
     descriptorBytes = total;
     if (last && parts.length > KEPT_PART_BYTES) {
       parts = new byte[0];

@@ -21,6 +21,9 @@ public final class Frames {
   /** The feature by which an end says that its process may stand still for long. */
   public static final String MAY_PAUSE_FEATURE = "may-pause";
 
+  /** The feature by which an end says that it takes {@link Ties}. */
+  public static final String TIES_FEATURE = "ties";
+
   /** The features by which an end says that it can make checksums, and that it insists on them. */
   public static final String CHECKSUM_FEATURE = "crc32c";
 

@@ -79,8 +79,8 @@ public record MessageLimits(
       return Kind.TENSORS.refusal(message.count(), tensors);
     }
     if (metadataEntries < Limits.MAX_METADATA_ENTRIES
-        && message.metadata().size() > metadataEntries) {
-      return Kind.METADATA.refusal(message.metadata().size(), metadataEntries);
+        && message.encodedEntries() > metadataEntries) {
+      return Kind.METADATA.refusal(message.encodedEntries(), metadataEntries);
     }
     return nameBytes < Limits.MAX_NAME_BYTES || rank < Limits.MAX_RANK
         ? tensorRefusal(message)

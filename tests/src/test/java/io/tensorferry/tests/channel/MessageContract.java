@@ -121,6 +121,71 @@ interface MessageContract extends OnRig {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(ints = {SMALL, LARGE, 1 << 20})
+  default void aTensorWithTwoNamesTravelsOnceAndStaysTiedWhenSentOn(int bytes) {
+    Link link = rig().open();
+    link.client().tell(Channel.send(tied(bytes)));
+    link.server().tell(Channel.send(link.server().take(Received.class).message()));
+    Tensor head;
+    try (TensorMessage back = link.client().take(Received.class).message()) {
+      assertThat(back.tensors().keySet()).containsExactly("embed", "head", "bias");
+      assertThat(back.metadata()).isEqualTo(Map.of("step", "1"));
+      assertThat(back.byteSize()).isEqualTo(2L * bytes + 1);
+      Patterns.check(back.tensor("head"), 7);
+      Patterns.check(back.tensor("bias"), 8);
+      Patterns.fill(back.tensor("embed"), 9);
+      head = back.tensor("head").share();
+    }
+    try (head) {
+      Patterns.check(head, 9);
+    }
+    assertThat(link.server().inspect().bytesReceived()).isEqualTo(bytes + 1L);
+  }
+
+  @Test
+  default void aTensorWithTwoNamesFillsBothOfTheReceiversOwn() {
+    Link link = rig().open("", "receive-mode = posted");
+    TensorMessage.Builder own = TensorMessage.builder();
+    Map.of("embed", LARGE, "head", LARGE, "bias", 1)
+        .forEach((name, bytes) -> own.add(name, rig().ferry.allocate(DType.U8, bytes)));
+    link.server().tell(Channel.post(own.build()));
+    link.client().tell(Channel.send(tied(LARGE)));
+    try (TensorMessage arrived = link.server().take(Received.class).message()) {
+      Patterns.check(arrived.tensor("embed"), 7);
+      Patterns.check(arrived.tensor("head"), 7);
+    }
+  }
+
+  @Test
+  default void tiesAreFoundAmongManyTensorsAndOnlyBetweenEqualOnes() {
+    Link link = rig().open();
+    TensorMessage.Builder builder = TensorMessage.builder();
+    try (TensorMessage layers = rig().message(1, LongStream.range(8, 48).toArray())) {
+      layers.tensors().forEach((name, tensor) -> builder.add(name, tensor.share()));
+      builder
+          .add("tied", layers.tensor("t0").share())
+          .add("view", layers.tensor("t0").reshape(2, 4));
+    }
+    link.client().tell(Channel.send(builder.build()));
+    try (TensorMessage arrived = link.server().take(Received.class).message()) {
+      assertThat(arrived.tensor("view").bytes()).isEqualTo(arrived.tensor("t0").bytes());
+      Patterns.fill(arrived.tensor("t0"), 9);
+      Patterns.check(arrived.tensor("tied"), 9);
+      assertThat(arrived.tensor("view").bytes()).isNotEqualTo(arrived.tensor("t0").bytes());
+    }
+  }
+
+  @Test
+  default void tiesGiveWayToThePeersLimitOnMetadata() {
+    Link link = rig().open("", "max-metadata-entries = 1");
+    link.client().tell(Channel.send(tied(SMALL)));
+    try (TensorMessage arrived = link.server().take(Received.class).message()) {
+      Patterns.fill(arrived.tensor("embed"), 9);
+      Patterns.check(arrived.tensor("head"), 7);
+    }
+  }
+
   @Test
   default void bothEndsSendAtOnce() {
     Link link = rig().open();
@@ -157,6 +222,16 @@ interface MessageContract extends OnRig {
       link.server().receive(i, i * 1000L);
       link.client().receive(i, i * 1000L);
     }
+  }
+
+  private TensorMessage tied(int bytes) {
+    Tensor weight = Patterns.fill(rig().ferry.allocate(DType.U8, bytes), 7);
+    return TensorMessage.builder()
+        .add("embed", weight)
+        .add("head", weight.share())
+        .add("bias", Patterns.fill(rig().ferry.allocate(DType.U8, 1), 8))
+        .metadata("step", "1")
+        .build();
   }
 
   private static void expectUnchanged(Link link, TensorMessage message) {

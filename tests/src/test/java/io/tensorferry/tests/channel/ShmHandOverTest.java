@@ -31,11 +31,13 @@ import io.tensorferry.actors.testkit.ChannelPair;
 import io.tensorferry.actors.testkit.LeakCheck;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.streams.TensorStreams;
+import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.internal.TensorAccess;
 import io.tensorferry.tensors.internal.pool.Allocator;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
@@ -93,6 +95,21 @@ class ShmHandOverTest {
     link.client().tell(Channel.close());
     link.client().expectClosed(Kind.CLOSED);
     assertThat(counts(meters)).isEqualTo(expected);
+  }
+
+  @Test
+  void aTensorWithTwoNames() {
+    End server = rig.end();
+    End client = rig.end();
+    rig.ferry.keepConnected(rig.listen(server.ref(), ""), client.ref(), rig.settings(""));
+    Tensor weight = rig.ferry.allocate(DType.U8, LARGE);
+    String place = PoolMappings.placeOf(weight);
+    client.tell(Channel.send(TensorMessage.of(Map.of("a", weight, "b", weight.share()))));
+    try (TensorMessage arrived = server.take(Channel.Received.class).message()) {
+      assertThat(arrived.tensors().values())
+          .map(PoolMappings::placeOf)
+          .containsExactly(place, place);
+    }
   }
 
   @Test

@@ -5,8 +5,10 @@ import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.DescriptorCodec;
 import io.tensorferry.protocol.internal.ProtocolException;
+import io.tensorferry.protocol.internal.Ties;
 import java.math.BigInteger;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 
@@ -20,9 +22,17 @@ final class DescriptorTarget implements Target {
           },
           Map.of("step", "7"));
 
+  private static final Descriptor TIED =
+      Ties.travelling(
+          new Descriptor(
+              new String[] {"a", "b", "c", "d"},
+              Collections.nCopies(4, SAMPLE.spec(0)).toArray(new TensorSpec[0]),
+              Map.of()),
+          new int[] {0, 0, 1, 0});
+
   @Override
   public List<byte[]> seeds() {
-    return List.of(DescriptorCodec.encode(SAMPLE), new byte[8]);
+    return List.of(DescriptorCodec.encode(SAMPLE), DescriptorCodec.encode(TIED), new byte[8]);
   }
 
   @Override
@@ -35,8 +45,9 @@ final class DescriptorTarget implements Target {
     }
     byte[] written = DescriptorCodec.encode(descriptor);
     Fuzzing.require(
-        Arrays.equals(written, 0, written.length, input, 0, written.length),
-        "a descriptor has one encoding");
+        (descriptor.ties() != null && !descriptor.metadata().isEmpty())
+            || Arrays.equals(written, 0, written.length, input, 0, written.length),
+        "a descriptor has one encoding, but for the place of its ties");
     BigInteger bits = BigInteger.ZERO;
     for (int i = 0; i < descriptor.count(); i++) {
       bits = bits.add(exactBits(descriptor.spec(i)));

@@ -105,6 +105,21 @@ class PythonInteropTest {
   }
 
   @Test
+  void nestedStateHasPlainNamesAndKeepsItsStructureAndTiesWhenSentOn() throws Exception {
+    play(
+        "nested",
+        PythonIs.DIALLER,
+        channel -> {
+          TensorMessage state = next(channel);
+          assertThat(state.tensors().keySet())
+              .containsExactly("model.embed", "model.head", "optimizer.state.0.exp_avg");
+          state.tensor("model.embed").floats().put(0, 5);
+          assertThat(state.tensor("model.head").floats().get(0)).isEqualTo(5);
+          channel.send(state);
+        });
+  }
+
+  @Test
   void anyLayoutArrivesWithItsValues() throws Exception {
     play(
         "layouts",

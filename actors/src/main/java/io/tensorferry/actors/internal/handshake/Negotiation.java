@@ -209,6 +209,10 @@ public final class Negotiation {
         features.add(Frames.SOCKET_REQUIRED_FEATURE);
       }
     }
+    // A receiver's own memory is apart for each name, and a copy into it would hold up the loop.
+    if (settings.receiveMode == ReceiveMode.POOL) {
+      features.add(Frames.TIES_FEATURE);
+    }
     // An offer is answered later, so a pushed message would always need a second copy.
     if (settings.receiveMode != ReceiveMode.OFFERS) {
       features.add(Frames.PUSH_FEATURE);

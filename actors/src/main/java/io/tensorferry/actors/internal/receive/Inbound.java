@@ -371,6 +371,9 @@ public final class Inbound implements FrameReader.Arrivals {
   }
 
   private void arrive(Incoming message) {
+    if (mode != ReceiveMode.POOL && message.descriptor.ties() != null) {
+      throw new ProtocolException("it sent ties, which this end did not offer to take");
+    }
     acknowledgements.arrived(message.windowCost);
     message.heapBytes = nextHeapBytes;
     nextHeapBytes = 0;
@@ -616,7 +619,7 @@ public final class Inbound implements FrameReader.Arrivals {
       replies.onDropped(message.descriptor);
       payload.release();
     } else {
-      events.received(payload, null);
+      events.received(payload.withEveryName(), null);
     }
   }
 

@@ -15,6 +15,7 @@ import io.tensorferry.actors.internal.scope.NumberedRing;
 import io.tensorferry.actors.internal.scope.Reason;
 import io.tensorferry.actors.internal.stats.ChannelStatistics;
 import io.tensorferry.protocol.internal.BootstrapMessage;
+import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.FrameReader;
 import io.tensorferry.protocol.internal.FrameWriter;
 import io.tensorferry.protocol.internal.Frames;
@@ -66,6 +67,7 @@ public final class Outbound implements FrameReader.Verdicts {
   private long peerWindowBytes;
   private boolean peerDeclines;
   private boolean peerTakesPushes;
+  private boolean peerTakesTies;
 
   /** If so, the peer's last count of settled messages is final. */
   private boolean peerSaidGoodbye;
@@ -108,9 +110,12 @@ public final class Outbound implements FrameReader.Verdicts {
     peerWindowBytes = peer.windowBytes();
     peerDeclines = peer.declines();
     peerLimits = peer.limits();
+    peerTakesTies = peer.features().contains(Frames.TIES_FEATURE);
     for (Outgoing send : queue) {
       if (send.verdict == null && declineIfPastLimits(send)) {
         queued--;
+      } else if (send.verdict == null) {
+        tieIfPossible(send);
       }
     }
     peerTakesPushes = peer.features().contains(Frames.PUSH_FEATURE);
@@ -136,6 +141,7 @@ public final class Outbound implements FrameReader.Verdicts {
       undelivered.addTooLate();
       conclude(send, Outcome.NOT_SENT, closedReason);
     } else if (!declineIfPastLimits(send)) {
+      tieIfPossible(send);
       queue.addLast(send);
       queued++;
       send.trace = statistics.onSubmitted(send.bytes);
@@ -387,6 +393,19 @@ public final class Outbound implements FrameReader.Verdicts {
     undelivered.addLost();
     conclude(send, Outcome.DECLINED, new Reason(Reason.Cause.PAST_LIMITS, reason));
     return true;
+  }
+
+  private void tieIfPossible(Outgoing send) {
+    if (send.tied == null || !peerTakesTies) {
+      return;
+    }
+    Descriptor tied = send.tied.withMetadata(send.descriptor.metadata());
+    if (peerLimits.refusal(tied) == null) {
+      awaitedBytes -= send.awaited ? send.bytes - tied.payloadBytes() : 0;
+      send.bytes = tied.payloadBytes();
+      send.descriptor = tied;
+      send.payload = requireNonNull(send.payload).withFirstNames(tied);
+    }
   }
 
   private void abandon(Outgoing send, Reason reason, boolean certain) {

@@ -12,6 +12,7 @@ import io.tensorferry.protocol.internal.Places;
 import io.tensorferry.tensors.internal.payload.Offer;
 import io.tensorferry.tensors.internal.payload.Payload;
 import io.tensorferry.tensors.internal.payload.Segments;
+import io.tensorferry.tensors.internal.payload.TiedExtents;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
@@ -22,7 +23,12 @@ public final class Outgoing {
 
   private static final int ENTRY_HEAP_BYTES = 128;
 
-  final long bytes;
+  /** What travels. */
+  long bytes;
+
+  /** What the gate counts, which is each name's. */
+  final long admittedBytes;
+
   final long pooledBytes;
   final int heapBytes;
   final boolean onGpu;
@@ -32,6 +38,9 @@ public final class Outgoing {
 
   /** What the peer is told. A request's states its time left, and is final once it is begun. */
   Descriptor descriptor;
+
+  /** What a peer that takes ties would be told instead, if the message has any. */
+  final @Nullable Descriptor tied;
 
   boolean descriptorBegun;
 
@@ -111,6 +120,8 @@ public final class Outgoing {
     descriptor = payload.descriptor();
     wanted = RequestMetadata.deadlineOf(descriptor.metadata());
     bytes = descriptor.payloadBytes();
+    admittedBytes = bytes;
+    tied = TiedExtents.find(payload);
     pooledBytes = payload.pooledBytes();
     heapBytes =
         SEND_HEAP_BYTES

@@ -65,7 +65,7 @@ public final class SendGate {
       send.gate = this;
       send.lossesBefore = losses;
       sends.taken++;
-      bytes.taken += send.bytes;
+      bytes.taken += send.admittedBytes;
       pooledBytes.taken += send.pooledBytes;
       heapBytes.taken += send.heapBytes;
       return null;
@@ -85,7 +85,7 @@ public final class SendGate {
 
   /** The channel no longer holds the send's message. On the loop, once. */
   void onReleased(Outgoing send) {
-    bytes.giveBack(send.bytes);
+    bytes.giveBack(send.admittedBytes);
     pooledBytes.giveBack(send.pooledBytes);
     heapBytes.giveBack(send.heapBytes);
   }
@@ -142,7 +142,7 @@ public final class SendGate {
     if (sends.used() >= maxSends) {
       return TOO_MANY;
     }
-    if ((bytes.used() > 0 && bytes.used() + send.bytes > maxBytes)
+    if ((bytes.used() > 0 && bytes.used() + send.admittedBytes > maxBytes)
         || (cap != null && !cap.covers(SHARE * pooledBytes.used()))) {
       return TOO_LARGE;
     }

@@ -1,8 +1,11 @@
 package io.tensorferry.tensors.internal.payload;
 
+import static java.util.Objects.requireNonNull;
+
 import io.tensorferry.protocol.TensorSpec;
 import io.tensorferry.protocol.internal.Descriptor;
 import io.tensorferry.protocol.internal.Text;
+import io.tensorferry.protocol.internal.Ties;
 import io.tensorferry.tensors.internal.pool.Completion;
 import io.tensorferry.tensors.internal.pool.Storage;
 import io.tensorferry.verbs.internal.memory.RawMemory;
@@ -114,6 +117,40 @@ public final class Payload {
   /** Moves these references to a payload whose descriptor differs only in its metadata. */
   public Payload describedAs(Descriptor other) {
     return new Payload(other, extents, anchor);
+  }
+
+  /** Moves to what travels, as {@link TiedExtents#find} gave it, and releases the further names. */
+  public Payload withFirstNames(Descriptor travelling) {
+    Ties ties = requireNonNull(travelling.ties());
+    Extent[] first = new Extent[travelling.count()];
+    for (int i = 0; i < extents.length; i++) {
+      if (first[ties.source(i)] == null) {
+        first[ties.source(i)] = extents[i];
+      } else {
+        extents[i].storage().release();
+      }
+    }
+    Payload moved = new Payload(travelling, first, anchor);
+    moved.surrendered = surrendered;
+    return moved;
+  }
+
+  /** Moves from what has travelled to a payload with a reference for each name. */
+  public Payload withEveryName() {
+    Ties ties = descriptor.ties();
+    if (ties == null) {
+      return this;
+    }
+    Extent[] all = new Extent[ties.count()];
+    for (int i = 0, seen = 0; i < all.length; i++) {
+      all[i] = extents[ties.source(i)];
+      if (ties.source(i) == seen) {
+        seen++;
+      } else {
+        all[i].storage().tryRetain();
+      }
+    }
+    return new Payload(descriptor.withEveryName(), all, anchor);
   }
 
   /**

@@ -1,6 +1,7 @@
 package io.tensorferry.tensors.internal.pool;
 
 import io.tensorferry.protocol.internal.Descriptor;
+import io.tensorferry.protocol.internal.Ties;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -48,7 +49,9 @@ public final class Budget implements Account {
 
   /** No less than the heap that a message takes. */
   public static long heapChargeFor(Descriptor message) {
-    int objects = Math.max(1, message.count()) + message.metadata().size();
+    Ties ties = message.ties();
+    int objects =
+        Math.max(1, ties == null ? message.count() : ties.count()) + message.metadata().size();
     return 4L * message.encodedBytes() + OBJECT_CHARGE * objects;
   }
 
