@@ -1,9 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy
 import pytest
 from support import Open, Pair, held_as, through
 from test_arrays import OnlyDLPack
+
+import tensorferry
 
 torch = pytest.importorskip("torch")
 
@@ -67,6 +70,7 @@ def test_bf16_through_dlpack(pair: Pair) -> None:
     assert through(pair, OnlyDLPack(torch.tensor([1, -2]).bfloat16())).view("<u2").tolist() == [0x3F80, 0xC000]
 
 
+@pytest.mark.filterwarnings("ignore:.*quantized tensor creation")
 def test_what_cannot_travel_is_refused(pair: Pair) -> None:
     with pytest.raises(TypeError, match=r"on meta.*\.cpu\(\)"):
         through(pair, torch.empty(1, device="meta"))
@@ -163,3 +167,68 @@ def test_an_inference_tensor_is_filled(pair: Pair) -> None:
     pair[1].receive(into={"x": target})
 
     assert target.tolist() == [1]
+
+
+def test_tied_weights_arrive_as_one_tensor(pair: Pair) -> None:
+    pair[0].send({"model": tied_model(1).state_dict()})
+    state = pair[1].receive().to_torch()["model"]
+
+    assert state["0.weight"] is state["2.weight"]
+
+
+def test_a_read_only_array_gives_one_writable_tensor_for_all_its_names() -> None:
+    array = numpy.frombuffer(bytes(2), "u1")
+    tensors = tensorferry.Message({"a": array, "b": array}, {}).to_torch()
+
+    tensors["a"] += 1
+
+    assert (tensors["b"].tolist(), array.tolist()) == ([1, 1], [0, 0])
+
+
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="needs PyTorch 2.8")
+def test_pairs_of_f4_travel_as_f4(pair: Pair) -> None:
+    bits = torch.arange(6, dtype=torch.uint8).reshape(2, 3)
+    for sent in bits, bits.T, bits[:0]:
+        target = torch.zeros(sent.shape[::-1], dtype=torch.uint8).T
+        pair[0].send({"x": sent.view(torch.float4_e2m1fn_x2)})
+        pair[1].send(pair[1].receive(into={"x": target.view(torch.float4_e2m1fn_x2)}))
+        message = pair[0].receive()
+
+        assert f"F4[{sent.shape[0]}, {2 * sent.shape[1]}]" in repr(message)
+        assert message.to_torch()["x"].dtype == torch.float4_e2m1fn_x2
+        assert torch.equal(message.to_torch()["x"].view(torch.uint8), sent) and torch.equal(target, sent)
+
+    with pytest.raises(TypeError, match=r"reshape\(1\)"):
+        through(pair, bits[0, 0].view(torch.float4_e2m1fn_x2))
+    with pytest.raises(TypeError, match="even last dimension"):
+        tensorferry.Message({"x": bits[0].numpy().view(tensorferry.dtype("F4[2, 3]"))}, {}).to_torch()
+
+
+def test_a_dtensor_is_refused_with_remedies_that_work(pair: Pair, monkeypatch: pytest.MonkeyPatch) -> None:
+    sharding = pytest.importorskip("torch.distributed.tensor")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = sharding.init_device_mesh("cpu", (1,))
+        ones, zeros = (
+            make(4, device_mesh=mesh, placements=[sharding.Shard(0)]) for make in (sharding.ones, sharding.zeros)
+        )
+        with pytest.raises(TypeError, match="'x': it is a DTensor.*to_local.*full_tensor"):
+            through(pair, ones)
+        with pytest.raises(TypeError, match="DTensor"):
+            pair[1].receive(into={"x": zeros})
+
+        pair[0].send({"x": ones.full_tensor()})
+        pair[1].receive(into={"x": zeros.to_local()})
+
+        assert zeros.full_tensor().tolist() == [1] * 4
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype")
+def test_tensors_that_hide_their_memory_are_refused(pair: Pair) -> None:
+    with pytest.raises(TypeError, match="unbind"):
+        through(pair, torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]))
+    with pytest.raises(TypeError, match="MaskedTensor, which hides"):
+        through(pair, torch.masked.masked_tensor(torch.ones(1), torch.tensor([True])))

@@ -36,7 +36,8 @@ class Uploads:
         host = self._storages[key].view(tensor.dtype).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         self._pairs[_place(tensor)] = tensor, host
         array = pytorch.view(host)
-        array.flags.writeable = not (tensor.is_conj() or tensor.is_neg())
+        if tensor.is_conj() or tensor.is_neg():
+            array.flags.writeable = False  # As on the CPU.
         return array
 
     def finish(self) -> None:

@@ -98,4 +98,5 @@ def mark_written(tensor: Any) -> None:
     if not tensor.is_leaf:
         with contextlib.suppress(RuntimeError):  # For a view of a leaf, which counts as the leaf does.
             tensor.copy_(tensor.detach())  # Its values no longer follow from its history.
-    tensor.detach().unsqueeze(0)[:0].zero_()  # An empty view shares the version, which a backward pass checks.
+    nothing = tensor.detach().unsqueeze(0)[:0]  # An empty view shares the version, which a backward pass checks.
+    nothing.copy_(nothing)  # Unlike zero_, it exists for every dtype.

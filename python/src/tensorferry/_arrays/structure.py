@@ -25,7 +25,7 @@ class Flattened:
         self.tensors: dict[str, object] = {}
         self.others: list[str] = []
         """The paths of the mappings' values that are no tensors."""
-        self._values = 0
+        self._values = self._path_chars = 0
         self._root = self._visit(tree, "", 0)
 
     def text(self) -> str:
@@ -35,9 +35,6 @@ class Flattened:
         return text
 
     def _visit(self, value: Any, path: str, depth: int) -> object:
-        self._values += 1
-        if 2 * self._values > MAX_BYTES:
-            raise _too_large()
         if not is_structure(value):
             if path in self.tensors:
                 raise ValueError(f"two tensors would be named {path!r}, as names are keys joined by dots: rename a key")
@@ -47,6 +44,10 @@ class Flattened:
             return {"float": float.__repr__(value)} if isinstance(value, float) and not math.isfinite(value) else value
         if depth == MAX_DEPTH:
             raise ValueError(f"the state is nested over {MAX_DEPTH} levels deep, or contains itself, at {path!r}")
+        self._values += len(value)
+        self._path_chars += len(value) * len(path)  # A long key is repeated in each path below it.
+        if 2 * self._values > MAX_BYTES or self._path_chars > 8 * MAX_BYTES:
+            raise _too_large()
         prefix = f"{path}." if depth else ""
         if not isinstance(value, Mapping):
             items = [self._visit(each, f"{prefix}{index}", depth + 1) for index, each in enumerate(value)]
@@ -127,4 +128,6 @@ def _is_key(key: object) -> bool:
 
 
 def _too_large() -> ValueError:
-    return ValueError(f"the state's keys and plain values take over {MAX_BYTES} bytes: make long lists into arrays")
+    return ValueError(
+        f"the state's keys and plain values take over {MAX_BYTES} bytes: make long lists into arrays, or keys shorter"
+    )
