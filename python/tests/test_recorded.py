@@ -45,11 +45,8 @@ class Narrator:
         if not data:
             self.lines.append("send 0 of 0 bytes")
             return
-        header, records, again = (
-            control_frames.header(data),
-            list(control_frames.records(data)),
-            control_frames.FrameBuilder(2048),
-        )
+        parsed, again = control_frames.parse(data), control_frames.FrameBuilder(2048)
+        header, records = parsed[:3], parsed[3]
         assert all(again.add(control_frames.record(*each)) for each in records) and again.finish(*header) == data
         told = [line for each in records if (line := self._tell(*each))]
         self.lines.append("; ".join(["frame {} received {} settled {}".format(*header), *told]))
@@ -67,7 +64,8 @@ class Narrator:
         flag = str(is_flagged).lower()
         match kind:
             case control_frames.DESCRIPTOR:
-                specs, metadata, _ = descriptors.Decoder(Limits()).decode(body)
+                descriptor = descriptors.Decoder(Limits()).decode(body)
+                specs, metadata = descriptor.specs, descriptor.metadata
                 assert descriptors.encode(tuple(specs.items()), metadata)[0] == body
                 self._described = " ".join(f"{key}={value}" for key, value in (*specs.items(), *metadata.items()))
                 return ""

@@ -8,19 +8,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from . import _unclosed
-from ._arrays import ties
-from ._arrays.message import CODE, ERROR, REPLY, REQUEST, TIMEOUT, TRACE, Message, check
+from ._arrays.message import CODE, ERROR, REPLY, REQUEST, TIMEOUT, TRACE, Message
 from ._arrays.targets import Targets
-from ._arrays.views import Tensors, prepare
+from ._arrays.views import Tensors
 from ._session.acceptor import Acceptor
-from ._session.outbound import Outgoing, milliseconds_until
+from ._session.describer import Describer
+from ._session.outbound import Outgoing
 from ._session.session import Session
 from ._transport.call import Call, deadline_of
 from ._transport.reactor import Reactor, Task
-from ._values.errors import CODES, Code, SendError
+from ._values.errors import CODES, Code
 from ._values.peer import Peer
 from ._values.settings import TCP
-from ._wire import descriptors
 
 _T = TypeVar("_T")
 
@@ -35,7 +34,7 @@ class ChannelHandle:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._exchanges = session.exchanges
-        self._has_ties = ties.FEATURE in session.exchanges.peer.features
+        self._describer = Describer(session.agreement.peer)
         session.handle_id = id(self)
         _unclosed.note_use(session, self._current_user())
         _when_dropped(self, session.reactor, partial(_unclosed.on_dropped, session))
@@ -66,10 +65,9 @@ class ChannelHandle:
         return f"{type(self).__name__}({self.peer.address})"
 
     def _send(self, tensors: Tensors, metadata: Metadata | None, confirm: bool, give: bool = False) -> Call[None]:
-        return self._submit(tensors, _plain(metadata), confirm, give)
+        return self._submit(Outgoing(*self._describer.describe(tensors, _plain(metadata)), confirm, give))
 
-    def _submit(self, tensors: Tensors, metadata: Metadata, confirm: bool, give: bool) -> Call[None]:
-        outgoing = self._outgoing(tensors, metadata, confirm, give)
+    def _submit(self, outgoing: Outgoing) -> Call[None]:
         send: Call[None] = self._call(partial(self._exchanges.send, outgoing))
         send.moved_bytes = outgoing.moved_bytes
         return send
@@ -83,41 +81,25 @@ class ChannelHandle:
         return receive
 
     def _ask(self, tensors: Tensors, metadata: Metadata | None, timeout: float | None, give: bool) -> Call[Message]:
-        deadline, metadata = deadline_of(timeout), _plain(metadata)
-        request_id = metadata[REQUEST] = str(next(self._exchanges.request_ids))
-        outgoing = self._outgoing(tensors, metadata, True, give, deadline)
-        outgoing.is_request = True
+        deadline, request_id = deadline_of(timeout), str(next(self._exchanges.request_ids))
+        described = self._describer.describe(tensors, _plain(metadata), REQUEST, request_id, deadline != math.inf)
+        outgoing = Outgoing(*described, True, give)
+        outgoing.is_request, outgoing.deadline = True, deadline
         ask: Call[Message] = self._call(partial(self._exchanges.ask, outgoing, request_id))
         ask.deadline = deadline
         return ask
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None, give: bool) -> Call[None]:
-        metadata = _plain(metadata)
-        metadata[REPLY] = self._id_of(request)
-        return self._submit(tensors, metadata, False, give)
+        described = self._describer.describe(tensors, _plain(metadata), REPLY, self._id_of(request))
+        return self._submit(Outgoing(*described, False, give))
 
     def _fail(self, request: Message, reason: str, code: Code, trace: str | None) -> Call[None]:
         if code not in CODES:
             raise ValueError(f"code must be one of {', '.join(CODES)}, not {code!r}")
-        metadata = {REPLY: self._id_of(request), ERROR: reason, CODE: code}
-        return self._submit({}, metadata if trace is None else {**metadata, TRACE: trace}, False, False)
-
-    def _outgoing(
-        self, tensors: Tensors, metadata: Metadata, confirm: bool, give: bool, deadline: float = math.inf
-    ) -> Outgoing:
-        prepared = prepare(tensors, metadata, ties=self._has_ties)
-        metadata, time_left = prepared.metadata, None
-        if ties.KEY in metadata:
-            try:
-                check(dict(prepared.specs), metadata, self._exchanges.peer.limits)
-            except ValueError as error:
-                raise SendError(f"the peer does not take this message: {error}", "DECLINED") from None
-        if deadline != math.inf:
-            time_left = milliseconds_until(deadline), deadline
-            metadata = {**metadata, TIMEOUT: time_left[0]}
-        outgoing = Outgoing(prepared, *descriptors.encode(prepared.specs, metadata), confirm, give)
-        outgoing.time_left = time_left
-        return outgoing
+        metadata = {ERROR: reason, CODE: code} | ({} if trace is None else {TRACE: trace})
+        return self._submit(
+            Outgoing(*self._describer.describe({}, metadata, REPLY, self._id_of(request)), False, False)
+        )
 
     def _close(self, error: BaseException | None = None) -> Call[None] | None:
         """The call to wait for, if any. A block that failed aborts, or the peer would take it for finished."""
@@ -137,11 +119,12 @@ class ChannelHandle:
         return Call(self._session.reactor, start, self._exchanges.connection.watch)
 
     def _id_of(self, request: Message) -> str:
-        if not request.is_request:
+        request_id = request._metadata.get(REQUEST)
+        if request_id is None:
             raise ValueError("that message is not a request: check is_request")
         if request._origin and request._origin.number != self._exchanges.inbox.origin.number:  # Ids repeat.
             raise ValueError("that request came on another channel: answer it there")
-        return request.metadata[REQUEST]
+        return request_id
 
 
 class ListenerHandle:

@@ -19,23 +19,24 @@ from ._session.giver import MIN_BYTES
 from ._wire import places
 from ._wire.specs import BY_NAME
 
+_BYTE = numpy.dtype(numpy.uint8)
+
 
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: Any = float) -> Any:
     """Like `numpy.empty`, but it can be given away or sealed with no copy. With a PyTorch dtype, it is a tensor.
 
     Where memory cannot be shared, or the array is too small to gain from it, it is an ordinary one.
     """
-    torch = sys.modules.get("torch")
-    if torch and isinstance(dtype, torch.dtype):
-        sizes, item_bytes = _checked(shape), torch.empty(0, dtype=dtype).element_size()
-        data = _allocate(item_bytes * math.prod(sizes))
+    sizes = _checked(shape)
+    if type(dtype).__module__ == "torch":
+        torch = sys.modules["torch"]
+        data = _allocate((torch.empty(0, dtype=dtype).element_size() * math.prod(sizes),), _BYTE)
         return torch.empty(sizes, dtype=dtype) if data is None else torch.from_numpy(data).view(dtype).reshape(sizes)
     held = dtypes.dtype(dtype) if isinstance(dtype, str) and dtype in BY_NAME else numpy.dtype(dtype)
-    if held.kind in "OSUT":
+    if held.kind in "OSUT" or held.hasobject:
         raise TypeError(f"the dtype is {held}, but only booleans and numbers travel")
-    sizes = _checked(shape)
-    data = _allocate(held.itemsize * math.prod(sizes))
-    return numpy.empty(sizes, held) if data is None else numpy.ndarray(sizes, held, data)
+    array = _allocate(sizes, held)
+    return numpy.empty(sizes, held) if array is None else array
 
 
 def seal(tensors: Tensors) -> Message:
@@ -50,11 +51,11 @@ def seal(tensors: Tensors) -> Message:
         if sealed[index] is None:
             offsets[index] = size = size + -size % places.alignment(spec, buffers[index].size)
             size += buffers[index].size
-    copies = _allocate(size)
+    copies = _allocate((size,), _BYTE)
     copies = numpy.empty(size, numpy.uint8) if copies is None else copies
     for index, offset in offsets.items():
         copies[offset : offset + buffers[index].size] = buffers[index]
-    (shared,) = with_blocks(partial(_seal_in_place, [copies])) or [None]
+    (shared,) = with_blocks(partial(_seal_in_place, [copies[:]])) or [None]
     copies = copies if shared is None else shared
     copies.flags.writeable = False
     arrays: dict[str, Array] = {}
@@ -66,22 +67,22 @@ def seal(tensors: Tensors) -> Message:
 
 
 def _checked(shape: Any) -> tuple[int, ...]:
-    sizes = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
+    sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__iter__") else (operator.index(shape),)
     if sizes and min(sizes) < 0:
         raise ValueError(f"the shape {sizes} has a negative dimension")
     return sizes
 
 
-def _allocate(size: int) -> Array | None:
+def _allocate(shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> Array | None:
+    size = dtype.itemsize * math.prod(shape)
     if size < MIN_BYTES:
         return None
     if size > MACHINE_BYTES:
         raise MemoryError(f"{size} bytes are more than this machine has")
-    block = with_blocks(lambda shared: shared.allocate(size, visible=True))
-    if block is None:
-        return None
-    block.claim.file.populate(size)
-    return numpy.asarray(block)
+    found = with_blocks(lambda shared: shared.allocate(shape, dtype, size, visible=True))
+    if found and found[1].file.populated < size:
+        found[1].file.populate(size)
+    return found[0] if found else None
 
 
 def _seal_in_place(buffers: list[Array], shared: Blocks) -> list[Array | None]:
@@ -92,7 +93,7 @@ def _seal_in_place(buffers: list[Array], shared: Blocks) -> list[Array | None]:
         found = shared.find(data) if data.size else None
         if found is None:
             return None
-        claim, file = found[0].claim, found[0].claim.file
+        claim, file = found[1], found[1].file
         if claim.is_given:
             raise ValueError("a tensor that has been given away cannot be sealed")
         if not file.is_writable:
@@ -102,6 +103,6 @@ def _seal_in_place(buffers: list[Array], shared: Blocks) -> list[Array | None]:
         if file not in twins:
             twins[file] = None if file.is_private else shared.seal(file)
         twin = twins[file]
-        return numpy.asarray(shared.claim(twin, claim.offset, data.size, visible=True)) if twin else None
+        return shared.claim(twin, claim.offset, data.size, _BYTE, True)[0] if twin else None
 
     return [sealed(data) for data in buffers]

@@ -30,7 +30,10 @@ def failure_of(error: BaseException | None) -> str | None:
 
 
 def note_use(session: Session, user: "threading.Thread | asyncio.Task[Any] | None") -> None:
-    session.last_user, session.crash = None if user is None else weakref.ref(user), None
+    session.crash = None
+    if session.last_user and session.last_user() is user:
+        return
+    session.last_user = None if user is None else weakref.ref(user)
     if isinstance(user, asyncio.Task) and user not in _watched_tasks:
         _watched_tasks.add(user)
         user.add_done_callback(_on_task_done)

@@ -36,6 +36,7 @@ STORAGE: dict[DType, numpy.dtype[Any]] = {
     **{each: numpy.dtype("<" + numpy.dtype(each.common_name).str[1:]) for each in IN_NUMPY},
     **{each: _small_float(each) for each in AS_BITS},
 }
+_STORAGE_BY_CODE = {each.code: held for each, held in STORAGE.items()}
 _BY_SCALAR_TYPE = {held.type: each for each, held in STORAGE.items() if not held.names}
 AS_ON_THE_WIRE = {held: each for each, held in STORAGE.items()}
 _NUMPY_CODES = {each.code for each in IN_NUMPY}
@@ -45,8 +46,8 @@ _PACKED_FIELD = re.compile(r"(F4|F6_E2M3|F6_E3M2)\[([0-9]+(?:, ?[0-9]+)*)\]")
 
 def in_numpy(spec: Spec) -> tuple[numpy.dtype[Any], tuple[int, ...]]:
     """Elements of under a byte stay packed: a flat array, whose first field's name holds the shape."""
-    if spec.dtype in STORAGE:
-        return STORAGE[spec.dtype], spec.shape
+    if (held := _STORAGE_BY_CODE.get(spec[0][1])) is not None:
+        return held, spec[1]
     return _record(str(spec), 1, "unpack to convert"), (spec.nbytes,)
 
 

@@ -1,13 +1,13 @@
 """Ranges of shared files that arrays use, and what becomes of a file once none does."""
 
 import bisect
-import contextlib
 import os
 import sys
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy
@@ -15,10 +15,12 @@ import numpy.typing
 
 from .._transport import reactor
 from . import files
-from .files import HUGE_PAGE, SharedFile
+from .files import HUGE_PAGE, Bytes, SharedFile
 
 _T = TypeVar("_T")
-Bytes = numpy.typing.NDArray[numpy.uint8]
+Shape = int | tuple[int, ...]
+Block = numpy.typing.NDArray[Any]
+"""An array right on a file. Every view of it has it as its base, so it dies only when nothing can reach its memory."""
 
 IDLE_S = 10
 MAX_IDLE_BYTES = 256 << 20
@@ -26,24 +28,14 @@ MAX_IDLE_BYTES = 256 << 20
 _SWEEP_S = 0.5
 _MAX_IDLE_FILES = 64
 _MAX_MAPPED_FILES = 16_384
-_MAX_SEARCHED_CLAIMS = 64
-
-
-class Block:
-    """The base of an array and of every view of it, so it dies only when nothing can reach the memory."""
-
-    __slots__ = ("__array_interface__", "__weakref__", "claim", "keeps")
-    claim: "Claim"
-
-    def __init__(self, address: int, size: int, writable: bool, keeps: object) -> None:
-        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, not writable)}
-        self.keeps = keeps
+_MAX_SEARCHED_CLAIMS = 1024
 
 
 class Claim(weakref.ref[Block]):
     """What is known of a block. It outlives it, since Ctrl-C would be lost in code that ran at the block's death."""
 
-    __slots__ = ("file", "hops", "is_given", "is_lost", "is_visible", "offset", "on_drop", "size")
+    __slots__ = ("file", "hops", "is_given", "is_lost", "is_visible", "key", "offset", "on_drop", "size")
+    key: int
     file: SharedFile
     offset: int
     size: int
@@ -62,81 +54,80 @@ class Blocks:
     def __init__(self) -> None:
         self.reactor = reactor.get()
         self.dropped: deque[Any] = deque()
+        self._note_drop = self.dropped.append
+        self._by_block: dict[int, Claim] = {}
         self._claims: dict[SharedFile, dict[int, Claim]] = {}
-        self._starts: dict[int, Claim] = {}
+        """Also of the idle files, which have none."""
         self._addresses: list[int] = []
         self._by_address: dict[int, SharedFile] = {}
         self._idle: dict[SharedFile, float] = {}
-        """Files with no block, oldest first. A fresh page costs more than copying into it."""
+        """Oldest first. A fresh page costs more than copying into it."""
+        self._kept: dict[weakref.ref[Any], Block] = {}
+        """The blocks that private mappings still show."""
         self._is_sweeping = False
 
-    def allocate(self, size: int, *, visible: bool) -> Block | None:
+    def allocate(self, shape: Shape, dtype: Any, size: int, *, visible: bool) -> tuple[Block, Claim] | None:
         """In a file of its own, or None at a limit. Its new pages are left for the caller to `populate`."""
-        self.collect()
         wanted = _file_size(size)
-        for file in reversed(self._idle):
-            if file.size == wanted and file.source is None:
-                break
-        else:
+        file = self._idle_file(wanted)
+        if file is None:
+            self.collect()
+            file = self._idle_file(wanted)
+        if file is None:
             if files.problem() or not self.make_room(wanted, own=True):
                 return None
             try:
                 file = files.create(wanted)
             except OSError:
                 return None
-        return self.claim(file, 0, size, visible=visible)
+        return self.claim(file, 0, shape, dtype, visible)
 
-    def claim(
-        self, file: SharedFile, offset: int, size: int, *, visible: bool, on_drop: Callable[[Claim], None] | None = None
-    ) -> Block:
-        block = Block(file.address + offset, size, file.is_writable, file)
-        claim = block.claim = Claim(block, self.dropped.append)
-        claim.file, claim.offset, claim.size, claim.hops = file, offset, size, 0
-        claim.is_visible, claim.is_given, claim.is_lost, claim.on_drop = visible, False, False, on_drop
-        if file not in self._claims:
-            self._claims[file] = {}
-            self._idle.pop(file, None)
-            self._by_address[file.address] = file
-            bisect.insort(self._addresses, file.address)
-        self._claims[file][id(claim)] = self._starts[file.address + offset] = claim
-        if not self._is_sweeping:
-            self._is_sweeping = True
-            self.reactor.later(_SWEEP_S, self._sweep)
-        return block
+    def claim(self, file: SharedFile, offset: int, shape: Shape, dtype: Any, visible: bool) -> tuple[Block, Claim]:
+        block: Block = numpy.ndarray(shape, dtype, file.memory, file.lead + offset)
+        claim = Claim(block, self._note_drop)
+        claim.key = key = id(block)
+        claim.file, claim.offset, claim.size = file, offset, block.nbytes
+        claim.hops, claim.is_visible, claim.on_drop = 0, visible, None
+        claim.is_given = claim.is_lost = False
+        if self._idle.pop(file, None) is None and file not in self._claims:
+            self._add(file)
+        self._claims[file][id(claim)] = self._by_block[key] = claim
+        return block, claim
 
-    def find(self, array: Bytes) -> tuple[Block, int] | None:
+    def find(self, data: Bytes) -> tuple[Block, Claim, int] | None:
         """The block that holds all of those bytes, and their offset in its file."""
-        if not self._addresses:
+        base: Any = data if data.base is None else data.base
+        claim = self._by_block.get(id(base))
+        if claim and claim.size == data.size and claim() is base:
+            return base, claim, claim.offset
+        if not self._addresses or (type(base) is numpy.ndarray and base.flags.owndata):
             return None
-        address = array.__array_interface__["data"][0]
+        address = data.__array_interface__["data"][0]
         file = self._by_address[self._addresses[bisect.bisect_right(self._addresses, address) - 1]]
         offset, claims = address - file.address, self._claims[file]
-        if not 0 <= offset < file.size:
-            return None
-        start = self._starts.get(address)
-        # The newest first: memory that was given away may have come back.
-        for claim in reversed(claims.values()) if len(claims) <= _MAX_SEARCHED_CLAIMS else (start,) if start else ():
-            if claim.offset <= offset <= claim.offset + claim.size - array.size and (block := claim()):
-                return block, offset
+        if 0 <= offset < file.size and len(claims) <= _MAX_SEARCHED_CLAIMS:
+            for claim in reversed(claims.values()):  # Memory that was given away may have come back.
+                if claim.offset <= offset <= claim.offset + claim.size - data.size and (block := claim()) is not None:
+                    return block, claim, offset
         return None
 
     def collect(self) -> None:
         """Acts on the blocks that have died."""
         while self.dropped:
             claim: Claim = self.dropped.popleft()
-            file, claims = claim.file, self._claims[claim.file]
+            file = claim.file
+            claims = self._claims[file]
             del claims[id(claim)]
-            if self._starts.get(file.address + claim.offset) is claim:
-                del self._starts[file.address + claim.offset]
+            if self._by_block.get(claim.key) is claim:
+                del self._by_block[claim.key]
             if claim.is_lost:
                 file.is_reusable = False
             if not claims:
-                del self._claims[file], self._by_address[file.address]
-                del self._addresses[bisect.bisect_left(self._addresses, file.address)]
-                if file.is_reusable:
-                    self._idle[file] = time.monotonic()
-                    if len(self._idle) > _MAX_IDLE_FILES:
-                        del self._idle[next(iter(self._idle))]
+                self._idle[file] = time.monotonic()
+                if not file.is_reusable:
+                    self._remove(file)
+                elif len(self._idle) > _MAX_IDLE_FILES:
+                    self._remove(next(iter(self._idle)))
             if claim.on_drop:
                 claim.on_drop(claim)
 
@@ -149,20 +140,21 @@ class Blocks:
         excess = sum(file.size for file in alike) - max(MAX_IDLE_BYTES, 0 if own else 4 * size)
         while excess > 0:
             excess -= alike[0].size
-            del self._idle[alike.pop(0)]
+            self._remove(alike.pop(0))
         alike.clear()
         most = files.max_descriptors()
         while self._idle and SharedFile.open_count >= most:
-            del self._idle[next(iter(self._idle))]
+            self._remove(next(iter(self._idle)))
         return SharedFile.open_count < most
 
     def may_map_more(self) -> bool:
         return len(self._claims) < _MAX_MAPPED_FILES
 
     def forget_files_of(self, source: object) -> None:
-        for file in [each for each in (*self._idle, *self._claims) if each.source is source]:
+        for file in [each for each in self._claims if each.source is source]:
             file.is_reusable = False
-            self._idle.pop(file, None)
+            if file in self._idle:
+                self._remove(file)
 
     def seal(self, file: SharedFile) -> SharedFile | None:
         """A read-only twin of a writable file, to which this process then writes no more. None at a limit."""
@@ -178,12 +170,15 @@ class Blocks:
     def copy_on_write(self, array: Bytes) -> Bytes | None:
         """The same bytes, in a mapping whose writes no other array sees."""
         found = self.find(array)
-        if not found or found[0].claim.file.descriptor < 0 or found[0].claim.file.is_writable:
+        if not found or found[1].file.descriptor < 0 or found[1].file.is_writable:
             return None
-        with contextlib.suppress(OSError):
-            mapping, start = found[0].claim.file.copy_on_write(found[1], array.size)
-            return numpy.asarray(Block(mapping.address + start, array.size, True, (mapping, found[0])))
-        return None
+        block, claim, offset = found
+        try:
+            private = claim.file.copy_on_write(offset, array.size)
+        except OSError:
+            return None
+        self._kept[weakref.ref(private.base, self._kept.pop)] = block
+        return private
 
     def before_fork(self) -> None:
         """Each process must see only its own later writes, as with any array, and neither may return the memory."""
@@ -197,12 +192,29 @@ class Blocks:
 
     def in_child(self) -> None:
         """Keeps only the mappings that arrays need, so that a child holds no memory that it cannot reach."""
-        for file in (*self._idle, *self._claims):
-            if any(claim.is_visible for claim in self._claims.get(file, {}).values()):
-                file.close_descriptor()
-            else:
-                file.close()
-        self._claims, self._starts, self._by_address, self._idle = {}, {}, {}, {}
+        for file, claims in self._claims.items():
+            file.close_descriptor()
+            if not any(claim.is_visible for claim in claims.values()):
+                file.memory.close()
+        self._claims, self._by_block, self._by_address, self._idle = {}, {}, {}, {}
+
+    def _idle_file(self, size: int) -> SharedFile | None:
+        for file in reversed(self._idle):
+            if file.size == size and file.source is None:
+                return file
+        return None
+
+    def _add(self, file: SharedFile) -> None:
+        self._claims[file], self._by_address[file.address] = {}, file
+        bisect.insort(self._addresses, file.address)
+        if not self._is_sweeping:
+            self._is_sweeping = True
+            self.reactor.later(_SWEEP_S, self._sweep)
+
+    def _remove(self, file: SharedFile) -> None:
+        file.is_reusable = False
+        del self._idle[file], self._claims[file], self._by_address[file.address]
+        del self._addresses[bisect.bisect_left(self._addresses, file.address)]
 
     def _make_private(self, file: SharedFile) -> None:
         """Its arrays become ordinary memory of this process, with no copy, and are never reused."""
@@ -213,8 +225,9 @@ class Blocks:
     def _sweep(self) -> None:
         self.collect()
         oldest = time.monotonic() - IDLE_S
-        self._idle = {file: since for file, since in self._idle.items() if since > oldest}
-        self._is_sweeping = bool(self._claims or self._idle)
+        for file in [file for file, since in self._idle.items() if since <= oldest]:
+            self._remove(file)
+        self._is_sweeping = bool(self._claims)
         if self._is_sweeping:
             self.reactor.later(_SWEEP_S, self._sweep)
 
@@ -232,10 +245,9 @@ def get() -> Blocks:
 
 def with_blocks(work: Callable[[Blocks], _T]) -> _T | None:
     """For any thread. Returns None at exit and in a finalizer, where the work cannot be done."""
-    results: list[_T | None] = [None]
-    if not sys.is_finalizing() and not (blocks := get()).reactor.is_calling:
-        blocks.reactor.run(lambda: results.append(work(blocks)))
-    return results.pop()
+    if sys.is_finalizing() or (blocks := _current or get()).reactor.is_calling:
+        return None
+    return blocks.reactor.run(partial(work, blocks))
 
 
 def copy_on_write(array: Bytes) -> Bytes | None:

@@ -11,17 +11,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy
+import numpy.typing
+
+Bytes = numpy.typing.NDArray[numpy.uint8]
+
 HUGE_PAGE = 2 << 20
 
 _NAME = "tensorferry-pool-{:016x}"
-_NO_MEMFD = "shared memory needs a C library with memfd_create"
-# From linux/mman.h. Python's own mmap takes no address, and keeps a second descriptor.
-_MAP_FIXED, _MAP_NORESERVE, _MADV_COLLAPSE = 0x10, 0x4000, 25
-_FAILED = ctypes.c_void_p(-1).value
-_FIRST_HIGH_DESCRIPTOR = 1024
-# From linux/memfd.h and linux/fcntl.h. A Python that was built for an old C library, as conda's is, lacks them.
+# From Linux's mman.h, memfd.h and fcntl.h. A Python that was built for an old C library, as conda's is, lacks them.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
-_F_ADD_SEALS, _F_GET_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 1034, 1, 2, 4
+_F_ADD_SEALS, _F_GET_SEALS, _SEAL_SEAL, _SEAL_SHRINK, _SEAL_GROW = 1033, 1034, 1, 2, 4
+_MAP_FIXED, _MAP_NORESERVE, _MADV_COLLAPSE = 0x10, 0x4000, 25
+_FIRST_HIGH_DESCRIPTOR = 1024
 
 if sys.platform == "linux":
     import fcntl
@@ -30,31 +32,24 @@ if sys.platform == "linux":
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.mmap.restype = ctypes.c_void_p
     _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-    _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
     _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class Mapping:
-    """Unmapped when nothing refers to it."""
-
-    address = 0
+    """Part of a file, over an anonymous `mmap`, which arrays keep alive and which unmaps both at its end."""
 
     def __init__(self, descriptor: int, size: int, offset: int, protection: int, flags: int) -> None:
-        self.size = size
-        self._unmap = _libc.munmap  # Globals may be gone at exit.
         # Only a mapping that starts at a huge page gets any.
         spare = HUGE_PAGE if size >= HUGE_PAGE else 0
-        self._reserved = _map(0, size + spare, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0), size + spare
-        self.address = self._reserved[0] + (-self._reserved[0] % HUGE_PAGE if spare else 0)
-        _map(self.address, size, protection, flags | _MAP_FIXED, descriptor, offset)
+        self.memory = mmap.mmap(-1, size + spare, mmap.MAP_PRIVATE | _MAP_NORESERVE, protection)
+        start = numpy.frombuffer(self.memory, numpy.uint8).ctypes.data
+        self.lead = -start % HUGE_PAGE if spare else 0
+        self.address = start + self.lead
+        self.size = size
+        _map(self.address, size, protection, flags, descriptor, offset)
 
-    def close(self) -> None:
-        if self.address:
-            self.address = 0
-            self._unmap(*self._reserved)
-
-    def __del__(self) -> None:
-        self.close()
+    def bytes(self, offset: int, size: int) -> Bytes:
+        return numpy.ndarray(size, numpy.uint8, self.memory, self.lead + offset)
 
 
 class SharedFile(Mapping):
@@ -64,7 +59,7 @@ class SharedFile(Mapping):
 
     def __init__(self, descriptor: int, file_id: int, size: int, *, writable: bool) -> None:
         """Takes the descriptor over."""
-        self._close_descriptor = os.close
+        self._close = os.close  # Globals may be gone at exit.
         self.descriptor = descriptor
         SharedFile.open_count += 1
         self.id = file_id
@@ -73,14 +68,14 @@ class SharedFile(Mapping):
         self.source: object = None
         """What it came through, if it is a peer's."""
         self.is_reusable = True
-        self._populated = 0
+        self.populated = 0 if size >= HUGE_PAGE else size
         super().__init__(descriptor, size, 0, mmap.PROT_READ | mmap.PROT_WRITE * writable, mmap.MAP_SHARED)
 
     def populate(self, stop: int) -> None:
         """Gives a new file of ours huge pages up to there. Shared memory gets them only this way, by default."""
-        start, stop = self._populated, stop + -stop % HUGE_PAGE
+        start, stop = self.populated, stop + -stop % HUGE_PAGE
         if start < stop <= self.size:
-            self._populated = stop
+            self.populated = stop
             for offset in range(start, stop, HUGE_PAGE):
                 ctypes.memset(self.address + offset, 0, 1)
             _libc.madvise(self.address + start, stop - start, _MADV_COLLAPSE)
@@ -88,8 +83,7 @@ class SharedFile(Mapping):
     def make_private(self) -> None:
         """Later writes stay in this process. Unwritten pages still show the file, so nobody may write to that again."""
         if not self.is_private:
-            flags = mmap.MAP_PRIVATE | _MAP_FIXED
-            _map(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE, flags, self.descriptor, 0)
+            _map(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, self.descriptor, 0)
             self.is_private, self.is_reusable = True, False
 
     def read_only(self) -> "SharedFile":
@@ -97,11 +91,11 @@ class SharedFile(Mapping):
         file.is_reusable = False
         return file
 
-    def copy_on_write(self, offset: int, size: int) -> tuple[Mapping, int]:
-        """A private mapping of that range, and where in it the range starts."""
+    def copy_on_write(self, offset: int, size: int) -> Bytes:
+        """That range, in a private mapping of its own."""
         lead = offset % (HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE)
         protection = mmap.PROT_READ | mmap.PROT_WRITE
-        return Mapping(self.descriptor, lead + size, offset - lead, protection, mmap.MAP_PRIVATE), lead
+        return Mapping(self.descriptor, lead + size, offset - lead, protection, mmap.MAP_PRIVATE).bytes(lead, size)
 
     def discard(self, offset: int, size: int) -> None:
         """Frees the whole pages of that range, in every process."""
@@ -113,11 +107,10 @@ class SharedFile(Mapping):
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
             type(self).open_count -= 1
-            self._close_descriptor(descriptor)
+            self._close(descriptor)
 
-    def close(self) -> None:
+    def __del__(self) -> None:
         self.close_descriptor()
-        super().close()
 
 
 @cache
@@ -126,7 +119,7 @@ def problem() -> str | None:
     if sys.platform != "linux":
         return "shared memory needs Linux"
     if not hasattr(_libc, "memfd_create"):
-        return _NO_MEMFD
+        return "the C library has no memfd_create"
     with contextlib.suppress(OSError):
         if Path("/proc/sys/vm/overcommit_memory").read_text().strip() == "2":
             return "vm.overcommit_memory is 2, where shared memory that runs out ends the process"
@@ -142,7 +135,7 @@ def create(size: int) -> SharedFile:
     descriptor = _above_select(_memfd(_NAME.format(file_id)))
     try:
         os.ftruncate(descriptor, size)
-        fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW | _F_SEAL_SEAL)
+        fcntl.fcntl(descriptor, _F_ADD_SEALS, _SEAL_SEAL | _SEAL_SHRINK | _SEAL_GROW)
     except OSError:
         os.close(descriptor)
         raise
@@ -156,23 +149,13 @@ def open_peers(pid: int, number: int, file_id: int, *, writable: bool) -> Shared
     descriptor = _above_select(os.open(path, (os.O_RDWR if writable else os.O_RDONLY) | os.O_NONBLOCK | os.O_NOCTTY))
     try:
         _demand(os.readlink(f"/proc/self/fd/{descriptor}") == name)
-        _demand(fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK)
+        _demand(fcntl.fcntl(descriptor, _F_GET_SEALS) & _SEAL_SHRINK)
         status = os.fstat(descriptor)
         _demand(status.st_size and status.st_dev == _device_of_plain_memfds())
     except OSError:
         os.close(descriptor)
         raise
     return SharedFile(descriptor, file_id, status.st_size, writable=writable)
-
-
-def _memfd(name: str) -> int:
-    if not hasattr(_libc, "memfd_create"):
-        raise OSError(errno.ENOSYS, _NO_MEMFD)
-    descriptor: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
-    if descriptor < 0:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number))
-    return descriptor
 
 
 def _demand(condition: Any) -> None:
@@ -200,9 +183,18 @@ def _above_select(descriptor: int) -> int:
     return descriptor
 
 
-def _map(address: int, size: int, protection: int, flags: int, descriptor: int, offset: int) -> int:
-    mapped: int = _libc.mmap(address, size, protection, flags | _MAP_NORESERVE, descriptor, offset)
-    if mapped == _FAILED:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number))
-    return mapped
+def _map(address: int, size: int, protection: int, flags: int, descriptor: int, offset: int) -> None:
+    if _libc.mmap(address, size, protection, flags | _MAP_FIXED | _MAP_NORESERVE, descriptor, offset) != address:
+        raise _last_error()
+
+
+def _memfd(name: str) -> int:
+    descriptor: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        raise _last_error()
+    return descriptor
+
+
+def _last_error() -> OSError:
+    number = ctypes.get_errno()
+    return OSError(number, os.strerror(number))

@@ -1,7 +1,6 @@
 """An established channel's sends, receives and asks."""
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 
 from .._arrays.message import CODE, ERROR, TRACE, Message
@@ -25,9 +24,10 @@ _MAX_TRACE_CHARACTERS = 16 << 10
 class Exchanges:
     def __init__(self, agreement: Agreement, connection: Connection, peer_process: int | str) -> None:
         """`peer_process` is its id, or why the ends cannot open each other's files."""
-        shared = blocks.get()
+        shared = self._blocks = blocks.get()
+        if not isinstance(peer_process, str):
+            peer_process = files.problem() or peer_process
         self.connection = connection
-        self.peer = agreement.peer
         # What waits for room may have been cancelled since, so it reads first.
         self.inbox = Inbox(ArrayPool(shared.reactor), connection.read_and_flush)
         self._taker = Taker(shared, peer_process, connection.flush)
@@ -52,37 +52,19 @@ class Exchanges:
         self.connection.flush()
 
     def send(self, outgoing: Outgoing, call: Call[None]) -> None:
+        is_short = self._send_short(outgoing)
+        outgoing.answer = partial(_answer, call)
         call.withdraw = partial(self._cancel, outgoing)
-        self._submit(outgoing, lambda error: call.fail(error) if error else call.succeed(None))
+        self._go_on(outgoing, is_short)
 
     def ask(self, outgoing: Outgoing, request_id: str, call: Call[Message]) -> None:
-        def on_sent(error: Exception | None) -> None:
-            # With an unknown outcome, the channel's own error follows.
-            if error and not (isinstance(error, SendError) and error.outcome == "UNKNOWN"):
-                self._forget(request_id)
-                call.fail(error)
-
-        def on_reply(reply: Message, size: int) -> None:
-            del self._asks[request_id]
-            self.outbound.release(outgoing)
-            if ERROR in reply._metadata:
-                call.fail(_failure(reply))
-            else:
-                call.moved_bytes = (outgoing.size + size).__int__
-                call.succeed(reply)
-
-        def withdraw() -> Exception:
-            self._forget(request_id)
-            self._cancel(outgoing)
-            if outgoing.number is not None:
-                self.outbound.records.append(control_frames.record(control_frames.CANCEL_REQUEST, request_id.encode()))
-            return TimeoutError("no reply came in time")
-
+        is_short = self._send_short(outgoing)
         self._asks[request_id] = call
-        self.inbox.asks[request_id] = on_reply
-        call.withdraw = withdraw
-        call.moved_bytes = lambda: outgoing.moved_bytes() + self.inbound.moved_bytes(request_id)
-        self._submit(outgoing, on_sent)
+        self.inbox.asks[request_id] = partial(self._on_reply, outgoing, request_id)
+        outgoing.answer = partial(self._on_request_sent, request_id)
+        call.withdraw = partial(self._withdraw_request, outgoing, request_id)
+        call.moved_bytes = partial(self._moved_by_ask, outgoing, request_id)
+        self._go_on(outgoing, is_short)
 
     def begin_close(self) -> None:
         """Lets the sends under way finish, and stops all else."""
@@ -105,17 +87,47 @@ class Exchanges:
         elif not was_closing:
             self.inbox.end(lambda: ChannelError(str(error), error.kind), drop=False)
 
-    def _submit(self, outgoing: Outgoing, answer: Callable[[Exception | None], None]) -> None:
-        if self.end_error:
-            answer(SendError(f"the message was not sent: {self.end_error}", "NOT_SENT"))
+    def _send_short(self, outgoing: Outgoing) -> bool:
+        return self.end_error is None and self.pairs.send_short(outgoing)
+
+    def _go_on(self, outgoing: Outgoing, is_short: bool) -> None:
+        if is_short:
+            self.outbound.start_short(outgoing)
+            if self._blocks.dropped:
+                self._blocks.collect()
+        elif self.end_error:
+            assert outgoing.answer is not None
+            outgoing.answer(SendError(f"the message was not sent: {self.end_error}", "NOT_SENT"))
+            outgoing.answer = None
         else:
-            outgoing.answer = answer
-            self.outbound.submit(outgoing)
+            self.outbound.queue.append(outgoing)
             self.connection.flush()
 
-    def _forget(self, request_id: str) -> None:
-        self._asks.pop(request_id, None)
-        self.inbox.asks.pop(request_id, None)
+    def _on_request_sent(self, request_id: str, error: Exception | None) -> None:
+        # With an unknown outcome, the channel's own error follows.
+        if error and not (isinstance(error, SendError) and error.outcome == "UNKNOWN"):
+            self.inbox.asks.pop(request_id, None)
+            if call := self._asks.pop(request_id, None):
+                call.fail(error)
+
+    def _on_reply(self, outgoing: Outgoing, request_id: str, reply: Message, size: int) -> None:
+        call = self._asks.pop(request_id)
+        self.outbound.release(outgoing)
+        if ERROR in reply._metadata:
+            call.fail(_failure(reply))
+        else:
+            call.moved_bytes = (outgoing.size + size).__int__
+            call.succeed(reply)
+
+    def _withdraw_request(self, outgoing: Outgoing, request_id: str) -> Exception:
+        del self._asks[request_id], self.inbox.asks[request_id]
+        self._cancel(outgoing)
+        if outgoing.number is not None:
+            self.outbound.records.append(control_frames.record(control_frames.CANCEL_REQUEST, request_id.encode()))
+        return TimeoutError("no reply came in time")
+
+    def _moved_by_ask(self, outgoing: Outgoing, request_id: str) -> int:
+        return outgoing.moved_bytes() + self.inbound.moved_bytes(request_id)
 
     def _cancel(self, outgoing: Outgoing) -> SendError:
         error = self.outbound.cancel(outgoing)
@@ -123,12 +135,19 @@ class Exchanges:
         return error
 
 
+def _answer(call: Call[None], error: Exception | None) -> None:
+    if error:
+        call.fail(error)
+    else:
+        call.succeed(None)
+
+
 def _obstacle(agreement: Agreement, peer_process: int | str) -> str | None:
     if isinstance(peer_process, str):
         return peer_process
     if agreement.checksum:
         return "checksums are on"
-    return files.problem() if handshake.HAND_OVER in agreement.peer.features else "the peer takes no shared memory"
+    return None if handshake.HAND_OVER in agreement.peer.features else "the peer takes no shared memory"
 
 
 def _failure(reply: Message) -> RequestError:

@@ -1,9 +1,8 @@
 """The sender's half of the hand-over: where a payload will lie, and what the peer holds."""
 
-import contextlib
 import time
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy
 
@@ -12,7 +11,7 @@ from .._arrays.views import Prepared
 from .._memory import files
 from .._memory.blocks import IDLE_S, Block, Blocks, Claim
 from .._wire import places
-from .._wire.places import GIVEN, SEALED, Place
+from .._wire.places import GIVEN, PLACE, SEALED
 
 MIN_BYTES = 32 << 10
 """Below this, a copy through the socket is cheaper than the book-keeping."""
@@ -22,50 +21,52 @@ COPY_STEP_BYTES = 8 << 20
 """Bounds how long a copy holds the lock."""
 
 _MIN_SHARED_TENSOR_BYTES = 4096
+_BYTE = numpy.dtype(numpy.uint8)
+
+_Part = tuple[Claim, int, int]
+"""A block, and the offset in its file and the size of some of the payload."""
 
 
 class Placement:
     """One payload's blocks. What was not shareable is copied into a new one, in steps."""
 
-    __slots__ = ("_copies", "_parts", "_target", "blocks", "given", "places", "ready_bytes")
+    copies: deque[tuple[int, Array]] | None = None
+    """What is still to copy into the last block, and where."""
+    given: Sequence[tuple[Claim, object]] = ()
+    """With what the user passed for each."""
+    since = 0.0
 
-    def __init__(self) -> None:
-        self.places: list[Place] = []
-        self.blocks: list[Block] = []
-        self.given: dict[Block, object] = {}
-        """With what the user passed for each."""
-        self.ready_bytes = 0
-        self._copies: deque[tuple[int, Array]] = deque()
-        self._parts: list[tuple[Block | None, int, int]] = []
-        """Each tensor's block, or None for the new one, and its offset in the file and size."""
-        self._target: Block | None = None
+    def __init__(self, parts: list[_Part], blocks: list[tuple[Block, Claim]], ready_bytes: int) -> None:
+        self.parts = parts
+        self.blocks = blocks
+        self.ready_bytes = ready_bytes
+
+    def places(self) -> bytes:
+        data = b"" if len(self.parts) == 1 else bytearray()
+        for claim, offset, size in self.parts:
+            file = claim.file
+            data += PLACE.pack(
+                file.id, offset, size, file.descriptor, GIVEN if file.is_writable else SEALED, claim.hops
+            )
+        return bytes(data)
 
     def buffers(self) -> list[Array]:
         """The payload, for a peer that asks for chunks after all."""
-        parts = [(block or self.blocks[-1], offset, size) for block, offset, size in self._parts]
-        return [numpy.asarray(block)[offset - block.claim.offset :][:size] for block, offset, size in parts]
+        return [claim.file.bytes(offset, size) for claim, offset, size in self.parts]
 
-    def copy_some(self) -> bool:
-        """Returns whether all is copied."""
-        if self._target is None:
-            return True
-        target, file, left = numpy.asarray(self._target), self._target.claim.file, COPY_STEP_BYTES
-        while self._copies and left > 0:
-            offset, source = self._copies.popleft()
+    def copy_some(self) -> None:
+        (target, claim), left = self.blocks[-1], COPY_STEP_BYTES
+        while self.copies and left > 0:
+            offset, source = self.copies.popleft()
             if source.size > left:
-                self._copies.appendleft((offset + left, source[left:]))
+                self.copies.appendleft((offset + left, source[left:]))
                 source = source[:left]
-            file.populate(offset + source.size)
-            target[offset : offset + source.size] = source
+            stop = offset + source.size
+            if claim.file.populated < stop:
+                claim.file.populate(stop)
+            target[offset:stop] = source
             left -= source.size
-            self.ready_bytes += source.size
-        return not self._copies
-
-
-class _Held(NamedTuple):
-    blocks: list[Block]
-    given: list[Block]
-    since: float
+        self.ready_bytes += COPY_STEP_BYTES - left
 
 
 class Giver:
@@ -73,50 +74,56 @@ class Giver:
         self.problem = problem
         """Why nothing is handed over."""
         self._blocks = blocks
-        self._held: dict[int, _Held] = {}
+        self._held: dict[int, Placement] = {}
         self._max_held = 0 if problem else files.max_descriptors() // 4
         self._is_sweeping = False
 
-    def plan(self, prepared: Prepared, *, give: bool) -> Placement | None:
+    def plan(self, prepared: Prepared, give: bool) -> Placement | None:
         """None if it must go through the socket. Raises ValueError for memory that is no longer the program's."""
-        placement = Placement()
-        parts, copied = placement._parts, 0
-        for (name, spec), data, source in zip(*prepared[:3], strict=True):
-            found = self._blocks.find(data) if data.size >= _MIN_SHARED_TENSOR_BYTES else None
-            if found and found[0].claim.is_given:
-                raise ValueError(f"tensor {name!r} has been given away: use a new one for each message, or seal it")
-            if self.problem:
-                continue
-            if found and _can_share(found[0].claim, found[1], data.size, give and found[0] not in placement.given):
-                placement.blocks.append(found[0])
-                placement.ready_bytes += data.size
-                parts.append((*found, data.size))
-                if found[0].claim.file.is_writable:
-                    placement.given[found[0]] = source
-            elif data.size:
-                copied += -copied % places.alignment(spec, data.size)
-                placement._copies.append((copied, data))
-                parts.append((None, copied, data.size))
-                copied += data.size
+        parts: list[tuple[Claim | None, int, int]] = []
+        blocks: list[tuple[Block, Claim]] = []
+        given: dict[int, tuple[Claim, object]] = {}
+        copies: deque[tuple[int, Array]] = deque()
+        copied = shared = 0
+        for index, data in enumerate(prepared.buffers):
+            size = data.size
+            if size >= _MIN_SHARED_TENSOR_BYTES and (found := self._blocks.find(data)):
+                block, claim, offset = found
+                if claim.is_given:
+                    name = prepared.specs[index][0]
+                    raise ValueError(f"tensor {name!r} has been given away: use a new one for each message, or seal it")
+                if _can_share(claim, offset, size, give and id(claim) not in given):
+                    blocks.append((block, claim))
+                    parts.append((claim, offset, size))
+                    shared += size
+                    if claim.file.is_writable:
+                        given[id(claim)] = claim, prepared.sources[index]
+                    continue
+            if size and not self.problem:
+                if copied:
+                    copied += -copied % places.alignment(prepared.specs[index][1], size)
+                copies.append((copied, data))
+                parts.append((None, copied, size))
+                copied += size
         if self.problem or copied > MAX_COPIED_BYTES:
             return None
         if copied:
-            placement._target = self._blocks.allocate(copied, visible=False)
-            if placement._target is None:
+            target = self._blocks.allocate(copied, _BYTE, copied, visible=False)
+            if target is None:
                 return None
-            placement.blocks.append(placement._target)
-        for block, offset, size in parts:
-            _add_place(placement.places, (block or placement.blocks[-1]).claim, offset, size)
-        return placement if len(placement.places) <= places.MAX_PLACES else None
+            blocks.append(target)
+        placement = Placement(_joined(parts, blocks[-1][1]), blocks, shared)
+        placement.copies, placement.given = copies, [*given.values()]
+        return placement if len(placement.parts) <= places.MAX_PLACES else None
 
     def hold(self, number: int, placement: Placement) -> None:
         """From here on, the peer may use those blocks."""
-        for block, source in placement.given.items():
-            block.claim.is_given = True
+        for claim, source in placement.given:
+            claim.is_given = True
             if isinstance(source, numpy.ndarray):
                 source.flags.writeable = False
-        self._held[number] = _Held(placement.blocks, [*placement.given], time.monotonic())
-        placement.given.clear()
+        placement.since = time.monotonic()
+        self._held[number] = placement
         if len(self._held) > self._max_held:  # A peer that keeps everything must not use up the descriptors.
             self._let_go(next(iter(self._held)))
         if not self._is_sweeping:
@@ -124,11 +131,13 @@ class Giver:
             self._blocks.reactor.later(IDLE_S, self._sweep)
 
     def on_return(self, number: int, how: int) -> None:
-        if how not in (places.DONE, places.NOT_WANTED, places.NOT_POSSIBLE):
+        if how == places.DONE:
+            self._held.pop(number, None)
+        elif how not in (places.NOT_WANTED, places.NOT_POSSIBLE):
             self._let_go(number)
-        elif (held := self._held.pop(number, None)) and how != places.DONE:
-            for block in held.given:
-                block.claim.is_given = False
+        elif held := self._held.pop(number, None):
+            for claim, _ in held.given:
+                claim.is_given = False
 
     def end(self) -> None:
         for number in list(self._held):
@@ -136,9 +145,9 @@ class Giver:
 
     def _let_go(self, number: int) -> None:
         """The peer may write to these for ever, so they are never reused. The system frees them after it."""
-        with contextlib.suppress(KeyError):
-            for block in self._held.pop(number).blocks:
-                block.claim.is_lost = True
+        if held := self._held.pop(number, None):
+            for _, claim in held.blocks:
+                claim.is_lost = True
 
     def _sweep(self) -> None:
         oldest = time.monotonic() - IDLE_S
@@ -156,10 +165,15 @@ def _can_share(claim: Claim, offset: int, size: int, give: bool) -> bool:
     return (give and size == claim.size) if file.is_writable else True
 
 
-def _add_place(found: list[Place], claim: Claim, offset: int, size: int) -> None:
-    file = claim.file
-    place = Place(file.id, offset, size, file.descriptor, GIVEN if file.is_writable else SEALED, claim.hops)
-    if found and (last := found[-1])[3:] == place[3:] and last.offset + last.length == offset:
-        found[-1] = last._replace(length=last.length + size)
-    else:
-        found.append(place)
+def _joined(parts: list[tuple[Claim | None, int, int]], new: Claim) -> list[_Part]:
+    """Neighbours share one place. None stands for the new block."""
+    joined: list[_Part] = []
+    for own, offset, size in parts:
+        claim = new if own is None else own
+        if joined:
+            last, start, length = joined[-1]
+            if last.file is claim.file and last.hops == claim.hops and start + length == offset:
+                joined[-1] = last, start, length + size
+                continue
+        joined.append((claim, offset, size))
+    return joined

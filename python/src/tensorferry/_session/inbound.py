@@ -8,29 +8,23 @@ from typing import NamedTuple
 
 import numpy
 
+from .._arrays import structure, ties
 from .._arrays.dtypes import MACHINE_BYTES, Array
 from .._arrays.message import REPLY, REQUEST, check
 from .._values.errors import ChannelError, corruption, violation
 from .._wire import checksums, control_frames, descriptors, handshake, places
 from .._wire.control_frames import FrameBuilder, fields, record
-from .._wire.descriptors import MESSAGE_COST, Descriptor, Limits
+from .._wire.descriptors import MESSAGE_COST, Descriptor
 from .._wire.handshake import WINDOW_BYTES, Agreement
 from .._wire.places import Place
 from .giver import COPY_STEP_BYTES
-from .inbox import Arrival, Inbox
+from .inbox import Arrival, Inbox, copied, cost_of
 from .taker import Taker
 
 
-class _Described(NamedTuple):
-    """A checked descriptor, as it waits. Decoded, it would take up to 25 times what the window counts."""
-
-    data: bytes
-    needs: Limits
-    reply_to: str | None
-    is_exchange: bool
-
-
 class _Incoming:
+    """A message that has to wait. It keeps only its descriptor's bytes, since the window counts no more."""
+
     arrival: Arrival | None = None
     """Without it, the bytes that come are dropped."""
     held: bytes | memoryview | None = None
@@ -43,10 +37,12 @@ class _Incoming:
     received_bytes = 0
     is_declined = False
 
-    def __init__(self, number: int, described: _Described, cost: int, wants_report: bool) -> None:
+    def __init__(self, number: int, descriptor: Descriptor, cost: int, wants_report: bool) -> None:
         self.number = number
-        self.described = described
-        self.size = described.needs.payloadBytes
+        self.descriptor_data = descriptor.data
+        self.size = descriptor.payload_bytes
+        self.reply_to = descriptor.metadata.get(REPLY)
+        self.budget_cost = cost_of(descriptor)
         self.cost = cost
         self.wants_report = wants_report
         self.time = time.monotonic()
@@ -70,9 +66,11 @@ class Inbound:
         self._has_hung_up = has_hung_up
         self._decoder = descriptors.Decoder(agreement.limits)
         self._descriptor_parts = bytearray()
-        self._described: _Described | None = None
-        self._last_decoded: tuple[bytes, Descriptor] | None = None
-        self._places = bytearray()
+        self._descriptor: Descriptor | None = None
+        """That of the next message."""
+        self._last_decoded: Descriptor | None = None
+        self._places: list[bytes] = []
+        self._places_bytes = 0
         self._unsettled: dict[int, _Incoming] = {}
         # Invariant: reported <= settled <= _admitted <= started.
         # An admitted message has memory, is declined, or is a reply that nobody waits for.
@@ -95,11 +93,11 @@ class Inbound:
     def moved_bytes(self, reply_to: str | None = None) -> int:
         """Of the next message, if it is the reply to that request or, for None, no reply."""
         incoming = self._unsettled.get(self.settled)
-        return incoming.received_bytes if incoming and incoming.described.reply_to == reply_to else 0
+        return incoming.received_bytes if incoming and incoming.reply_to == reply_to else 0
 
     def on_descriptor(self, body: bytes, is_last: bool) -> None:
-        self._described = None
         if self._descriptor_parts or not is_last:
+            self._descriptor = None
             self._descriptor_parts += body
             if len(self._descriptor_parts) > self._limits.descriptorBytes:
                 raise violation(f"a descriptor is longer than {self._limits.descriptorBytes} bytes")
@@ -107,37 +105,57 @@ class Inbound:
                 return
             body = bytes(self._descriptor_parts)
             self._descriptor_parts.clear()
-        _, metadata, needs = self._decode(body)
-        self._described = _Described(body, needs, metadata.get(REPLY), REPLY in metadata or REQUEST in metadata)
+        self._descriptor = self._decode(body)
 
     def on_inline(self, body: bytes, confirm: bool) -> None:
-        incoming = self._start(len(body), confirm)
-        if len(body) != incoming.size:
+        descriptor = self._descriptor
+        if descriptor and len(body) != descriptor.payload_bytes:
             raise violation("a payload does not fit its descriptor")
+        if descriptor and self._is_awaited(descriptor):
+            try:
+                arrays = copied(descriptor, body)
+            except ValueError:  # The usual way names the cause.
+                pass
+            else:
+                self._settle_at_once(descriptor, arrays, len(body), confirm)
+                return
+        incoming = self._start(len(body), confirm)
         incoming.held, incoming.received_bytes = body, incoming.size
 
     def on_announce(self, body: bytes, has_places: bool) -> None:
         (wanted,) = fields(control_frames.U32, body)
         if wanted < control_frames.MIN_CHUNK_BYTES:
             raise violation(f"it wants chunks of {wanted} bytes")
-        found = bytes(self._places) if has_places else b""
-        self._places.clear()
-        incoming = self._start(len(found), True)
-        if incoming.size == 0 or (has_places and not found):
+        descriptor, found = self._descriptor, b"".join(self._places) if has_places else b""
+        self._places, self._places_bytes = [], 0
+        if descriptor and (descriptor.payload_bytes == 0 or (has_places and not found)):
             raise violation("a payload does not fit its descriptor")
+        is_taken = found and not places.are_lent(found)
+        if is_taken and descriptor and self._is_awaited(descriptor):
+            try:
+                arrays = self._taker.take(
+                    self.started, descriptor.specs, places.decode(found, descriptor.payload_bytes)
+                )
+            except ValueError:  # The usual way names the cause.
+                arrays = None
+            if arrays is not None:
+                self._settle_at_once(descriptor, arrays, len(found), True)
+                return
+        incoming = self._start(len(found), True)
         incoming.chunk_bytes, incoming.places = min(wanted, self._sizes.chunkBytes), found
         if incoming.is_declined:
             self._refuse_places(incoming, places.NOT_WANTED)
 
     def on_places(self, body: bytes, is_first: bool) -> None:
         if is_first:
-            self._places.clear()
-        self._places += body
-        if len(body) % places.PLACE.size or len(self._places) > places.MAX_PLACES * places.PLACE.size:
+            self._places, self._places_bytes = [], 0
+        self._places.append(body)
+        self._places_bytes += len(body) or places.PLACE.size
+        if len(body) % places.PLACE.size or self._places_bytes > places.MAX_PLACES * places.PLACE.size:
             raise violation(f"a place is cut short, or a message has over {places.MAX_PLACES}")
 
     def on_push(self, body: bytes, flag: bool) -> None:
-        size = self._described.needs.payloadBytes if self._described else 0
+        size = self._descriptor.payload_bytes if self._descriptor else 0
         incoming = self._start(size, True)
         if not (self._takes_pushes and 0 < size <= self._sizes.chunkBytes):
             raise violation("it pushed a message that this end did not offer to take")
@@ -186,7 +204,7 @@ class Inbound:
         """Settles what is whole, and finds memory for what comes next."""
         while self.settled < self.started and (self._settle_next() or self._admit_next()):
             pass
-        if self._last_decoded and len(self._last_decoded[0]) > descriptors.REUSABLE_BYTES:
+        if self._last_decoded and len(self._last_decoded.data) > descriptors.REUSABLE_BYTES:
             self._last_decoded = None
 
     def copy_some(self) -> None:
@@ -230,34 +248,50 @@ class Inbound:
             self._decline(incoming, "the receiver is closing")
 
     def _decode(self, data: bytes) -> Descriptor:
-        if self._last_decoded is None or self._last_decoded[0] != data:
-            descriptor = specs, metadata, needs = self._decoder.decode(data)
+        descriptor = self._last_decoded = self._decoder.decode(data)
+        if ties.KEY in descriptor.metadata or structure.KEY in descriptor.metadata:
             try:
-                if metadata and (tied := check(specs, metadata, self._limits)):
-                    descriptor = Descriptor(specs, metadata, needs._replace(tensors=needs.tensors + tied))
+                descriptor.objects += check(descriptor.specs, descriptor.metadata, self._limits)
             except ValueError as error:
                 raise violation(str(error)) from None
-            self._last_decoded = data, descriptor
-        return self._last_decoded[1]
+        return descriptor
 
-    def _start(self, counted_bytes: int, wants_report: bool) -> _Incoming:
-        described = self._described
-        if described is None:
-            raise violation("a message has no descriptor")
-        if len(described.data) > descriptors.REUSABLE_BYTES:
-            self._described = None
+    def _count(self, descriptor: Descriptor, counted_bytes: int) -> int:
+        """Starts a message, and returns its cost in the window."""
         if self._unreported_cost >= WINDOW_BYTES:
             raise violation("it sent past the window")
-        cost = MESSAGE_COST + len(described.data) + counted_bytes
+        if len(descriptor.data) > descriptors.REUSABLE_BYTES:
+            self._descriptor = None
+        cost = MESSAGE_COST + len(descriptor.data) + counted_bytes
         self._unreported_costs.append(cost)
         self._unreported_cost += cost
-        # The other half of an exchange follows soon, and brings the count.
-        incoming = _Incoming(self.started, described, cost, wants_report and not described.is_exchange)
-        self._unsettled[self.started] = incoming
         self.started += 1
+        return cost
+
+    def _start(self, counted_bytes: int, wants_report: bool) -> _Incoming:
+        descriptor, number = self._descriptor, self.started
+        if descriptor is None:
+            raise violation("a message has no descriptor")
+        cost = self._count(descriptor, counted_bytes)
+        incoming = self._unsettled[number] = _Incoming(number, descriptor, cost, wants_report and _is_plain(descriptor))
         if self._is_stopped:
             self._decline(incoming, "the receiver is closing")
         return incoming
+
+    def _is_awaited(self, descriptor: Descriptor) -> bool:
+        return self.settled == self.started and not self._is_stopped and self._inbox.is_awaited(descriptor)
+
+    def _settle_at_once(self, descriptor: Descriptor, arrays: dict[str, Array], counted: int, confirm: bool) -> None:
+        """The short way, for a whole message that a caller waits for, with none before it."""
+        self._admitted += 1
+        self._note_settled(self._count(descriptor, counted), confirm and _is_plain(descriptor))
+        self._inbox.deliver_awaited(descriptor, arrays)
+
+    def _note_settled(self, cost: int, wants_report: bool) -> None:
+        self.settled += 1
+        self._settled_cost += cost
+        if wants_report or self._confirms_all or 4 * self._settled_cost >= WINDOW_BYTES:
+            self.is_report_urgent = True
 
     def _admit_next(self) -> bool:
         if self.granting or self._admitted == self.started:
@@ -269,8 +303,8 @@ class Inbound:
                 incoming.held is not None and incoming.received_bytes < incoming.size
             ):
                 return False
-            _, needs, reply_to, _ = incoming.described
-            if reply_to is None and not self._inbox.has_room_for(needs):
+            reply_to = incoming.reply_to
+            if reply_to is None and not self._inbox.has_room_for(incoming.budget_cost):
                 return False
             if reply_to is None or reply_to in self._inbox.asks:
                 self._find_memory(incoming)
@@ -284,12 +318,15 @@ class Inbound:
         return True
 
     def _find_memory(self, incoming: _Incoming) -> None:
-        descriptor = self._decode(incoming.described.data)
+        descriptor = self._last_decoded
+        if descriptor is None or descriptor.data is not incoming.descriptor_data:
+            descriptor = self._decode(incoming.descriptor_data)
         found = places.decode(incoming.places, incoming.size) if incoming.places else None
+        is_lent = places.are_lent(incoming.places)
         try:
             if incoming.held is not None:
-                arrival = self._inbox.copy(descriptor, incoming.held)
-            elif found and found[0].kind != places.LENT and (taken := self._take(incoming, descriptor, found)):
+                arrival = self._inbox.hold(descriptor, copied(descriptor, incoming.held))
+            elif found and not is_lent and (taken := self._take(incoming, descriptor, found)):
                 arrival = taken
             elif incoming.size > MACHINE_BYTES:  # The system may promise it, and then kill the process.
                 raise MemoryError
@@ -303,7 +340,7 @@ class Inbound:
             self._decline(incoming, reason[:500])
             return
         incoming.arrival, arrival.time = arrival, incoming.time
-        if found and found[0].kind == places.LENT and (sources := self._taker.borrow(found)):
+        if found and is_lent and (sources := self._taker.borrow(found)):
             self.copying = incoming, sources
 
     def _take(self, incoming: _Incoming, descriptor: Descriptor, found: list[Place]) -> Arrival | None:
@@ -316,7 +353,7 @@ class Inbound:
 
     def _refuse_places(self, incoming: _Incoming, how: int) -> None:
         found, incoming.places = incoming.places, b""
-        if found and Place._make(places.PLACE.unpack_from(found)).kind != places.LENT:
+        if found and not places.are_lent(found):
             heapq.heappush(self.verdicts, (incoming.number, places.returned(incoming.number, how)))
 
     def _grant_next(self, frame: FrameBuilder) -> bool:
@@ -345,10 +382,7 @@ class Inbound:
         if not incoming.is_declined and incoming.received_bytes < incoming.size:
             return False
         del self._unsettled[self.settled]
-        self.settled += 1
-        self._settled_cost += incoming.cost
-        if incoming.wants_report or self._confirms_all or 4 * self._settled_cost >= WINDOW_BYTES:
-            self.is_report_urgent = True
+        self._note_settled(incoming.cost, incoming.wants_report)
         if incoming.arrival:
             self._inbox.deliver(incoming.arrival)
         return True
@@ -367,3 +401,8 @@ class Inbound:
         self._refuse_places(incoming, places.NOT_WANTED)
         body = control_frames.U64.pack(incoming.number) + reason.encode()
         heapq.heappush(self.verdicts, (incoming.number, record(control_frames.DECLINED, body, cancelled)))
+
+
+def _is_plain(descriptor: Descriptor) -> bool:
+    """The count of a request or a reply is in no hurry: the next half of an exchange follows soon, and brings it."""
+    return REQUEST not in descriptor.metadata and REPLY not in descriptor.metadata

@@ -1,6 +1,7 @@
 """Matches arriving messages with the receives and asks that wait for them, within the budget."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,13 +13,15 @@ from .._arrays.message import REPLY, REQUEST, TIMEOUT, Message, Origin
 from .._arrays.targets import Targets
 from .._arrays.views import Payload
 from .._transport.call import Call
-from .._wire.descriptors import MESSAGE_COST, Descriptor, Limits
+from .._wire.descriptors import MESSAGE_COST, Descriptor
 from .array_pool import ArrayPool
 
 # About what Python's objects take, so that the budget also bounds a flood of tiny tensors.
 _OBJECT_BYTES = 512
 _MAX_TIMEOUT_DIGITS = 12
 
+Ask = Callable[[Message, int], None]
+"""Takes its reply, and the size of that."""
 _Receive = tuple[Call[Message], Targets | None]
 
 
@@ -33,7 +36,7 @@ class Arrival:
 
     def __init__(self, descriptor: Descriptor, arrays: dict[str, Array]) -> None:
         self.descriptor = descriptor
-        self.cost = 0 if REPLY in descriptor.metadata else _cost(descriptor.needs)
+        self.cost = cost_of(descriptor)
         self.arrays = arrays
 
     @cached_property
@@ -61,8 +64,7 @@ class Inbox:
         self.origin = Origin()
         self.budget = 0
         """0 until a user has the channel."""
-        self.asks: dict[str, Callable[[Message, int], None]] = {}
-        """Each takes its reply, and the size of that."""
+        self.asks: dict[str, Ask] = {}
         self._pool = pool
         self._on_room = on_room
         self._receives: deque[_Receive] = deque()
@@ -83,12 +85,12 @@ class Inbox:
             self._is_full = False
             self._on_room()
 
-    def has_room_for(self, needs: Limits) -> bool:
+    def has_room_for(self, cost: int) -> bool:
         """For a message that is no reply. A reply goes to its ask, so it never waits here."""
         if self._held_bytes == 0:
             has_room = self.budget > 0 or bool(self._receives)
         else:
-            has_room = self._held_bytes + _cost(needs) <= self.budget
+            has_room = self._held_bytes + cost <= self.budget
         self._is_full = not has_room
         return has_room
 
@@ -106,14 +108,23 @@ class Inbox:
             arrival.borrowed, self._borrower = frozenset(given), arrival
         return arrival
 
-    def copy(self, descriptor: Descriptor, payload: bytes | memoryview) -> Arrival:
-        arrays: dict[str, Array] = {}
-        offset = 0
-        for name, spec in descriptor.specs.items():
-            held, shape = in_numpy(spec)
-            arrays[name] = numpy.ndarray(shape, held, payload, offset).copy()
-            offset += arrays[name].nbytes
-        return self.hold(descriptor, arrays)
+    def is_awaited(self, descriptor: Descriptor) -> bool:
+        """Whether a caller waits for just this message, if it is the next to be settled."""
+        if REPLY in descriptor.metadata:
+            return descriptor.metadata[REPLY] in self.asks
+        return bool(self._receives) and self._receives[0][1] is None
+
+    def deliver_awaited(self, descriptor: Descriptor, arrays: dict[str, Array]) -> None:
+        """It never waits, so it needs no account in the budget."""
+        metadata = descriptor.metadata
+        if REPLY in metadata:
+            self.asks.pop(metadata[REPLY])(Message(arrays, metadata), descriptor.payload_bytes)
+            return
+        now = time.monotonic()
+        call = self._receives.popleft()[0]
+        call.undo = partial(self._take_back_awaited, descriptor, arrays, now)
+        call.moved_bytes = descriptor.payload_bytes.__int__
+        call.succeed(self._message(metadata, arrays, now))
 
     def hold(self, descriptor: Descriptor, arrays: dict[str, Array]) -> Arrival:
         arrival = Arrival(descriptor, arrays)
@@ -126,12 +137,12 @@ class Inbox:
             self._borrower = None
 
     def deliver(self, arrival: Arrival) -> None:
-        _, metadata, needs = arrival.descriptor
+        metadata = arrival.descriptor.metadata
         if REPLY not in metadata:
             self._delivered.append(arrival)
             self._serve()
         elif on_reply := self.asks.pop(metadata[REPLY], None):
-            on_reply(Message(arrival.arrays, metadata), needs.payloadBytes)
+            on_reply(Message(arrival.arrays, metadata), arrival.descriptor.payload_bytes)
 
     def on_cancel_request(self, body: bytes, flag: bool) -> None:
         self.origin.cancel(body.decode(errors="replace"))
@@ -148,29 +159,33 @@ class Inbox:
     def _serve(self) -> None:
         while self._receives and self._delivered:
             arrival = self._delivered[0]
-            message = self._message(arrival)
+            message = self._message(arrival.descriptor.metadata, arrival.arrays, arrival.time)
             if message.cancelled:  # Nobody wants its reply.
                 self.release(self._delivered.popleft())
                 continue
             call, targets = self._receives.popleft()
-            if targets and (mismatch := targets.mismatch(*arrival.descriptor[:2])):
+            if targets and (mismatch := targets.mismatch(arrival.descriptor.specs, arrival.descriptor.metadata)):
                 call.fail(ValueError(f"{mismatch}; the message waits for the next receive"))
                 continue
             self.release(self._delivered.popleft())
             call.undo = partial(self._take_back, arrival)
-            call.moved_bytes = arrival.descriptor.needs.payloadBytes.__int__
+            call.moved_bytes = arrival.descriptor.payload_bytes.__int__
             call.succeed(message)
         while self._receives and self._end:
             self._receives.popleft()[0].fail(self._end())
 
-    def _message(self, arrival: Arrival) -> Message:
-        metadata = arrival.descriptor.metadata
-        message = Message(arrival.arrays, metadata)
+    def _message(self, metadata: dict[str, str], arrays: dict[str, Array], arrived: float) -> Message:
+        message = Message(arrays, metadata)
         if REQUEST in metadata:
             left = message._metadata.pop(TIMEOUT, "")
             is_number = left.isascii() and left.isdigit() and len(left) <= _MAX_TIMEOUT_DIGITS
-            message._origin, message._deadline = self.origin, arrival.time + int(left) / 1000 if is_number else math.inf
+            message._origin, message._deadline = self.origin, arrived + int(left) / 1000 if is_number else math.inf
         return message
+
+    def _take_back_awaited(self, descriptor: Descriptor, arrays: dict[str, Array], arrived: float, _: Message) -> None:
+        arrival = Arrival(descriptor, arrays)
+        arrival.time = arrived
+        self._take_back(arrival, _)
 
     def _take_back(self, arrival: Arrival, message: Message) -> None:
         arrival.move_out_of_borrowed()
@@ -191,6 +206,18 @@ class Inbox:
             self._borrower = None
 
 
-def _cost(needs: Limits) -> int:
-    objects = 1 + needs.tensors + needs.metadataEntries
-    return MESSAGE_COST + needs.descriptorBytes + needs.payloadBytes + objects * _OBJECT_BYTES
+def copied(descriptor: Descriptor, payload: bytes | memoryview) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    offset = 0
+    for name, spec in descriptor.specs.items():
+        held, shape = in_numpy(spec)
+        arrays[name] = numpy.ndarray(shape, held, payload, offset).copy()
+        offset += arrays[name].nbytes
+    return arrays
+
+
+def cost_of(descriptor: Descriptor) -> int:
+    """In the budget, for which a reply does not count."""
+    if REPLY in descriptor.metadata:
+        return 0
+    return MESSAGE_COST + len(descriptor.data) + descriptor.payload_bytes + (1 + descriptor.objects) * _OBJECT_BYTES

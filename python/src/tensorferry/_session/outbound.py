@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._arrays.message import TIMEOUT
 from .._arrays.views import Payload, Prepared
 from .._values.errors import Outcome, SendError, SendTimeout, printable, violation
 from .._wire import control_frames, descriptors, handshake, places
 from .._wire.control_frames import FrameBuilder, fields, record
-from .._wire.descriptors import MESSAGE_COST, REUSABLE_BYTES, Limits
+from .._wire.descriptors import MESSAGE_COST, REUSABLE_BYTES
 from .._wire.handshake import Agreement
 from . import giver
 from .giver import Giver, Placement
@@ -23,6 +24,12 @@ _MAX_UNSETTLED_PLACED_BYTES = 64 << 20
 _MAX_UNSETTLED_PLACED = 16
 # An inline payload is copied several times, and a pushed one goes straight to its arrays.
 _MAX_INLINE_IF_PUSHABLE = 16 << 10
+_MAX_TIME_LEFT_S = 1e8
+_TIMEOUT_KEY = descriptors.text(TIMEOUT)
+MAX_TIMEOUT_BYTES = len(_TIMEOUT_KEY) + 16
+# The time left, an ANNOUNCE, and each record's header and padding.
+_MAX_OTHER_BYTES = MAX_TIMEOUT_BYTES + 48
+_PUSH = record(control_frames.PUSH)
 
 
 class Outgoing:
@@ -42,18 +49,17 @@ class Outgoing:
     """Tells the caller, if it still waits."""
     payload: Payload | None = None
     is_request = False
-    time_left: tuple[str, float] | None = None
-    """What a request's descriptor ends with, and the deadline that it stands for."""
+    deadline = math.inf
+    """A request's. Its descriptor then lacks the last entry, which states the time left as it leaves."""
+    _most_moved = 0
 
-    def __init__(self, prepared: Prepared, descriptor: bytes, needs: Limits, confirm: bool, give: bool) -> None:
+    def __init__(self, prepared: Prepared, descriptor: bytes, size: int, confirm: bool, give: bool) -> None:
         self.prepared: Prepared | None = prepared
         """The user's memory, for as long as the channel may read it."""
         self.descriptor = descriptor
-        self.needs = needs
-        self.size = needs.payloadBytes
+        self.size = size
         self.confirm = confirm
         self.give = give
-        self._most_moved = 0
 
     def outcome_without_verdict(self) -> Outcome:
         if self.refusal is not None:
@@ -74,20 +80,18 @@ class _Grant(NamedTuple):
     number: int
 
 
-def milliseconds_until(deadline: float) -> str:
-    return str(max(1, math.ceil(1000 * min(deadline - time.monotonic(), 1e8))))
-
-
 class Outbound:
     def __init__(self, agreement: Agreement, giver: Giver, detach: Callable[[], None]) -> None:
         """`detach` makes the connection let go of the chunks that it is writing."""
-        self._peer = agreement.peer
+        self._declines = agreement.peer.declines
         self._sizes = agreement.sizes
         self._giver = giver
         self._detach = detach
-        self._window = min(self._peer.window_bytes, MAX_UNSETTLED_COST)
+        self._window = min(agreement.peer.window_bytes, MAX_UNSETTLED_COST)
         self._longest_body = control_frames.longest_body(agreement.sizes.frameBytes)
         self._longest_push = agreement.sizes.chunkBytes if handshake.PUSH in agreement.peer.features else 0
+        wish = control_frames.U32.pack(agreement.sizes.chunkBytes)
+        self._announcements = [record(control_frames.ANNOUNCE, wish, has_places) for has_places in (False, True)]
         self.queue: deque[Outgoing] = deque()
         self.records: deque[bytes] = deque()
         self.grants: deque[_Grant] = deque()
@@ -117,12 +121,6 @@ class Outbound:
     def has_open_sends(self) -> bool:
         return bool(self.queue or self._unsettled)
 
-    def submit(self, outgoing: Outgoing) -> None:
-        if excess := self._peer.limits.first_excess(outgoing.needs):
-            self._answer(outgoing, SendError(f"the peer does not take this message: {excess}", "DECLINED"))
-        else:
-            self.queue.append(outgoing)
-
     def cancel(self, outgoing: Outgoing) -> SendError:
         """Frees its memory at once, without waiting for the verdict. Returns the error for a timeout."""
         outcome = outgoing.outcome_without_verdict()
@@ -137,11 +135,12 @@ class Outbound:
 
     def release(self, outgoing: Outgoing) -> None:
         """Lets go of its memory and its caller. What is left of it goes as empty chunks."""
-        if outgoing.number is None and outgoing in self.queue:
-            self.queue.remove(outgoing)
-            outgoing.placement = None
         outgoing.answer = None
-        self._answer(outgoing, None)
+        if outgoing.prepared:
+            if outgoing.number is None and outgoing in self.queue:
+                self.queue.remove(outgoing)
+                outgoing.placement = None
+            self._answer(outgoing, None)
 
     def fill(self, frame: FrameBuilder) -> None:
         """Afterwards, `is_copying` asks for another call."""
@@ -178,7 +177,7 @@ class Outbound:
         outgoing, self.writing = self.writing, None
         if not (outgoing and outgoing.answer and outgoing.sent_bytes >= outgoing.size):
             return
-        if not outgoing.confirm and (outgoing.is_announced or not self._peer.declines):
+        if not outgoing.confirm and (outgoing.is_announced or not self._declines):
             self._report_sent(outgoing)
 
     def on_ready(self, body: bytes, flag: bool) -> None:
@@ -228,7 +227,8 @@ class Outbound:
                 self._placed_bytes -= outgoing.size
                 self._cancelled_bytes -= outgoing.size * outgoing.is_cancelled
                 outgoing.placement = None
-            self._answer(outgoing, None)
+            if outgoing.answer or outgoing.payload:
+                self._answer(outgoing, None)
 
     def end(self, cause: str, *, count_is_final: bool) -> None:
         for outgoing in (*self._unsettled.values(), *self.queue):
@@ -240,81 +240,118 @@ class Outbound:
         self.queue.clear()
         self._giver.end()
 
+    def short_records(self, outgoing: Outgoing, room: int) -> bytes | None:
+        """A message that needs nothing but its records, if they fit and it may start. `start_short` must follow."""
+        size, prepared = outgoing.size, outgoing.prepared
+        if self.queue or self.records or self._unsettled_cost >= self._window or prepared is None:
+            return None
+        room -= len(outgoing.descriptor) + _MAX_OTHER_BYTES
+        if size <= _MAX_INLINE_IF_PUSHABLE and size <= room:
+            buffers: list[Any] = prepared.buffers
+            tail = record(control_frames.INLINE, b"".join(buffers), self._wants_flag(outgoing))
+        elif size >= giver.MIN_BYTES and not self._cancelled_bytes and self._plan(outgoing, prepared) and outgoing.placement:
+            found = outgoing.placement.places()
+            if len(found) > room:
+                return None
+            tail = record(control_frames.PLACES, found, True) + self._announcements[True]
+        else:
+            return None
+        descriptor = outgoing.descriptor if outgoing.deadline == math.inf else _completed(outgoing)
+        return (
+            tail if descriptor == self._last_descriptor else record(control_frames.DESCRIPTOR, descriptor, True) + tail
+        )
+
+    def start_short(self, outgoing: Outgoing) -> None:
+        """Runs once its frame is on its way, so that the peer need not wait for this."""
+        number = self._number(outgoing)
+        if outgoing.placement:
+            self._note_placed(outgoing, number, outgoing.placement)
+        else:
+            self._note_inline(outgoing)
+        self._unsettled_cost += outgoing.cost
+
     def _start_next(self) -> bool:
         outgoing = self.queue[0]
         prepared, size = outgoing.prepared, outgoing.size
         assert prepared is not None
-        if size >= giver.MIN_BYTES:
-            if self._cancelled_bytes >= _MAX_UNSETTLED_PLACED_BYTES:
-                return False
-            try:
-                outgoing.placement = outgoing.placement or self._giver.plan(prepared, give=outgoing.give)
-            except ValueError as error:
-                self._answer(self.queue.popleft(), error.with_traceback(None))
-                return True
-            if outgoing.placement and not outgoing.placement.copy_some():
-                self.is_copying = True
-                return False
+        if size >= giver.MIN_BYTES and self._cancelled_bytes >= _MAX_UNSETTLED_PLACED_BYTES:
+            return False
+        try:
+            self.is_copying = size >= giver.MIN_BYTES and not self._plan(outgoing, prepared)
+        except ValueError as error:
+            self._answer(self.queue.popleft(), error.with_traceback(None))
+            return True
+        if self.is_copying:
+            return False
         self.queue.popleft()
-        number = outgoing.number = self._started
-        self._started += 1
-        self._unsettled[number] = outgoing
-        outgoing.cost = MESSAGE_COST + self._describe(outgoing)
+        descriptor = outgoing.descriptor if outgoing.deadline == math.inf else _completed(outgoing)
+        if descriptor != self._last_descriptor:
+            for start in range(0, len(descriptor), self._longest_body):
+                stop = start + self._longest_body
+                self.records.append(record(control_frames.DESCRIPTOR, descriptor[start:stop], stop >= len(descriptor)))
+        number = self._number(outgoing)
         if outgoing.placement:
-            self._place(outgoing, number, outgoing.placement)
+            self.records += (
+                *places.records(outgoing.placement.places(), self._longest_body),
+                self._announcements[True],
+            )
+            self._note_placed(outgoing, number, outgoing.placement)
         elif size > min(_MAX_INLINE_IF_PUSHABLE, self._longest_body) and self._may_push(outgoing):
             outgoing.cost += size
-            self.records.append(record(control_frames.PUSH))
+            self.records.append(_PUSH)
             self._push = _Grant(outgoing, 0, size, number & control_frames.U32_MASK)
         elif size > self._longest_body:
-            self._announce(outgoing)
+            outgoing.is_announced = True
+            self._announced += 1
+            self.records.append(self._announcements[False])
         else:
-            outgoing.cost += size
-            outgoing.sent_bytes = size
-            wants_verdict = outgoing.confirm or self._peer.declines
-            # Unasked, the peer may report nothing until a quarter of its own window is used.
-            is_urgent = 2 * (self._unsettled_cost + outgoing.cost) >= MAX_UNSETTLED_COST
-            confirm = is_urgent or (wants_verdict and not outgoing.is_request)
             buffers: list[Any] = prepared.buffers
-            self.records.append(record(control_frames.INLINE, b"".join(buffers), confirm))
-            if not wants_verdict:
-                self._report_sent(outgoing)
+            self.records.append(record(control_frames.INLINE, b"".join(buffers), self._wants_flag(outgoing)))
+            self._note_inline(outgoing)
         self._unsettled_cost += outgoing.cost
         return True
+
+    def _plan(self, outgoing: Outgoing, prepared: Prepared) -> bool:
+        """Gives it a placement if it can have one, and returns whether no copying is left."""
+        placement = outgoing.placement = outgoing.placement or self._giver.plan(prepared, outgoing.give)
+        if placement and placement.copies:
+            placement.copy_some()
+        return not (placement and placement.copies)
+
+    def _wants_flag(self, outgoing: Outgoing) -> bool:
+        """Unasked, the peer may report nothing until a quarter of its own window is used."""
+        if 2 * (self._unsettled_cost + len(outgoing.descriptor) + outgoing.size) >= MAX_UNSETTLED_COST:
+            return True
+        return (outgoing.confirm or self._declines) and not outgoing.is_request
 
     def _may_push(self, outgoing: Outgoing) -> bool:
         fits = self._unsettled_cost + outgoing.cost + outgoing.size <= self._window
         return fits and outgoing.size <= self._longest_push and not self._announced
 
-    def _announce(self, outgoing: Outgoing) -> None:
-        outgoing.is_announced = True
-        self._announced += 1
-        wish = control_frames.U32.pack(self._sizes.chunkBytes)
-        self.records.append(record(control_frames.ANNOUNCE, wish, outgoing.is_placed))
+    def _number(self, outgoing: Outgoing) -> int:
+        number = outgoing.number = self._started
+        self._started += 1
+        self._unsettled[number] = outgoing
+        outgoing.cost = MESSAGE_COST + len(outgoing.descriptor)
+        self._last_descriptor = outgoing.descriptor if len(outgoing.descriptor) <= REUSABLE_BYTES else b""
+        return number
 
-    def _place(self, outgoing: Outgoing, number: int, placement: Placement) -> None:
-        is_ahead = self._placed_bytes >= _MAX_UNSETTLED_PLACED_BYTES or self._announced >= _MAX_UNSETTLED_PLACED
-        self._placed_bytes += outgoing.size
-        outgoing.cost += len(placement.places) * places.PLACE.size
-        outgoing.is_placed = True
-        self.records.extend(places.encode(placement.places, self._longest_body))
-        self._announce(outgoing)
-        self._giver.hold(number, placement)
-        if not (outgoing.confirm or self._peer.declines or is_ahead):
+    def _note_inline(self, outgoing: Outgoing) -> None:
+        outgoing.cost += outgoing.size
+        outgoing.sent_bytes = outgoing.size
+        outgoing.prepared = None
+        if not (outgoing.confirm or self._declines):
             self._report_sent(outgoing)
 
-    def _describe(self, outgoing: Outgoing) -> int:
-        descriptor = outgoing.descriptor
-        if outgoing.time_left:
-            stated, deadline = outgoing.time_left
-            if (left := milliseconds_until(deadline)) != stated:
-                descriptor = descriptors.with_last_value(descriptor, stated, left)
-        if descriptor != self._last_descriptor:
-            for start in range(0, len(descriptor), self._longest_body):
-                stop = start + self._longest_body
-                self.records.append(record(control_frames.DESCRIPTOR, descriptor[start:stop], stop >= len(descriptor)))
-            self._last_descriptor = descriptor if len(descriptor) <= REUSABLE_BYTES else b""
-        return len(descriptor)
+    def _note_placed(self, outgoing: Outgoing, number: int, placement: Placement) -> None:
+        is_ahead = self._placed_bytes >= _MAX_UNSETTLED_PLACED_BYTES or self._announced >= _MAX_UNSETTLED_PLACED
+        self._placed_bytes += outgoing.size
+        self._announced += 1
+        outgoing.cost += len(placement.parts) * places.PLACE.size
+        outgoing.is_placed = outgoing.is_announced = True
+        self._giver.hold(number, placement)
+        if not (outgoing.confirm or self._declines or is_ahead):
+            self._report_sent(outgoing)
 
     def _report_sent(self, outgoing: Outgoing) -> None:
         outgoing.is_reported_sent = outgoing.answer is not None
@@ -330,3 +367,9 @@ class Outbound:
             answer(error)
         elif isinstance(error, SendError) and outgoing.is_reported_sent and not self.first_loss:
             self.first_loss = SendError(f"message {outgoing.number}, counted from 0: {error}", error.outcome)
+
+
+def _completed(outgoing: Outgoing) -> bytes:
+    left = b"%d" % max(1, math.ceil(1000 * min(outgoing.deadline - time.monotonic(), _MAX_TIME_LEFT_S)))
+    outgoing.descriptor += _TIMEOUT_KEY + control_frames.U32.pack(len(left)) + left
+    return outgoing.descriptor

@@ -10,7 +10,7 @@ from .._wire.control_frames import U32_MASK, FrameBuilder
 from .._wire.handshake import Agreement
 from .inbound import Inbound
 from .inbox import Inbox
-from .outbound import Outbound
+from .outbound import Outbound, Outgoing
 from .taker import Taker
 
 _GOODBYE = control_frames.record(control_frames.GOODBYE)
@@ -33,10 +33,14 @@ class QueuePairs:
         self._frames = agreement.sizes.frames
         self._checksum = agreement.checksum
         self._views_per_read = connection.views_per_read
+        self._connection = connection
         self._watch = connection.watch
+        self._control_pair = agreement.control_pair
         self._blocks = blocks
         self._probes = {tcp_framing.CONTROL_PAIR, tcp_framing.BULK_PAIR}
         self._is_probe = False
+        self._has_begun = False
+        """Until output is first asked for, the probes may not have left."""
         self._inbound = inbound
         self._returns = taker.records
         self._outbound = outbound
@@ -73,7 +77,7 @@ class QueuePairs:
             return
         if self._checksum and immediate != self._checksum(data, 0):
             raise corruption("a frame")
-        number, acknowledged, settled = control_frames.header(data)
+        number, acknowledged, settled, records = control_frames.parse(data)
         if number != self._received & U32_MASK:
             raise violation(f"frame {number} came in place of {self._received & U32_MASK}")
         self._received += 1
@@ -82,13 +86,34 @@ class QueuePairs:
         self._acknowledged += (acknowledged - self._acknowledged) & U32_MASK
         if self._acknowledged > self._sent:
             raise violation("it reports frames that were never sent")
-        for kind, body, flag in control_frames.records(data):
+        for kind, body, flag in records:
             if handle := self._handlers.get(kind):
                 handle(body, flag)
         self._outbound.on_settled(settled)
         if self.has_heard_goodbye:
             raise ChannelError("the peer has closed the channel", "CLOSED")
-        self._inbound.advance()
+        if self._inbound.settled < self._inbound.started:
+            self._inbound.advance()
+
+    def send_short(self, outgoing: Outgoing) -> bool:
+        """The short way, for a message that fits one frame on an idle connection."""
+        inbound, connection = self._inbound, self._connection
+        credits = self._frames - (self._sent - self._acknowledged)
+        if credits < 2 or inbound.verdicts or not (self._has_begun and connection.is_clear()):
+            return False
+        room = self.frame_limit - control_frames.HEADER.size
+        records = self._outbound.short_records(outgoing, room)
+        if records is None:
+            return False
+        while self._returns and len(records) + len(self._returns[0]) <= room:
+            records += self._returns.popleft()
+        data = control_frames.HEADER.pack(self._sent & U32_MASK, self._received & U32_MASK, inbound.settled) + records
+        immediate = self._checksum(data, 0) if self._checksum else 0
+        connection.write(tcp_framing.send_header(self._control_pair, len(data), immediate) + data)
+        self._sent += 1
+        self._reported = self._received
+        inbound.report()
+        return True
 
     def on_chunk_start(self, length: int, immediate: int) -> None:
         self._is_probe = self._take_probe(tcp_framing.BULK_PAIR, length)
@@ -104,7 +129,7 @@ class QueuePairs:
 
     def next_output(self, enough_bytes: int) -> list[bytes | memoryview] | None:
         """A frame and chunks, or None for another turn of copying. All earlier output must be written."""
-        inbound, outbound = self._inbound, self._outbound
+        inbound, outbound, self._has_begun = self._inbound, self._outbound, True
         if outbound.writing:
             outbound.on_all_written()
         if inbound.copying:
@@ -157,7 +182,7 @@ class QueuePairs:
         self._reported = self._received
         data = frame.finish(self._sent - 1, self._received, self._inbound.report())
         immediate = self._checksum(data, 0) if self._checksum else 0
-        return [tcp_framing.send_header(self._agreement.control_pair, len(data), immediate) + data]
+        return [tcp_framing.send_header(self._control_pair, len(data), immediate) + data]
 
     def _on_goodbye(self, body: bytes, flag: bool) -> None:
         self.has_heard_goodbye = True

@@ -1,6 +1,7 @@
 """The receiver's half of the hand-over: arrays in the peer's files, and their return."""
 
 import errno
+import math
 import time
 import weakref
 from collections import deque
@@ -56,26 +57,25 @@ class Taker:
         mapped = self._map_all(found)
         if mapped is None:
             return None
-        receipt, arrays, index, used = _Receipt(number), {}, 0, 0
-        on_drop = partial(self._on_drop, receipt)
+        arrays: dict[str, Array] = {}
+        receipt, index, used = _Receipt(number), 0, 0
         for name, spec in specs.items():
             held, shape = in_numpy(spec)
-            size = spec.nbytes
+            size = held.itemsize * math.prod(shape)
             if not size:
                 arrays[name] = numpy.empty(shape, held)
                 continue
-            place, offset = found[index], found[index].offset + used
-            if used + size > place.length or offset % places.alignment(spec, size):
+            _, offset, length, _, _, hops = found[index]
+            offset += used
+            if used + size > length or (offset % 64 and offset % places.alignment(spec, size)):
                 raise violation("a tensor crosses its place, or is not aligned")
-            is_kept = size >= _MIN_SHARED_BYTES
-            block = self._blocks.claim(
-                mapped[index], offset, size, visible=is_kept, on_drop=on_drop if is_kept else None
-            )
-            block.claim.hops = place.hops + 1
-            receipt.blocks += is_kept
-            array: Array = numpy.ndarray(shape, held, numpy.asarray(block))
-            arrays[name] = array if is_kept else array.copy()
-            index, used = (index + 1, 0) if used + size == place.length else (index, used + size)
+            if size >= _MIN_SHARED_BYTES:
+                arrays[name], claim = self._blocks.claim(mapped[index], offset, shape, held, True)
+                claim.hops, claim.on_drop = hops + 1, partial(self._on_drop, receipt)
+                receipt.blocks += 1
+            else:
+                arrays[name] = self._blocks.claim(mapped[index], offset, shape, held, False)[0].copy()
+            index, used = (index + 1, 0) if used + size == length else (index, used + size)
         if not receipt.blocks:
             self.records.append(places.returned(number, places.DONE))
         return arrays
@@ -86,8 +86,8 @@ class Taker:
         if mapped is None:
             return None
         return deque(
-            numpy.asarray(self._blocks.claim(file, place.offset, place.length, visible=False))
-            for file, place in zip(mapped, found, strict=True)
+            self._blocks.claim(file, offset, length, numpy.uint8, False)[0]
+            for file, (_, offset, length, *_) in zip(mapped, found, strict=True)
         )
 
     def end(self) -> None:
@@ -96,27 +96,27 @@ class Taker:
         self._blocks.forget_files_of(self)
 
     def _map_all(self, found: list[Place]) -> list[SharedFile] | None:
-        self._blocks.collect()
         mapped = []
-        for place in found:
-            file = self._files.get((place.file, place.kind == GIVEN))
-            if not (file and file.is_reusable) and not (file := self._open(place)):
+        for file_id, offset, length, descriptor, kind, _ in found:
+            file = self._files.get((file_id, kind == GIVEN))
+            if not (file and file.is_reusable) and not (file := self._open(file_id, descriptor, kind == GIVEN, length)):
                 return None
-            if place.offset + place.length > file.size:
+            if offset + length > file.size:
                 raise violation("a place lies outside its file")
             mapped.append(file)
         return mapped
 
-    def _open(self, place: Place) -> SharedFile | None:
+    def _open(self, file_id: int, descriptor: int, writable: bool, length: int) -> SharedFile | None:
         if isinstance(self._peer, str):
             self._refuse(self._peer)
             return None
-        may_stay_open = self._blocks.make_room(place.length, own=False)
+        self._blocks.collect()
+        may_stay_open = self._blocks.make_room(length, own=False)
         # Without its descriptor, writable memory could not be made private at a fork.
-        if (place.kind == GIVEN and not may_stay_open) or not self._blocks.may_map_more():
+        if (writable and not may_stay_open) or not self._blocks.may_map_more():
             return None
         try:
-            file = files.open_peers(self._peer, place.descriptor, place.file, writable=place.kind == GIVEN)
+            file = files.open_peers(self._peer, descriptor, file_id, writable=writable)
         except OSError as error:
             if error.errno not in _SHORTAGES:
                 self._refuse(f"the Python end cannot open the sender's memory: {error.strerror}")
@@ -124,7 +124,7 @@ class Taker:
         if not may_stay_open:
             file.close_descriptor()
         file.source = self
-        self._files[place.file, place.kind == GIVEN] = file
+        self._files[file_id, writable] = file
         return file
 
     def _refuse(self, reason: str) -> None:

@@ -122,6 +122,20 @@ class Connection:
             self._is_flush_due = True
             self._reactor.soon(self._flush_now)
 
+    def is_clear(self) -> bool:
+        """Whether `write` may be called."""
+        return self._can_write and not self._output
+
+    def write(self, data: bytes) -> None:
+        """Writes at once, without asking the owner for more."""
+        try:
+            count = self._socket.send(data)
+        except OSError:  # The next attempt tells why.
+            count = 0
+        if count < len(data):
+            self._output.append(data[count:] if count else data)
+            self.flush()
+
     def read_and_flush(self) -> None:
         self._reactor.soon(lambda: self._on_ready(_READ))
 

@@ -21,6 +21,7 @@ from .._values.errors import ChannelError
 from . import signals
 
 Task = Callable[[], object]
+_T = TypeVar("_T")
 _Socket = TypeVar("_Socket", bound=socket.socket)
 
 log = logging.getLogger("tensorferry")
@@ -74,21 +75,22 @@ class Reactor:
         self._posted.append(task)
         self._wake()
 
-    def run(self, task: Task) -> None:
+    def run(self, task: Callable[[], _T]) -> _T | None:
         """Runs it on this thread, with the lock and safe from signal handlers. In a finalizer it is only posted."""
         thread = threading.get_ident()
         if self.is_inherited or sys.is_finalizing() or thread in self._threads_inside:
             self.post(task)
-            return
+            return None
         is_main = thread == signals.main_thread
         try:
             if is_main:
                 signals.hold()
             self._threads_inside.add(thread)
             with lock:
-                task()
+                result = task()
                 if self._soon:
                     self.run_soon()
+                return result
         finally:
             self._threads_inside.discard(thread)
             if is_main:

@@ -10,6 +10,7 @@ import importlib
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -17,8 +18,13 @@ from typing import Any
 # The public functions wrap these in conversions to enums, which take ten times as long as the calls.
 _raw = importlib.import_module("_signal")
 _get_handler, _set_handler = _raw.getsignal, _raw.signal
-_NUMBERS = sorted(int(each) for each in signal.valid_signals() if each < 32)
+_NAMES = "INT TERM HUP QUIT ALRM VTALRM PROF USR1 USR2 CHLD PIPE TSTP CONT WINCH XCPU XFSZ IO BREAK"
+_NUMBERS = [int(number) for name in _NAMES.split() if (number := getattr(signal, "SIG" + name, None))]
 _ACTION_BYTES = 256
+_ACTION_FIELDS = slice(0, 16), slice(136, 140)
+"""A `struct sigaction`'s handler, mask and flags. The C library leaves garbage between them."""
+_ACTIONS_STAY_S = 0.001
+"""Native code is taken to install no lasting handler between two calls that are this close."""
 _sigaction: Any = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *arguments: 0
 
 main_thread = threading.main_thread().ident
@@ -29,17 +35,18 @@ wake: Callable[[], object] | None = None
 
 _seen: list[object] = []
 _handlers: dict[int, Any] = {}
-_actions = {number: ctypes.create_string_buffer(_ACTION_BYTES) for number in _NUMBERS}
+_native_actions: dict[int, Any] = {}
+"""Setting a handler resets these, which native code or `siginterrupt` has installed."""
+_actions_stay_until = 0.0
 _held: list[int] = []
 
 
 def hold() -> None:
     """For the main thread. `release` must follow, also if this raises."""
     current = [*map(_get_handler, _NUMBERS)]
-    if current != _seen:
+    if current != _seen or time.monotonic() > _actions_stay_until:
         _note(current)
     for number in _handlers:
-        _sigaction(number, None, _actions[number])  # Setting a handler also resets what native code has installed.
         _held.append(number)
         _set_handler(number, _defer)
 
@@ -51,7 +58,8 @@ def release() -> None:
     try:
         for number in _held:
             _set_handler(number, _handlers[number])
-            _sigaction(number, _actions[number], None)
+            if number in _native_actions:
+                _sigaction(number, _native_actions[number], None)
     finally:
         _held.clear()
         if pending:
@@ -59,13 +67,21 @@ def release() -> None:
 
 
 def _note(current: list[Any]) -> None:
-    global _seen, _handlers
+    global _seen, _handlers, _actions_stay_until
     _handlers = {
         number: _handlers[number] if handler is _defer else handler
         for number, handler in zip(_NUMBERS, current, strict=True)
         if callable(handler)
     }
-    _seen = current
+    for number, handler in _handlers.items():
+        found, plain = ctypes.create_string_buffer(_ACTION_BYTES), ctypes.create_string_buffer(_ACTION_BYTES)
+        _sigaction(number, None, found)
+        _set_handler(number, handler)
+        _sigaction(number, found, plain)
+        _native_actions.pop(number, None)
+        if any(found[part] != plain[part] for part in _ACTION_FIELDS):
+            _native_actions[number] = found
+    _seen, _actions_stay_until = current, time.monotonic() + _ACTIONS_STAY_S
 
 
 def _defer(number: int, frame: FrameType | None) -> None:

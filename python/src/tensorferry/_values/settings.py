@@ -55,7 +55,7 @@ class Settings:
     """What may carry the tensors. The first in the dialler's order that works at both ends is used."""
     checksums: bool = False
     """Insists on a CRC32C of every byte, in both directions. It needs the package crc32c."""
-    spin: float = 200e-6
+    spin: float = 500e-6
     """How long a blocking call polls before it sleeps, for as long as answers come that soon."""
     budget: int = 256 << 20
     """What may arrive ahead of `receive`. With 0, a message waits at its sender until a `receive` asks for it."""

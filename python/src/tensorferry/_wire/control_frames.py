@@ -1,7 +1,6 @@
 """Control frames and their records, as bytes."""
 
 import struct
-from collections.abc import Iterator
 from typing import Any
 
 from .._values.errors import violation
@@ -19,6 +18,7 @@ U64 = struct.Struct("<Q")
 GRANT = struct.Struct("<QQIIHH")
 """Message, offset, length, chunk number, sender's NIC, receiver's NIC."""
 _RECORD = struct.Struct("<BBxxI")
+_record_at = _RECORD.unpack_from
 _PADDING = [bytes(-length % 8) for length in range(8)]
 
 
@@ -55,21 +55,20 @@ def longest_body(frame_bytes: int) -> int:
     return (frame_bytes - HEADER.size - _RECORD.size) // 8 * 8
 
 
-def header(frame: bytes) -> tuple[int, ...]:
-    if len(frame) < HEADER.size:
+def parse(frame: bytes) -> tuple[int, int, int, list[tuple[int, bytes, bool]]]:
+    """Its header's three fields, and each record's type, body and flag."""
+    offset, end = 16, len(frame)
+    if end < offset:
         raise violation("a frame is shorter than its header")
-    return HEADER.unpack_from(frame)
-
-
-def records(frame: bytes) -> Iterator[tuple[int, bytes, bool]]:
-    """Each one's type, body and flag."""
-    offset, end = HEADER.size, len(frame)
+    records = []
     while offset < end:
         start = offset + 8
         if start > end:
             raise violation("a frame ends within a record's header")
-        kind, flags, length = _RECORD.unpack_from(frame, offset)
+        kind, flags, length = _record_at(frame, offset)
         if start + length > end:
             raise violation("a record runs past its frame")
-        yield kind, frame[start : start + length], flags & 1 == 1
+        records.append((kind, frame[start : start + length], flags & 1 == 1))
         offset = start + (length + 7 & ~7)
+    number, received, settled = HEADER.unpack_from(frame)
+    return number, received, settled, records

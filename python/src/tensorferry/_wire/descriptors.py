@@ -1,9 +1,8 @@
 """A message's names, dtypes, shapes and metadata, as bytes."""
 
-import operator
+import itertools
 import struct
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._values.errors import encode_text, violation
@@ -18,7 +17,9 @@ _MAX_REMEMBERED_TENSORS = 4096
 _MAX_REMEMBERED_SMALL = 8
 _SMALL_BYTES = 1024
 _U32 = struct.Struct("<I")
-_new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
+_length_at = _U32.unpack_from
+
+Specs = tuple[tuple[str, Spec], ...]
 
 
 class Limits(NamedTuple):
@@ -32,19 +33,24 @@ class Limits(NamedTuple):
     payloadBytes: int = MAX_PAYLOAD_BYTES
 
     def first_excess(self, needs: "Limits") -> str | None:
-        if True not in map(operator.gt, needs, self):
-            return None
         for field, needed, limit in zip(self._fields, needs, self, strict=True):
             if needed > limit:
                 return f"{field} is {needed}, and the limit is {limit}"
         return None
 
 
-class Descriptor(NamedTuple):
-    specs: Mapping[str, Spec]
-    metadata: Mapping[str, str]
-    needs: Limits
-    """The lowest limits that let this message through."""
+class Descriptor:
+    """A peer's, decoded and within the limits."""
+
+    __slots__ = ("data", "metadata", "objects", "payload_bytes", "specs")
+
+    def __init__(self, data: bytes, specs: Mapping[str, Spec], metadata: dict[str, str], payload_bytes: int) -> None:
+        self.data = data
+        self.specs = specs
+        self.metadata = metadata
+        self.payload_bytes = payload_bytes
+        self.objects = len(specs) + len(metadata)
+        """How many names and entries its message has."""
 
 
 class _Tensors(NamedTuple):
@@ -60,40 +66,34 @@ class _Tensors(NamedTuple):
 _PROTOCOL_LIMITS = Limits()
 
 
-def encode(specs: tuple[tuple[str, Spec], ...], metadata: Mapping[str, str]) -> tuple[bytes, Limits]:
-    """Returns the bytes, and the lowest limits that let the message through."""
-    tensors = _encode_tensors(specs) if len(specs) <= _MAX_REMEMBERED_TENSORS else _encode_tensors.__wrapped__(specs)
-    start, _, longest_name, rank, payload_bytes = tensors
-    parts = [start, _U32.pack(len(metadata))]
-    for entry in metadata.items():
-        for each in entry:
-            text = each.encode() if type(each) is str else encode_text(each, "metadata")
-            parts += (_U32.pack(len(text)), text)
-    data = b"".join(parts)
-    needs = _new(Limits, (len(data), len(specs), len(metadata), longest_name, rank, payload_bytes))
+def encode(specs: Specs, metadata: Mapping[str, str], added_entries: int = 0) -> tuple[bytes, Limits]:
+    """Returns the bytes, and the lowest limits that let the message through. The caller appends the added entries."""
+    parts = [_U32.pack(len(specs))]
+    longest_name = rank = payload_bytes = 0
+    for name, spec in specs:
+        data = encode_text(name, "a tensor's name")
+        if len(data) > _PROTOCOL_LIMITS.nameBytes:
+            raise ValueError(f"a tensor's name has {len(data)} bytes, and the limit is {_PROTOCOL_LIMITS.nameBytes}")
+        layout = f"<H{len(data)}sBB{len(spec.shape)}Q"
+        parts.append(struct.pack(layout, len(data), data, spec.dtype.code, len(spec.shape), *spec.shape))
+        longest_name, rank = max(longest_name, len(data)), max(rank, len(spec.shape))
+        payload_bytes += spec.nbytes
+    entries = len(metadata) + added_entries
+    data = b"".join((*parts, _U32.pack(entries), *itertools.starmap(entry, metadata.items())))
+    needs = Limits(len(data), len(specs), entries, longest_name, rank, payload_bytes)
     if excess := _PROTOCOL_LIMITS.first_excess(needs):
         raise ValueError(f"no peer takes this message, so split it: {excess}")
     return data, needs
 
 
-def with_last_value(data: bytes, old: str, new: str) -> bytes:
-    """Replaces the ASCII value of the last metadata entry."""
-    return data[: -_U32.size - len(old)] + _U32.pack(len(new)) + new.encode()
+def entry(key: str, value: str) -> bytes:
+    return text(key) + text(value)
 
 
-@lru_cache(maxsize=64)
-def _encode_tensors(specs: tuple[tuple[str, Spec], ...]) -> _Tensors:
-    parts = [_U32.pack(len(specs))]
-    longest_name = rank = payload_bytes = 0
-    for name, spec in specs:
-        text = encode_text(name, "a tensor's name")
-        if len(text) > _PROTOCOL_LIMITS.nameBytes:
-            raise ValueError(f"a tensor's name has {len(text)} bytes, and the limit is {_PROTOCOL_LIMITS.nameBytes}")
-        layout = f"<H{len(text)}sBB{len(spec.shape)}Q"
-        parts.append(struct.pack(layout, len(text), text, spec.dtype.code, len(spec.shape), *spec.shape))
-        longest_name, rank = max(longest_name, len(text)), max(rank, len(spec.shape))
-        payload_bytes += spec.nbytes
-    return _Tensors(b"".join(parts), {}, longest_name, rank, payload_bytes)
+def text(value: str) -> bytes:
+    """A metadata entry's key or value."""
+    data = value.encode() if type(value) is str else encode_text(value, "metadata")
+    return _U32.pack(len(data)) + data
 
 
 class Decoder:
@@ -101,20 +101,37 @@ class Decoder:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
+        self._max_entries, self._max_bytes = limits.metadataEntries, limits.descriptorBytes
         self._known: list[_Tensors] = []
 
     def decode(self, data: bytes) -> Descriptor:
+        """Each request has its own metadata, so that part is read without the reader's calls."""
         for tensors in self._known:
-            if data.startswith(tensors.data):
+            if data.startswith(tensors[0]):
                 break
         else:
             tensors = self._decode_tensors(data)
-        start, specs, longest_name, rank, payload_bytes = tensors
-        metadata = self._decode_metadata(data, len(start))
-        needs = _new(Limits, (len(data), len(specs), len(metadata), longest_name, rank, payload_bytes))
-        if excess := self._limits.first_excess(needs):
-            raise violation(f"a message's {excess}")
-        return _new(Descriptor, (specs, metadata, needs))
+        metadata: dict[str, str] = {}
+        offset = len(tensors[0]) + 4
+        try:
+            (count,) = _length_at(data, offset - 4)
+            if count > self._max_entries or len(data) > self._max_bytes:
+                _counted(count, self._max_entries, "metadata entries")
+                _counted(len(data), self._max_bytes, "bytes of descriptor")
+            for _ in range(count):
+                middle = offset + 4 + _length_at(data, offset)[0]
+                end = middle + 4 + _length_at(data, middle)[0]
+                metadata[data[offset + 4 : middle].decode()] = data[middle + 4 : end].decode()
+                offset = end
+        except struct.error:
+            raise violation("a descriptor is cut short") from None
+        except UnicodeDecodeError:
+            raise violation("a descriptor's text is not UTF-8") from None
+        if offset > len(data):
+            raise violation("a descriptor is cut short")
+        if len(metadata) < count:
+            raise violation("two metadata entries have one key")
+        return Descriptor(data, tensors[1], metadata, tensors[4])
 
     def _decode_tensors(self, data: bytes) -> _Tensors:
         reader = _Reader(data)
@@ -129,31 +146,11 @@ class Decoder:
             longest_name, rank = max(longest_name, name_bytes), max(rank, len(spec.shape))
             payload_bytes += spec.nbytes
         tensors = _Tensors(data[: reader.offset], specs, longest_name, rank, min(payload_bytes, 1 << 64))
+        if excess := self._limits.first_excess(Limits(0, 0, 0, longest_name, 0, tensors.payload_bytes)):
+            raise violation(f"a message's {excess}")
         small = [each for each in self._known if len(each.data) <= _SMALL_BYTES][:_MAX_REMEMBERED_SMALL]
         self._known = [tensors, *small] if len(specs) <= _MAX_REMEMBERED_TENSORS else small
         return tensors
-
-    def _decode_metadata(self, data: bytes, offset: int) -> dict[str, str]:
-        """Each request has its own, so this does without the reader's calls."""
-        metadata: dict[str, str] = {}
-        length_at = _U32.unpack_from
-        try:
-            count = _counted(length_at(data, offset)[0], self._limits.metadataEntries, "metadata entries")
-            offset += 4
-            for _ in range(count):
-                middle = offset + 4 + length_at(data, offset)[0]
-                end = middle + 4 + length_at(data, middle)[0]
-                metadata[data[offset + 4 : middle].decode()] = data[middle + 4 : end].decode()
-                offset = end
-        except struct.error:
-            raise violation("a descriptor is cut short") from None
-        except UnicodeDecodeError:
-            raise violation("a descriptor's text is not UTF-8") from None
-        if offset > len(data):
-            raise violation("a descriptor is cut short")
-        if len(metadata) < count:
-            raise violation("two metadata entries have one key")
-        return metadata
 
 
 def _counted(count: int, limit: int, what: str) -> int:

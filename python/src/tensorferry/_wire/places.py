@@ -1,7 +1,7 @@
 """The hand-over's records: where a payload lies in shared files, and how it comes back."""
 
 import struct
-from typing import NamedTuple
+from typing import Any
 
 from .._values.errors import violation
 from . import control_frames
@@ -14,16 +14,12 @@ DONE, IN_USE_FOR_EVER, NOT_WANTED, NOT_POSSIBLE = range(4)
 MAX_PLACES = 16_384
 MAX_HOPS = 256
 PLACE = struct.Struct("<QQQIHH")
+_KIND_OFFSET = 28
 RETURNED = struct.Struct("<QB")
 
 
-class Place(NamedTuple):
-    file: int
-    offset: int
-    length: int
-    descriptor: int
-    kind: int
-    hops: int
+Place = tuple[int, int, int, int, int, int]
+"""The file's id, the offset, the length, the file's descriptor, the kind and the hops."""
 
 
 def alignment(spec: Spec, size: int) -> int:
@@ -31,22 +27,26 @@ def alignment(spec: Spec, size: int) -> int:
     return 64 if size >= 4096 else max(1, spec.dtype.bits // 8)
 
 
-def encode(places: list[Place], longest_body: int) -> list[bytes]:
-    data, step = b"".join([PLACE.pack(*each) for each in places]), longest_body // PLACE.size * PLACE.size
+def records(data: bytes, longest_body: int) -> list[bytes]:
+    step = longest_body // PLACE.size * PLACE.size
     return [
         control_frames.record(control_frames.PLACES, data[start : start + step], start == 0)
         for start in range(0, len(data), step)
     ]
 
 
+def are_lent(data: bytes) -> bool:
+    return data[_KIND_OFFSET : _KIND_OFFSET + 2] == b"\0\0"
+
+
 def decode(data: bytes, payload_bytes: int) -> list[Place]:
-    places = [*map(Place._make, PLACE.iter_unpack(data))]
-    total = 0
-    for place in places:
-        if not place.length or place.kind > SEALED or (place.kind == LENT) != (places[0].kind == LENT):
+    places: list[Any] = [*PLACE.iter_unpack(data)]
+    is_lent = places[0][4] == LENT
+    for _, _, length, _, kind, _ in places:
+        if not length or kind > SEALED or (kind == LENT) != is_lent:
             raise violation("a place is empty, of an unknown kind, or lent beside one that is not")
-        total += place.length
-    if total != payload_bytes:
+        payload_bytes -= length
+    if payload_bytes:
         raise violation("a message's places do not add up to its payload")
     return places
 
