@@ -70,10 +70,12 @@ class Dialler:
             self._call.succeed(session)
 
     def _withdraw(self) -> Exception:
+        error = TimeoutError(f"cannot connect to {self._endpoint} in time")
+        self._call.fail(error)  # Before the session's end does.
         self._drop_attempt()
         if self._session:
             self._session.end(ChannelError("the dialler gave up", "LOCAL_FAILURE"))
-        return TimeoutError(f"cannot connect to {self._endpoint} in time")
+        return error
 
     def _drop_attempt(self) -> None:
         if self._attempt:
