@@ -176,7 +176,8 @@ class Handshake:
         if "crc32c-required" in peer.features and "crc32c" not in self._features:
             raise ChannelError(f"the other end insists on checksums: {checksums.REMEDY}", "INCOMPATIBLE")
         if self._settings.checksums and "crc32c" not in peer.features:
-            raise ChannelError("one end insists on checksums, and the other cannot make them", "INCOMPATIBLE")
+            reason = f"one end insists on checksums, and the other cannot make them: upgrade it, or {checksums.REMEDY}"
+            raise ChannelError(reason, "INCOMPATIBLE")
         common = [name for name in dict.fromkeys(peer.providers) if name in self._providers]
         if not common:
             raise ChannelError(
