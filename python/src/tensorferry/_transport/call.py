@@ -33,7 +33,7 @@ class Call(Generic[_T]):
     complete: Callable[[_T], object] | None = None
     """Work on the result that is too slow to do with the lock."""
     after: Callable[[], object] | None = None
-    """Runs on the caller's thread, however the wait has ended."""
+    """Runs on the caller's thread, however the wait has ended, and perhaps twice."""
     moved_bytes: Callable[[], int] | None = None
     """How far its transfer has come."""
     _value: Any = None
@@ -77,9 +77,6 @@ class Call(Generic[_T]):
         except BaseException:
             self._leave()
             raise
-        finally:
-            if self.after:
-                self.after()
 
     async def wait_async(self, timeout: float | None, progress: Progress | None = None) -> _T:
         if timeout is not None:
@@ -103,8 +100,6 @@ class Call(Generic[_T]):
         finally:
             if timer:
                 timer.cancel()
-            if self.after:
-                self.after()
 
     def _begin(self) -> None:
         start, self._start = self._start, None
@@ -158,6 +153,8 @@ class Call(Generic[_T]):
         if progress is not None:
             self._measure()
             self._tell(progress)
+        if self.after:  # Here, and in no `finally`: a signal that comes in it must take the result back too.
+            self.after()
         value: _T = self._value
         return value
 
@@ -168,6 +165,8 @@ class Call(Generic[_T]):
     def _leave(self) -> None:
         if not self._has_failed and self._reactor.is_usable:
             self._reactor.run(self._abandon)
+        if self.after:
+            self.after()
 
     def _abandon(self) -> None:
         self._expire()
