@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import threading
 import time
@@ -18,6 +19,9 @@ _T = TypeVar("_T")
 Progress = Callable[[int], object]
 
 _PROGRESS_S = 0.1
+# A task whose calls never have to wait would otherwise keep its loop from all else, also from cancelling it.
+_CALLS_PER_TURN = 16
+_calls_without_wait = itertools.count(1)
 
 
 class Call(Generic[_T]):
@@ -93,6 +97,8 @@ class Call(Generic[_T]):
                     self._reactor.run(self._measure)
                     self._tell(progress)
                 await answered
+            elif next(_calls_without_wait) % _CALLS_PER_TURN == 0:  # Only now, so that sends keep their order.
+                await asyncio.sleep(0)
             return self._result(progress)
         except BaseException:
             self._leave()
