@@ -1,6 +1,5 @@
 """What the blocking and the asyncio API share: they differ only in how they wait for a call."""
 
-import math
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -13,7 +12,7 @@ from ._arrays.targets import Targets
 from ._arrays.views import Tensors
 from ._session.acceptor import Acceptor
 from ._session.describer import Describer
-from ._session.outbound import Outgoing
+from ._session.outbound import MAX_TIME_LEFT_S, Outgoing
 from ._session.session import Session
 from ._transport.call import Call, deadline_of
 from ._transport.reactor import Reactor, Task
@@ -34,7 +33,8 @@ class ChannelHandle:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._exchanges = session.exchanges
-        self._describer = Describer(session.agreement.peer)
+        self._describe = Describer(session.agreement.peer).describe
+        self._watch = session.exchanges.connection.watch
         session.handle_id = id(self)
         _unclosed.note_use(session, self._current_user())
         _when_dropped(self, session.reactor, partial(_unclosed.on_dropped, session))
@@ -65,7 +65,7 @@ class ChannelHandle:
         return f"{type(self).__name__}({self.peer.address})"
 
     def _send(self, tensors: Tensors, metadata: Metadata | None, confirm: bool, give: bool = False) -> Call[None]:
-        return self._submit(Outgoing(*self._describer.describe(tensors, _plain(metadata)), confirm, give))
+        return self._submit(self._describe(tensors, _plain(metadata), confirm, give))
 
     def _submit(self, outgoing: Outgoing) -> Call[None]:
         send: Call[None] = self._call(partial(self._exchanges.send, outgoing))
@@ -82,24 +82,21 @@ class ChannelHandle:
 
     def _ask(self, tensors: Tensors, metadata: Metadata | None, timeout: float | None, give: bool) -> Call[Message]:
         deadline, request_id = deadline_of(timeout), str(next(self._exchanges.request_ids))
-        described = self._describer.describe(tensors, _plain(metadata), REQUEST, request_id, deadline != math.inf)
-        outgoing = Outgoing(*described, True, give)
-        outgoing.is_request, outgoing.deadline = True, deadline
+        is_timed = timeout is not None and timeout < MAX_TIME_LEFT_S
+        outgoing = self._describe(tensors, _plain(metadata), True, give, REQUEST, request_id, is_timed)
+        outgoing.is_request, outgoing.deadline = True, deadline if is_timed else 0
         ask: Call[Message] = self._call(partial(self._exchanges.ask, outgoing, request_id))
         ask.deadline = deadline
         return ask
 
     def _reply(self, request: Message, tensors: Tensors, metadata: Metadata | None, give: bool) -> Call[None]:
-        described = self._describer.describe(tensors, _plain(metadata), REPLY, self._id_of(request))
-        return self._submit(Outgoing(*described, False, give))
+        return self._submit(self._describe(tensors, _plain(metadata), False, give, REPLY, self._id_of(request)))
 
     def _fail(self, request: Message, reason: str, code: Code, trace: str | None) -> Call[None]:
         if code not in CODES:
             raise ValueError(f"code must be one of {', '.join(CODES)}, not {code!r}")
         metadata = {ERROR: reason, CODE: code} | ({} if trace is None else {TRACE: trace})
-        return self._submit(
-            Outgoing(*self._describer.describe({}, metadata, REPLY, self._id_of(request)), False, False)
-        )
+        return self._submit(self._describe({}, metadata, False, False, REPLY, self._id_of(request)))
 
     def _close(self, error: BaseException | None = None) -> Call[None] | None:
         """The call to wait for, if any. A block that failed aborts, or the peer would take it for finished."""
@@ -116,7 +113,7 @@ class ChannelHandle:
 
     def _call(self, start: Callable[[Call[_T]], None]) -> Call[_T]:
         _unclosed.note_use(self._session, self._current_user())
-        return Call(self._session.reactor, start, self._exchanges.connection.watch)
+        return Call(self._session.reactor, start, self._watch)
 
     def _id_of(self, request: Message) -> str:
         request_id = request._metadata.get(REQUEST)

@@ -8,7 +8,7 @@ from .._arrays.views import Prepared, Tensors, prepare
 from .._values.errors import SendError
 from .._wire import descriptors
 from .._wire.handshake import Terms
-from .outbound import MAX_TIMEOUT_BYTES
+from .outbound import MAX_TIMEOUT_BYTES, Outgoing
 
 _MAX_REMEMBERED = 32
 _MAX_REMEMBERED_BYTES = 256 << 10
@@ -26,9 +26,16 @@ class Describer:
         self._known_bytes = 0
 
     def describe(
-        self, tensors: Tensors, metadata: Mapping[str, str], key: str = "", value: str = "", is_timed: bool = False
-    ) -> tuple[Prepared, bytes, int]:
-        """Also gives the payload's size. `key` and `value` are an id, and a timed one lacks its last entry as yet."""
+        self,
+        tensors: Tensors,
+        metadata: Mapping[str, str],
+        confirm: bool,
+        give: bool,
+        key: str = "",
+        value: str = "",
+        is_timed: bool = False,
+    ) -> Outgoing:
+        """`key` and `value` are an id. A timed one's descriptor lacks its last entry as yet."""
         prepared = prepare(tensors, metadata, ties=self._has_ties)
         added = (key != "") + is_timed
         try:
@@ -41,7 +48,7 @@ class Describer:
                 raise _declined(
                     f"descriptorBytes is {len(descriptor)}, and the limit is {self._limits.descriptorBytes}"
                 )
-        return prepared, descriptor, size
+        return Outgoing(prepared, descriptor, size, confirm, give)
 
     def _encode(self, prepared: Prepared, added: int) -> tuple[bytes, int]:
         descriptor, needs = descriptors.encode(prepared.specs, prepared.metadata, added)

@@ -16,6 +16,7 @@ from .inbound import Inbound
 from .inbox import Inbox
 from .outbound import Outbound, Outgoing
 from .queue_pairs import QueuePairs
+from .short_path import ShortPath
 from .taker import Taker
 
 _MAX_TRACE_CHARACTERS = 16 << 10
@@ -43,6 +44,9 @@ class Exchanges:
             taker=self._taker,
             outbound=self.outbound,
         )
+        self.short_path = ShortPath(
+            agreement, connection, self.pairs, inbound=self.inbound, taker=self._taker, outbound=self.outbound
+        )
         self.request_ids = itertools.count()
         self._asks: dict[str, Call[Message]] = {}
         self.end_error: ChannelError | None = None
@@ -52,13 +56,13 @@ class Exchanges:
         self.connection.flush()
 
     def send(self, outgoing: Outgoing, call: Call[None]) -> None:
-        is_short = self._send_short(outgoing)
+        is_short = self.short_path.send(outgoing)
         outgoing.answer = partial(_answer, call)
         call.withdraw = partial(self._cancel, outgoing)
         self._go_on(outgoing, is_short)
 
     def ask(self, outgoing: Outgoing, request_id: str, call: Call[Message]) -> None:
-        is_short = self._send_short(outgoing)
+        is_short = self.short_path.send(outgoing)
         self._asks[request_id] = call
         self.inbox.asks[request_id] = partial(self._on_reply, outgoing, request_id)
         outgoing.answer = partial(self._on_request_sent, request_id)
@@ -75,6 +79,7 @@ class Exchanges:
 
     def end(self, error: ChannelError) -> None:
         was_closing, self.end_error = self.pairs.is_closing, error
+        self.pairs.is_open = False
         self.inbound.stop()
         self._taker.end()
         self.outbound.end(str(error), count_is_final=self.pairs.has_heard_goodbye)
@@ -86,9 +91,6 @@ class Exchanges:
             self.inbox.end(lambda: EOFError(str(error)), drop=False)
         elif not was_closing:
             self.inbox.end(lambda: ChannelError(str(error), error.kind), drop=False)
-
-    def _send_short(self, outgoing: Outgoing) -> bool:
-        return self.end_error is None and self.pairs.send_short(outgoing)
 
     def _go_on(self, outgoing: Outgoing, is_short: bool) -> None:
         if is_short:
@@ -112,7 +114,9 @@ class Exchanges:
 
     def _on_reply(self, outgoing: Outgoing, request_id: str, reply: Message, size: int) -> None:
         call = self._asks.pop(request_id)
-        self.outbound.release(outgoing)
+        outgoing.answer = None
+        if outgoing.prepared:
+            self.outbound.release(outgoing)
         if ERROR in reply._metadata:
             call.fail(_failure(reply))
         else:

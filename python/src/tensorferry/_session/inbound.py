@@ -66,7 +66,7 @@ class Inbound:
         self._has_hung_up = has_hung_up
         self._decoder = descriptors.Decoder(agreement.limits)
         self._descriptor_parts = bytearray()
-        self._descriptor: Descriptor | None = None
+        self.descriptor: Descriptor | None = None
         """That of the next message."""
         self._last_decoded: Descriptor | None = None
         self._places: list[bytes] = []
@@ -95,9 +95,31 @@ class Inbound:
         incoming = self._unsettled.get(self.settled)
         return incoming.received_bytes if incoming and incoming.reply_to == reply_to else 0
 
+    def is_awaited(self, descriptor: Descriptor) -> bool:
+        """Whether a caller waits for a message that starts now, and none is before it."""
+        if self.settled < self.started or self._is_stopped or self._descriptor_parts:
+            return False
+        metadata = descriptor.metadata
+        return metadata[REPLY] in self._inbox.asks if REPLY in metadata else self._inbox.has_plain_receive()
+
+    def take_at_once(self, descriptor: Descriptor, found: bytes) -> dict[str, Array] | None:
+        """The arrays in those places, or None to leave the message to the usual way, which also names any fault."""
+        if places.are_lent(found):
+            return None
+        try:
+            return self._taker.take(self.started, descriptor.specs, places.decode(found, descriptor.payload_bytes))
+        except ValueError:
+            return None
+
+    def settle_at_once(self, descriptor: Descriptor, arrays: dict[str, Array], counted: int, confirm: bool) -> None:
+        """For a whole message that is awaited."""
+        self._admitted += 1
+        self._note_settled(self._count(descriptor, counted), confirm and _is_plain(descriptor))
+        self._inbox.deliver_awaited(descriptor, arrays)
+
     def on_descriptor(self, body: bytes, is_last: bool) -> None:
         if self._descriptor_parts or not is_last:
-            self._descriptor = None
+            self.descriptor = None
             self._descriptor_parts += body
             if len(self._descriptor_parts) > self._limits.descriptorBytes:
                 raise violation(f"a descriptor is longer than {self._limits.descriptorBytes} bytes")
@@ -105,19 +127,19 @@ class Inbound:
                 return
             body = bytes(self._descriptor_parts)
             self._descriptor_parts.clear()
-        self._descriptor = self._decode(body)
+        self.descriptor = self._decode(body)
 
     def on_inline(self, body: bytes, confirm: bool) -> None:
-        descriptor = self._descriptor
+        descriptor = self.descriptor
         if descriptor and len(body) != descriptor.payload_bytes:
             raise violation("a payload does not fit its descriptor")
-        if descriptor and self._is_awaited(descriptor):
+        if descriptor and self.is_awaited(descriptor):
             try:
                 arrays = copied(descriptor, body)
             except ValueError:  # The usual way names the cause.
                 pass
             else:
-                self._settle_at_once(descriptor, arrays, len(body), confirm)
+                self.settle_at_once(descriptor, arrays, len(body), confirm)
                 return
         incoming = self._start(len(body), confirm)
         incoming.held, incoming.received_bytes = body, incoming.size
@@ -126,21 +148,13 @@ class Inbound:
         (wanted,) = fields(control_frames.U32, body)
         if wanted < control_frames.MIN_CHUNK_BYTES:
             raise violation(f"it wants chunks of {wanted} bytes")
-        descriptor, found = self._descriptor, b"".join(self._places) if has_places else b""
+        descriptor, found = self.descriptor, b"".join(self._places) if has_places else b""
         self._places, self._places_bytes = [], 0
         if descriptor and (descriptor.payload_bytes == 0 or (has_places and not found)):
             raise violation("a payload does not fit its descriptor")
-        is_taken = found and not places.are_lent(found)
-        if is_taken and descriptor and self._is_awaited(descriptor):
-            try:
-                arrays = self._taker.take(
-                    self.started, descriptor.specs, places.decode(found, descriptor.payload_bytes)
-                )
-            except ValueError:  # The usual way names the cause.
-                arrays = None
-            if arrays is not None:
-                self._settle_at_once(descriptor, arrays, len(found), True)
-                return
+        if found and descriptor and self.is_awaited(descriptor) and (arrays := self.take_at_once(descriptor, found)):
+            self.settle_at_once(descriptor, arrays, len(found), True)
+            return
         incoming = self._start(len(found), True)
         incoming.chunk_bytes, incoming.places = min(wanted, self._sizes.chunkBytes), found
         if incoming.is_declined:
@@ -155,7 +169,7 @@ class Inbound:
             raise violation(f"a place is cut short, or a message has over {places.MAX_PLACES}")
 
     def on_push(self, body: bytes, flag: bool) -> None:
-        size = self._descriptor.payload_bytes if self._descriptor else 0
+        size = self.descriptor.payload_bytes if self.descriptor else 0
         incoming = self._start(size, True)
         if not (self._takes_pushes and 0 < size <= self._sizes.chunkBytes):
             raise violation("it pushed a message that this end did not offer to take")
@@ -261,7 +275,7 @@ class Inbound:
         if self._unreported_cost >= WINDOW_BYTES:
             raise violation("it sent past the window")
         if len(descriptor.data) > descriptors.REUSABLE_BYTES:
-            self._descriptor = None
+            self.descriptor = None
         cost = MESSAGE_COST + len(descriptor.data) + counted_bytes
         self._unreported_costs.append(cost)
         self._unreported_cost += cost
@@ -269,7 +283,7 @@ class Inbound:
         return cost
 
     def _start(self, counted_bytes: int, wants_report: bool) -> _Incoming:
-        descriptor, number = self._descriptor, self.started
+        descriptor, number = self.descriptor, self.started
         if descriptor is None:
             raise violation("a message has no descriptor")
         cost = self._count(descriptor, counted_bytes)
@@ -277,15 +291,6 @@ class Inbound:
         if self._is_stopped:
             self._decline(incoming, "the receiver is closing")
         return incoming
-
-    def _is_awaited(self, descriptor: Descriptor) -> bool:
-        return self.settled == self.started and not self._is_stopped and self._inbox.is_awaited(descriptor)
-
-    def _settle_at_once(self, descriptor: Descriptor, arrays: dict[str, Array], counted: int, confirm: bool) -> None:
-        """The short way, for a whole message that a caller waits for, with none before it."""
-        self._admitted += 1
-        self._note_settled(self._count(descriptor, counted), confirm and _is_plain(descriptor))
-        self._inbox.deliver_awaited(descriptor, arrays)
 
     def _note_settled(self, cost: int, wants_report: bool) -> None:
         self.settled += 1

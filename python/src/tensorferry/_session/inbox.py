@@ -108,10 +108,7 @@ class Inbox:
             arrival.borrowed, self._borrower = frozenset(given), arrival
         return arrival
 
-    def is_awaited(self, descriptor: Descriptor) -> bool:
-        """Whether a caller waits for just this message, if it is the next to be settled."""
-        if REPLY in descriptor.metadata:
-            return descriptor.metadata[REPLY] in self.asks
+    def has_plain_receive(self) -> bool:
         return bool(self._receives) and self._receives[0][1] is None
 
     def deliver_awaited(self, descriptor: Descriptor, arrays: dict[str, Array]) -> None:

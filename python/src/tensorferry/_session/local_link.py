@@ -28,21 +28,21 @@ class LocalLink:
         self, owner: Owner, sock: socket.socket, agreement: Agreement, spin_s: float, *, is_dialler: bool
     ) -> None:
         self._owner = owner
-        self._parser = tcp_framing.Parser(self, is_greeted=not is_dialler)
-        self.read_space = self._parser.space
+        self.parser = tcp_framing.Parser(self, is_greeted=not is_dialler)
+        self.read_space = self.parser.space
         self._probes = handshake.probes(agreement)
         self._first_output = b"" if is_dialler else tcp_framing.preamble(tcp_framing.LANE) + self._probes
         self._is_greeted = not is_dialler
         self.connection = Connection(owner.reactor, sock, self, spin_s)
         self.exchanges = Exchanges(agreement, self.connection, local_socket.peer_process(sock))
-        self._parser.sends = self.exchanges.pairs
+        self.parser.sends = self.exchanges.pairs
 
     def on_open(self, certificate: dict[str, Any] | None) -> None:
         pass
 
     def on_read(self, count: int) -> None:
         self._owner.silence.was_heard = True
-        self._parser.advance(count)
+        self.parser.advance(count)
 
     def next_output(self) -> Sequence[bytes | memoryview] | None:
         if self._first_output:

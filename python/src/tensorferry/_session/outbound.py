@@ -1,6 +1,5 @@
 """Sends, from the queue to the verdict."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -23,12 +22,10 @@ MAX_UNSETTLED_COST = 16 << 20
 _MAX_UNSETTLED_PLACED_BYTES = 64 << 20
 _MAX_UNSETTLED_PLACED = 16
 # An inline payload is copied several times, and a pushed one goes straight to its arrays.
-_MAX_INLINE_IF_PUSHABLE = 16 << 10
-_MAX_TIME_LEFT_S = 1e8
-_TIMEOUT_KEY = descriptors.text(TIMEOUT)
-MAX_TIMEOUT_BYTES = len(_TIMEOUT_KEY) + 16
-# The time left, an ANNOUNCE, and each record's header and padding.
-_MAX_OTHER_BYTES = MAX_TIMEOUT_BYTES + 48
+MAX_INLINE_IF_PUSHABLE = 16 << 10
+MAX_TIME_LEFT_S = 1e8
+_TIMEOUT_ENTRY = descriptors.entry(TIMEOUT, "0" * 12)[:-12] + b"%012d"
+MAX_TIMEOUT_BYTES = len(_TIMEOUT_ENTRY % 0)
 _PUSH = record(control_frames.PUSH)
 
 
@@ -49,8 +46,8 @@ class Outgoing:
     """Tells the caller, if it still waits."""
     payload: Payload | None = None
     is_request = False
-    deadline = math.inf
-    """A request's. Its descriptor then lacks the last entry, which states the time left as it leaves."""
+    deadline = 0.0
+    """A request's, if it has one. Its descriptor then lacks the last entry, which states the time left as it leaves."""
     _most_moved = 0
 
     def __init__(self, prepared: Prepared, descriptor: bytes, size: int, confirm: bool, give: bool) -> None:
@@ -83,23 +80,26 @@ class _Grant(NamedTuple):
 class Outbound:
     def __init__(self, agreement: Agreement, giver: Giver, detach: Callable[[], None]) -> None:
         """`detach` makes the connection let go of the chunks that it is writing."""
-        self._declines = agreement.peer.declines
+        self.peer_declines = agreement.peer.declines
         self._sizes = agreement.sizes
         self._giver = giver
         self._detach = detach
         self._window = min(agreement.peer.window_bytes, MAX_UNSETTLED_COST)
+        self.short_window = min(self._window, MAX_UNSETTLED_COST // 2 - agreement.sizes.frameBytes)
+        """Below this, no message needs to ask for a count."""
         self._longest_body = control_frames.longest_body(agreement.sizes.frameBytes)
         self._longest_push = agreement.sizes.chunkBytes if handshake.PUSH in agreement.peer.features else 0
         wish = control_frames.U32.pack(agreement.sizes.chunkBytes)
-        self._announcements = [record(control_frames.ANNOUNCE, wish, has_places) for has_places in (False, True)]
+        self._announcement = record(control_frames.ANNOUNCE, wish)
+        self.placed_announcement = record(control_frames.ANNOUNCE, wish, True)
         self.queue: deque[Outgoing] = deque()
         self.records: deque[bytes] = deque()
         self.grants: deque[_Grant] = deque()
         self.writing: Outgoing | None = None
         self.is_copying = False
-        self._last_descriptor = b""
+        self.last_descriptor = b""
         self._unsettled: dict[int, Outgoing] = {}
-        self._unsettled_cost = 0
+        self.unsettled_cost = 0
         self._announced = 0
         self._placed_bytes = 0
         self._cancelled_bytes = 0
@@ -153,7 +153,7 @@ class Outbound:
             if self._push:
                 self.grants.append(self._push)
                 self._push = None
-            if not (self.queue and self._unsettled_cost < self._window and self._start_next()):
+            if not (self.queue and self.unsettled_cost < self._window and self._start_next()):
                 return
 
     def next_chunks(self, enough_bytes: int) -> list[tuple[int, list[memoryview]]]:
@@ -177,7 +177,7 @@ class Outbound:
         outgoing, self.writing = self.writing, None
         if not (outgoing and outgoing.answer and outgoing.sent_bytes >= outgoing.size):
             return
-        if not outgoing.confirm and (outgoing.is_announced or not self._declines):
+        if not outgoing.confirm and (outgoing.is_announced or not self.peer_declines):
             self._report_sent(outgoing)
 
     def on_ready(self, body: bytes, flag: bool) -> None:
@@ -221,7 +221,7 @@ class Outbound:
                 raise violation("it reports a message as delivered that was not sent whole")
             del self._unsettled[self._settled]
             self._settled += 1
-            self._unsettled_cost -= outgoing.cost
+            self.unsettled_cost -= outgoing.cost
             self._announced -= outgoing.is_announced
             if outgoing.placement:
                 self._placed_bytes -= outgoing.size
@@ -240,26 +240,10 @@ class Outbound:
         self.queue.clear()
         self._giver.end()
 
-    def short_records(self, outgoing: Outgoing, room: int) -> bytes | None:
-        """A message that needs nothing but its records, if they fit and it may start. `start_short` must follow."""
-        size, prepared = outgoing.size, outgoing.prepared
-        if self.queue or self.records or self._unsettled_cost >= self._window or prepared is None:
-            return None
-        room -= len(outgoing.descriptor) + _MAX_OTHER_BYTES
-        if size <= _MAX_INLINE_IF_PUSHABLE and size <= room:
-            buffers: list[Any] = prepared.buffers
-            tail = record(control_frames.INLINE, b"".join(buffers), self._wants_flag(outgoing))
-        elif size >= giver.MIN_BYTES and not self._cancelled_bytes and self._plan(outgoing, prepared) and outgoing.placement:
-            found = outgoing.placement.places()
-            if len(found) > room:
-                return None
-            tail = record(control_frames.PLACES, found, True) + self._announcements[True]
-        else:
-            return None
-        descriptor = outgoing.descriptor if outgoing.deadline == math.inf else _completed(outgoing)
-        return (
-            tail if descriptor == self._last_descriptor else record(control_frames.DESCRIPTOR, descriptor, True) + tail
-        )
+    def places_at_once(self, outgoing: Outgoing, prepared: Prepared) -> bytes:
+        """Its places, or nothing if it has none or needs more than one step of copying."""
+        is_ready = not self._cancelled_bytes and self._plan(outgoing, prepared)
+        return outgoing.placement.places() if is_ready and outgoing.placement else b""
 
     def start_short(self, outgoing: Outgoing) -> None:
         """Runs once its frame is on its way, so that the peer need not wait for this."""
@@ -268,7 +252,7 @@ class Outbound:
             self._note_placed(outgoing, number, outgoing.placement)
         else:
             self._note_inline(outgoing)
-        self._unsettled_cost += outgoing.cost
+        self.unsettled_cost += outgoing.cost
 
     def _start_next(self) -> bool:
         outgoing = self.queue[0]
@@ -284,8 +268,8 @@ class Outbound:
         if self.is_copying:
             return False
         self.queue.popleft()
-        descriptor = outgoing.descriptor if outgoing.deadline == math.inf else _completed(outgoing)
-        if descriptor != self._last_descriptor:
+        descriptor = completed(outgoing) if outgoing.deadline else outgoing.descriptor
+        if descriptor != self.last_descriptor:
             for start in range(0, len(descriptor), self._longest_body):
                 stop = start + self._longest_body
                 self.records.append(record(control_frames.DESCRIPTOR, descriptor[start:stop], stop >= len(descriptor)))
@@ -293,22 +277,22 @@ class Outbound:
         if outgoing.placement:
             self.records += (
                 *places.records(outgoing.placement.places(), self._longest_body),
-                self._announcements[True],
+                self.placed_announcement,
             )
             self._note_placed(outgoing, number, outgoing.placement)
-        elif size > min(_MAX_INLINE_IF_PUSHABLE, self._longest_body) and self._may_push(outgoing):
+        elif size > min(MAX_INLINE_IF_PUSHABLE, self._longest_body) and self._may_push(outgoing):
             outgoing.cost += size
             self.records.append(_PUSH)
             self._push = _Grant(outgoing, 0, size, number & control_frames.U32_MASK)
         elif size > self._longest_body:
             outgoing.is_announced = True
             self._announced += 1
-            self.records.append(self._announcements[False])
+            self.records.append(self._announcement)
         else:
             buffers: list[Any] = prepared.buffers
             self.records.append(record(control_frames.INLINE, b"".join(buffers), self._wants_flag(outgoing)))
             self._note_inline(outgoing)
-        self._unsettled_cost += outgoing.cost
+        self.unsettled_cost += outgoing.cost
         return True
 
     def _plan(self, outgoing: Outgoing, prepared: Prepared) -> bool:
@@ -320,12 +304,12 @@ class Outbound:
 
     def _wants_flag(self, outgoing: Outgoing) -> bool:
         """Unasked, the peer may report nothing until a quarter of its own window is used."""
-        if 2 * (self._unsettled_cost + len(outgoing.descriptor) + outgoing.size) >= MAX_UNSETTLED_COST:
+        if 2 * (self.unsettled_cost + len(outgoing.descriptor) + outgoing.size) >= MAX_UNSETTLED_COST:
             return True
-        return (outgoing.confirm or self._declines) and not outgoing.is_request
+        return (outgoing.confirm or self.peer_declines) and not outgoing.is_request
 
     def _may_push(self, outgoing: Outgoing) -> bool:
-        fits = self._unsettled_cost + outgoing.cost + outgoing.size <= self._window
+        fits = self.unsettled_cost + outgoing.cost + outgoing.size <= self._window
         return fits and outgoing.size <= self._longest_push and not self._announced
 
     def _number(self, outgoing: Outgoing) -> int:
@@ -333,14 +317,14 @@ class Outbound:
         self._started += 1
         self._unsettled[number] = outgoing
         outgoing.cost = MESSAGE_COST + len(outgoing.descriptor)
-        self._last_descriptor = outgoing.descriptor if len(outgoing.descriptor) <= REUSABLE_BYTES else b""
+        self.last_descriptor = outgoing.descriptor if len(outgoing.descriptor) <= REUSABLE_BYTES else b""
         return number
 
     def _note_inline(self, outgoing: Outgoing) -> None:
         outgoing.cost += outgoing.size
         outgoing.sent_bytes = outgoing.size
         outgoing.prepared = None
-        if not (outgoing.confirm or self._declines):
+        if not (outgoing.confirm or self.peer_declines):
             self._report_sent(outgoing)
 
     def _note_placed(self, outgoing: Outgoing, number: int, placement: Placement) -> None:
@@ -350,7 +334,7 @@ class Outbound:
         outgoing.cost += len(placement.parts) * places.PLACE.size
         outgoing.is_placed = outgoing.is_announced = True
         self._giver.hold(number, placement)
-        if not (outgoing.confirm or self._declines or is_ahead):
+        if not (outgoing.confirm or self.peer_declines or is_ahead):
             self._report_sent(outgoing)
 
     def _report_sent(self, outgoing: Outgoing) -> None:
@@ -369,7 +353,8 @@ class Outbound:
             self.first_loss = SendError(f"message {outgoing.number}, counted from 0: {error}", error.outcome)
 
 
-def _completed(outgoing: Outgoing) -> bytes:
-    left = b"%d" % max(1, math.ceil(1000 * min(outgoing.deadline - time.monotonic(), _MAX_TIME_LEFT_S)))
-    outgoing.descriptor += _TIMEOUT_KEY + control_frames.U32.pack(len(left)) + left
+def completed(outgoing: Outgoing) -> bytes:
+    """Its descriptor, with the time left. That has one width, so that a peer sees frames of one layout."""
+    left = outgoing.deadline - time.monotonic()
+    outgoing.descriptor += _TIMEOUT_ENTRY % (1000 * left + 1 if left > 0 else 1)
     return outgoing.descriptor

@@ -10,7 +10,7 @@ from .._wire.control_frames import U32_MASK, FrameBuilder
 from .._wire.handshake import Agreement
 from .inbound import Inbound
 from .inbox import Inbox
-from .outbound import Outbound, Outgoing
+from .outbound import Outbound
 from .taker import Taker
 
 _GOODBYE = control_frames.record(control_frames.GOODBYE)
@@ -31,23 +31,23 @@ class QueuePairs:
         self.frame_limit = agreement.sizes.frameBytes
         self._agreement = agreement
         self._frames = agreement.sizes.frames
+        self.frames_until_owed = (self._frames + 1) // 2
         self._checksum = agreement.checksum
         self._views_per_read = connection.views_per_read
-        self._connection = connection
         self._watch = connection.watch
         self._control_pair = agreement.control_pair
         self._blocks = blocks
         self._probes = {tcp_framing.CONTROL_PAIR, tcp_framing.BULK_PAIR}
         self._is_probe = False
-        self._has_begun = False
-        """Until output is first asked for, the probes may not have left."""
+        self.is_open = False
+        """From the first output, before which the probes may not have left, until the close."""
         self._inbound = inbound
         self._returns = taker.records
         self._outbound = outbound
-        self._sent = 0
-        self._acknowledged = 0
-        self._received = 0
-        self._reported = 0
+        self.sent = 0
+        self.acknowledged = 0
+        self.received = 0
+        self.reported = 0
         self.is_closing = False
         self.has_said_goodbye = False
         self.has_heard_goodbye = False
@@ -68,7 +68,7 @@ class QueuePairs:
         }
 
     def close(self) -> None:
-        self.is_closing = True
+        self.is_closing, self.is_open = True, False
         self._inbound.stop()
         self._outbound.records.append(control_frames.record(control_frames.CONFIRM_ALL))
 
@@ -78,14 +78,7 @@ class QueuePairs:
         if self._checksum and immediate != self._checksum(data, 0):
             raise corruption("a frame")
         number, acknowledged, settled, records = control_frames.parse(data)
-        if number != self._received & U32_MASK:
-            raise violation(f"frame {number} came in place of {self._received & U32_MASK}")
-        self._received += 1
-        if self._received - self._reported > self._frames:
-            raise violation("it sent a frame without a credit")
-        self._acknowledged += (acknowledged - self._acknowledged) & U32_MASK
-        if self._acknowledged > self._sent:
-            raise violation("it reports frames that were never sent")
+        self.count_frame(number, acknowledged)
         for kind, body, flag in records:
             if handle := self._handlers.get(kind):
                 handle(body, flag)
@@ -95,25 +88,15 @@ class QueuePairs:
         if self._inbound.settled < self._inbound.started:
             self._inbound.advance()
 
-    def send_short(self, outgoing: Outgoing) -> bool:
-        """The short way, for a message that fits one frame on an idle connection."""
-        inbound, connection = self._inbound, self._connection
-        credits = self._frames - (self._sent - self._acknowledged)
-        if credits < 2 or inbound.verdicts or not (self._has_begun and connection.is_clear()):
-            return False
-        room = self.frame_limit - control_frames.HEADER.size
-        records = self._outbound.short_records(outgoing, room)
-        if records is None:
-            return False
-        while self._returns and len(records) + len(self._returns[0]) <= room:
-            records += self._returns.popleft()
-        data = control_frames.HEADER.pack(self._sent & U32_MASK, self._received & U32_MASK, inbound.settled) + records
-        immediate = self._checksum(data, 0) if self._checksum else 0
-        connection.write(tcp_framing.send_header(self._control_pair, len(data), immediate) + data)
-        self._sent += 1
-        self._reported = self._received
-        inbound.report()
-        return True
+    def count_frame(self, number: int, acknowledged: int) -> None:
+        if number != self.received & U32_MASK:
+            raise violation(f"frame {number} came in place of {self.received & U32_MASK}")
+        self.received += 1
+        if self.received - self.reported > self._frames:
+            raise violation("it sent a frame without a credit")
+        self.acknowledged += (acknowledged - self.acknowledged) & U32_MASK
+        if self.acknowledged > self.sent:
+            raise violation("it reports frames that were never sent")
 
     def on_chunk_start(self, length: int, immediate: int) -> None:
         self._is_probe = self._take_probe(tcp_framing.BULK_PAIR, length)
@@ -129,7 +112,7 @@ class QueuePairs:
 
     def next_output(self, enough_bytes: int) -> list[bytes | memoryview] | None:
         """A frame and chunks, or None for another turn of copying. All earlier output must be written."""
-        inbound, outbound, self._has_begun = self._inbound, self._outbound, True
+        inbound, outbound, self.is_open = self._inbound, self._outbound, not self.is_closing
         if outbound.writing:
             outbound.on_all_written()
         if inbound.copying:
@@ -137,7 +120,7 @@ class QueuePairs:
         elif inbound.settled < inbound.started:
             inbound.advance()
         outbound.is_copying = False
-        is_owed = 2 * (self._received - self._reported) >= self._frames
+        is_owed = self.received - self.reported >= self.frames_until_owed
         is_due = (
             is_owed
             or inbound.is_report_urgent
@@ -146,7 +129,7 @@ class QueuePairs:
         output: list[bytes | memoryview] = []
         if (
             is_due or outbound.queue or outbound.records or inbound.granting or inbound.verdicts or self.is_closing
-        ) and self._frames - (self._sent - self._acknowledged) >= (1 if is_owed else 2):
+        ) and self._frames - (self.sent - self.acknowledged) >= (1 if is_owed else 2):
             output = self._next_frame(is_due)
         if outbound.grants:
             for number, views in outbound.next_chunks(enough_bytes):
@@ -178,9 +161,9 @@ class QueuePairs:
             self.has_said_goodbye = frame.add(_GOODBYE)
         if not (frame.records or is_due):
             return []
-        self._sent += 1
-        self._reported = self._received
-        data = frame.finish(self._sent - 1, self._received, self._inbound.report())
+        self.sent += 1
+        self.reported = self.received
+        data = frame.finish(self.sent - 1, self.received, self._inbound.report())
         immediate = self._checksum(data, 0) if self._checksum else 0
         return [tcp_framing.send_header(self._control_pair, len(data), immediate) + data]
 

@@ -321,6 +321,8 @@ class Session:
         self._connection.keep_alive(agreement.heartbeat_s)
         packets = self._connection.segments_received if MAY_PAUSE in agreement.peer.features else None
         self.silence = SilenceTimer(self.reactor, self.settings.peer_timeout, self._on_silence, packets)
+        if self._local or self.settings.tls_cert is None:
+            self.exchanges.short_path.start_reading(self._local.parser if self._local else self._parser, self.silence)
         self._await_reason()
         self.exchanges.connection.flush()
         self._timers["heartbeat"] = self.reactor.later(agreement.heartbeat_s, lambda: self._beat(agreement))

@@ -50,10 +50,12 @@ class Connection:
 
     def __init__(self, reactor: Reactor, sock: socket.socket, owner: Owner, spin_s: float) -> None:
         self.watch = Watch(reactor, self._on_ready, spin_s)
+        self.read_first: Callable[[socket.socket], bool | None] | None = None
+        """Returns whether there may be output, or None to leave the reading to the owner."""
         self._reactor = reactor
         self._socket = sock
         self._owner: Owner | None = owner
-        self._output: deque[bytes | memoryview] = deque()
+        self.output: deque[bytes | memoryview] = deque()
         self._step: Callable[[int], None] = self._transfer
         self._can_gather = hasattr(sock, "sendmsg")
         self._can_write = False
@@ -122,18 +124,14 @@ class Connection:
             self._is_flush_due = True
             self._reactor.soon(self._flush_now)
 
-    def is_clear(self) -> bool:
-        """Whether `write` may be called."""
-        return self._can_write and not self._output
-
     def write(self, data: bytes) -> None:
-        """Writes at once, without asking the owner for more."""
+        """Writes at once, without asking the owner for more. No output may be waiting."""
         try:
             count = self._socket.send(data)
         except OSError:  # The next attempt tells why.
             count = 0
         if count < len(data):
-            self._output.append(data[count:] if count else data)
+            self.output.append(data[count:] if count else data)
             self.flush()
 
     def read_and_flush(self) -> None:
@@ -141,23 +139,23 @@ class Connection:
 
     def detach(self) -> None:
         """Copies the output under way, whose memory is about to go back to the user."""
-        if self._output:
-            self._output = deque([b"".join(self._output)])
+        if self.output:
+            self.output = deque([b"".join(self.output)])
 
     def finish(self, last: bytes = b"") -> None:
         """Writes what is due, and reads to the end: a close with input unread would destroy that output."""
-        self._owner = None
+        self._owner = self.read_first = None
         if self._can_write and last:
-            self._output.append(last)
+            self.output.append(last)
         self.detach()
         self._linger = self._reactor.later(_LINGER_S, self.close)
         self._step = self._drain
         self._on_ready(0)
 
     def close(self) -> None:
-        self._owner = None
+        self._owner = self.read_first = None
         self._can_write = False
-        self._output.clear()
+        self.output.clear()
         if self._linger:
             self._linger.cancel()
         self._watch(0)
@@ -228,7 +226,11 @@ class Connection:
 
     def _transfer(self, events: int) -> None:
         if events & _READ:
-            self._read()
+            has_output = self.read_first(self._socket) if self.read_first else None
+            if has_output is None:
+                self._read()
+            elif not has_output:
+                return
         if self._owner:
             events = _READ if self._write() else _READ | _WRITE
             if events != self.watch.events:
@@ -261,14 +263,14 @@ class Connection:
     def _write(self) -> bool:
         """Returns whether nothing is left."""
         for _ in range(_CALLS_PER_TURN):
-            if not self._output:
+            if not self.output:
                 parts = self._owner.next_output() if self._can_write and self._owner else ()
                 if not parts:
                     return parts is not None
-                self._output.extend(parts)
+                self.output.extend(parts)
                 if not self._can_gather and len(parts) > 1:
                     self.detach()
-            output = self._output
+            output = self.output
             try:
                 if len(output) > 1 and self._can_gather:
                     count = self._socket.sendmsg(itertools.islice(output, _MAX_VIEWS))

@@ -73,9 +73,9 @@ class Parser:
         """Set once the queue pairs are connected."""
         self._scratch = memoryview(bytearray(_SCRATCH_BYTES))
         self._all_scratch = [self._scratch]
-        self._unparsed = bytearray()
+        self.unparsed = bytearray()
         self._needed = 0
-        """How long `_unparsed` must be before it is worth another look."""
+        """How long `unparsed` must be before it is worth another look."""
         self._is_greeted = is_greeted
         self._chunk_handler: SendHandler | None = None
         self._done = 0
@@ -93,14 +93,18 @@ class Parser:
         if self.send_bytes_left:
             self._pass(count)
             return
-        if self._unparsed:
-            self._unparsed += self._scratch[:count]
-            if len(self._unparsed) < self._needed:
+        if self.unparsed:
+            self.unparsed += self._scratch[:count]
+            if len(self.unparsed) < self._needed:
                 return
-            data = bytes(self._unparsed)
-            self._unparsed.clear()
+            data = bytes(self.unparsed)
+            self.unparsed.clear()
+            self.parse(data)
         else:
-            data = self._scratch[:count].tobytes()
+            self.parse(self._scratch[:count].tobytes())
+
+    def parse(self, data: bytes) -> None:
+        """For bytes that follow the end of a frame."""
         offset = 0
         while offset < len(data):
             if self.send_bytes_left:
@@ -108,7 +112,7 @@ class Parser:
             else:
                 used = self._parse_frame(data, offset) if self._is_greeted else self._parse_preamble(data)
             if not used:
-                self._unparsed += data[offset:]
+                self.unparsed += data[offset:]
                 return
             offset += used
 

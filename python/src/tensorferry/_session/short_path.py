@@ -1,0 +1,191 @@
+"""A message that fits one frame, on a channel with nothing else under way.
+
+Each bytecode counts in a small round trip, so this skips the queues, and does in one function what the usual path does
+in a dozen. It returns False, having changed nothing that matters, for whatever is at all unusual.
+"""
+
+import contextlib
+import socket
+import struct
+from typing import Any
+
+import numpy
+
+from .._arrays import structure, ties
+from .._arrays.dtypes import in_numpy
+from .._transport.connection import Connection
+from .._wire import control_frames, places
+from .._wire.control_frames import U32_MASK
+from .._wire.descriptors import Descriptor
+from .._wire.frame_layouts import FrameLayout
+from .._wire.handshake import Agreement
+from .._wire.tcp_framing import Parser
+from . import giver
+from .inbound import Inbound
+from .liveness import SilenceTimer
+from .outbound import MAX_INLINE_IF_PUSHABLE, MAX_TIMEOUT_BYTES, Outbound, Outgoing, completed
+from .queue_pairs import QueuePairs
+from .taker import Taker
+
+_MAX_LAYOUTS = 32
+_MAX_LAYOUT_TENSORS = 64
+_READ_BYTES = 24 << 10
+_SEND = 2
+_pack_headers = struct.Struct("<4I" + control_frames.HEADER.format[1:]).pack
+"""The TCP framing's and the frame's."""
+_pack_record = struct.Struct("<BBxxI").pack
+_PADDING = [bytes(-length % 8) for length in range(8)]
+_RETURN_BYTES = len(places.returned(0, 0))
+_MAX_RETURNS = 16
+# The frame's header, the time left, an ANNOUNCE, each record's header and padding, and some returns.
+_OTHER_BYTES = control_frames.HEADER.size + MAX_TIMEOUT_BYTES + 48 + _MAX_RETURNS * _RETURN_BYTES
+
+
+class ShortPath:
+    _parser: Parser
+    _silence: SilenceTimer
+
+    def __init__(
+        self,
+        agreement: Agreement,
+        connection: Connection,
+        pairs: QueuePairs,
+        *,
+        inbound: Inbound,
+        taker: Taker,
+        outbound: Outbound,
+    ) -> None:
+        self._parts = pairs, inbound, outbound
+        self._connection = connection
+        self._watch = connection.watch
+        self._taker = taker
+        self._pair = agreement.control_pair
+        self._room = 0 if agreement.checksum else agreement.sizes.frameBytes - _OTHER_BYTES
+        self._max_unacknowledged = agreement.sizes.frames - 2
+        self._layouts: dict[int, tuple[FrameLayout, list[Any]]] = {}
+        self._misses = 0
+
+    def send(self, outgoing: Outgoing) -> bool:
+        """Writes it before any account of it is kept, so `Outbound.start_short` must follow."""
+        pairs, inbound, outbound = self._parts
+        room = self._room - len(outgoing.descriptor)
+        if (
+            outbound.queue
+            or outbound.records
+            or outbound.unsettled_cost >= outbound.short_window
+            or pairs.sent - pairs.acknowledged > self._max_unacknowledged
+            or inbound.verdicts
+            or not pairs.is_open
+            or self._connection.output
+        ):
+            return False
+        size, prepared = outgoing.size, outgoing.prepared
+        assert prepared is not None
+        parts: list[Any]
+        if size <= MAX_INLINE_IF_PUSHABLE and size <= room:
+            confirm = (outgoing.confirm or outbound.peer_declines) and not outgoing.is_request
+            parts = [_pack_record(control_frames.INLINE, confirm, size), *prepared.buffers, _PADDING[size & 7]]
+        elif size >= giver.MIN_BYTES and 0 < len(found := outbound.places_at_once(outgoing, prepared)) <= room:
+            parts = [_pack_record(control_frames.PLACES, True, len(found)), found, outbound.placed_announcement]
+        else:
+            return False
+        descriptor = completed(outgoing) if outgoing.deadline else outgoing.descriptor
+        if descriptor != outbound.last_descriptor:
+            size = len(descriptor)
+            parts[:0] = _pack_record(control_frames.DESCRIPTOR, True, size), descriptor, _PADDING[size & 7]
+        returns = self._taker.records
+        while returns and len(returns[0]) == _RETURN_BYTES and len(parts) < _MAX_RETURNS:
+            parts.append(returns.popleft())
+        records = b"".join(parts)
+        counts = pairs.sent & U32_MASK, pairs.received & U32_MASK, inbound.settled
+        self._connection.write(_pack_headers(_SEND, self._pair, len(records) + 16, 0, *counts) + records)
+        pairs.sent += 1
+        pairs.reported = pairs.received
+        inbound.report()
+        return True
+
+    def start_reading(self, parser: Parser, silence: SilenceTimer) -> None:
+        self._parser, self._silence = parser, silence
+        if self._room and self._connection.watch.events:
+            self._connection.read_first = self._read
+
+    def _read(self, sock: socket.socket) -> bool | None:
+        """Returns whether there may be output, or None if it has read nothing."""
+        if self._parser.send_bytes_left or self._parser.unparsed:
+            return None
+        try:
+            data = sock.recv(_READ_BYTES)
+        except BlockingIOError:
+            return True
+        if not data:
+            return None
+        self._silence.was_heard = True
+        pairs, inbound, outbound = self._parts
+        known = self._layouts.get(len(data))
+        if known:
+            fields = known[0].unpack(data)
+            if fields[4::2] == known[0].constants and fields[0] == known[0].header:
+                self._misses = 0
+                if self._receive(data, fields, *known):
+                    return (
+                        inbound.is_report_urgent
+                        or not self._watch.may_delay
+                        or pairs.received - pairs.reported >= pairs.frames_until_owed
+                        or bool(outbound.queue or outbound.records or self._connection.output)
+                    )
+                if known[0].descriptor_bytes or known[0].descriptor is inbound.descriptor:
+                    self._parser.parse(data)
+                    return True
+        started = inbound.started
+        self._parser.parse(data)
+        if inbound.started == started + 1:
+            self._learn(data, inbound.descriptor)
+        return True
+
+    def _receive(self, data: bytes, fields: tuple[Any, ...], layout: FrameLayout, tensors: list[Any]) -> bool:
+        pairs, inbound, outbound = self._parts
+        descriptor = layout.descriptor
+        if layout.descriptor_bytes:
+            try:
+                metadata = dict(zip(layout.keys, map(bytes.decode, fields[layout.values])))  # noqa: B905
+            except UnicodeDecodeError:
+                return False
+            descriptor = Descriptor(data[layout.descriptor_bytes], descriptor.specs, metadata, descriptor.payload_bytes)
+        elif descriptor is not inbound.descriptor:
+            return False
+        if not inbound.is_awaited(descriptor):
+            return False
+        if layout.places_index:
+            counted_bytes = len(fields[layout.places_index])
+            arrays = inbound.take_at_once(descriptor, fields[layout.places_index])
+            if arrays is None:
+                return False
+        else:
+            counted_bytes, arrays = descriptor.payload_bytes, {}
+            for name, shape, held, offset in tensors:
+                arrays[name] = numpy.ndarray(shape, held, data, offset).copy()
+        pairs.count_frame(fields[1], fields[2])
+        inbound.descriptor = descriptor
+        inbound.settle_at_once(descriptor, arrays, counted_bytes, layout.wants_report)
+        for index in layout.return_indexes:
+            outbound.on_return(fields[index], False)
+        outbound.on_settled(fields[3])
+        return True
+
+    def _learn(self, data: bytes, descriptor: Descriptor | None) -> None:
+        """It tries ever more rarely while no frame repeats."""
+        self._misses += 1
+        if self._misses & (self._misses - 1) or descriptor is None or len(descriptor.specs) > _MAX_LAYOUT_TENSORS:
+            return
+        if ties.KEY in descriptor.metadata or structure.KEY in descriptor.metadata:
+            return
+        with contextlib.suppress(ValueError):
+            layout = FrameLayout(data, descriptor)
+            tensors, offset = [], layout.payload_offset
+            for name, spec in descriptor.specs.items():
+                held, shape = in_numpy(spec)
+                tensors.append((name, shape, held, offset))
+                offset += spec.nbytes
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                self._layouts.clear()
+            self._layouts[len(data)] = layout, tensors
