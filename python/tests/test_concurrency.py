@@ -142,7 +142,7 @@ def test_sends_and_asks_that_are_interrupted_arrive_whole_or_not_at_all(
     assert numbers == sorted(set(numbers)) and set(sent) <= set(numbers)
 
 
-def test_a_handler_may_raise_or_use_the_channel_at_any_step_of_a_call(spawn: Spawn) -> None:
+def test_a_handler_may_raise_ask_or_set_handlers_at_any_step_of_a_call(spawn: Spawn) -> None:
     """A profiler's hook sends the signal at the first place where Python runs handlers, then the second, and so on."""
     remote = spawn()
     remote.run(INTERRUPTS)
@@ -174,8 +174,13 @@ def test_a_handler_may_raise_or_use_the_channel_at_any_step_of_a_call(spawn: Spa
                 return channel.ask(numbered(0), timeout=20)
             def interrupt():
                 raise KeyboardInterrupt
+            def replace_handlers():
+                for number in (signal.SIGALRM, signal.SIGTERM):
+                    handlers[number] = lambda *arguments: replace_handlers()
+                    signal.signal(number, handlers[number])
             into = {"x": numpy.empty(1, "i4")}
-            assert {*at_each_step(ask, interrupt)} == {0}
+            for on_signal in (interrupt, ask, replace_handlers):
+                assert {*at_each_step(ask, on_signal)} == {0}
             [*at_each_step(lambda: channel.receive(into=into), interrupt), number_of(channel.receive())]
         """)
 

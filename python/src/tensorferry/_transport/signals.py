@@ -38,7 +38,7 @@ _handlers: dict[int, Any] = {}
 _native_actions: dict[int, Any] = {}
 """Setting a handler resets these, which native code or `siginterrupt` has installed."""
 _actions_stay_until = 0.0
-_held: list[int] = []
+_held: list[tuple[int, Any]] = []
 
 
 def hold() -> None:
@@ -46,9 +46,13 @@ def hold() -> None:
     current = [*map(_get_handler, _NUMBERS)]
     if current != _seen or time.monotonic() > _actions_stay_until:
         _note(current)
-    for number in _handlers:
-        _held.append(number)
-        _set_handler(number, _defer)
+    for number, handler in _handlers.items():
+        _held.append((number, handler))
+        if not _replace(number, handler, _defer):
+            del _held[-1:]
+    if len(_held) < len(_handlers):  # A handler ran just now, and set another or made a call of its own.
+        release()
+        hold()
 
 
 def release() -> None:
@@ -56,14 +60,22 @@ def release() -> None:
     global wake
     wake = None
     try:
-        for number in _held:
-            _set_handler(number, _handlers[number])
-            if number in _native_actions:
+        for number, handler in _held:
+            if _replace(number, handler, handler) and number in _native_actions:
                 _sigaction(number, _native_actions[number], None)
     finally:
         _held.clear()
         if pending:
             _run_pending()
+
+
+def _replace(number: int, known: object, new: object) -> bool:
+    """Unless the program has set a handler since it had the known one."""
+    found = _set_handler(number, new)
+    if found is _defer or found == known:
+        return True
+    _set_handler(number, found)
+    return False
 
 
 def _note(current: list[Any]) -> None:
@@ -76,7 +88,7 @@ def _note(current: list[Any]) -> None:
     for number, handler in _handlers.items():
         found, plain = ctypes.create_string_buffer(_ACTION_BYTES), ctypes.create_string_buffer(_ACTION_BYTES)
         _sigaction(number, None, found)
-        _set_handler(number, handler)
+        _replace(number, handler, handler)
         _sigaction(number, found, plain)
         _native_actions.pop(number, None)
         if any(found[part] != plain[part] for part in _ACTION_FIELDS):
