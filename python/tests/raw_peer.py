@@ -1,14 +1,18 @@
 """A dialler that the test steps by hand, and that shares no code with the package."""
 
+import hashlib
+import os
 import socket
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import cbor2
 from support import PATIENCE_S
 
 DESCRIPTOR, INLINE, ANNOUNCE, READY, DECLINED, CANCEL, CONFIRM_ALL, GOODBYE, PUSH = range(1, 10)
+PLACES, RETURN, CANNOT_MAP, CANCEL_REQUEST = range(10, 14)
 CHUNK_BYTES = 2048
 CELL = {"local": 0, "remote": 0}
 _CONTROL, _BULK = 7, 8
@@ -54,11 +58,17 @@ class RawPeer:
     def shake_hands(
         self, *, frames: int = 16, chunks: int = 4, chunk_bytes: int = CHUNK_BYTES, **terms: object
     ) -> None:
+        self.set_up("tcp", frames, chunks, chunk_bytes, terms)
+        self.probe()
+        self.get_ready()
+
+    def set_up(self, provider: str, frames: int, chunks: int, chunk_bytes: int, terms: dict[str, object]) -> Any:
+        """Returns the listener's address."""
         self.greet()
-        terms = {"providers": ["tcp"], "windowBytes": 1 << 20, "heartbeatMs": 60_000, **terms}
+        terms = {"providers": [provider], "windowBytes": 1 << 20, "heartbeatMs": 60_000, **terms}
         self.say("hello", minVersion=1, maxVersion=9, terms=terms, addedLater=[1.5, None])
         self.say("aTypeAddedLater")
-        self.say("numNics", provider="tcp", nics=1)
+        self.say("numNics", provider=provider, nics=1)
         ends = {
             name: {"lid": 0, "qpn": number, "psn": 0, "mtu": 4096, "maxMessageBytes": 4 << 20}
             for name, number in (("control", _CONTROL), ("bulk", _BULK))
@@ -68,8 +78,13 @@ class RawPeer:
         cell = self.expect("setupInfo")["pairs"][0]
         self.pairs = [cell["control"]["qpn"], cell["bulk"]["qpn"]]
         self.say("connected", pairs=[CELL])
+        return cell["control"]
+
+    def probe(self) -> None:
         for pair in self.pairs:
             self.write(2, pair, b"")
+
+    def get_ready(self) -> None:
         self.say("ready", pairs=[CELL])
         self.say("controlPair", pair=CELL, nextFrame=0)
         self.expect("controlPair")
@@ -120,3 +135,33 @@ class RawPeer:
                 self.frames_received += 1
                 (self.settled,) = struct.unpack_from("<Q", payload, 8)
             yield (pair if kind == 2 else None), payload
+
+
+class LocalPeer(RawPeer):
+    """One on `shm`. After the handshake, its methods use the Unix socket."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(address)
+        self._sockets: list[Any] = [self._input, self.socket]
+        self.address = self.set_up("shm", 1024, 4, 1 << 20, {"features": ["shm-socket", "hand-over", "push"]})
+
+    def close(self) -> None:
+        for each in self._sockets:
+            each.close()
+
+    def call(self, said: bytes) -> socket.socket:
+        host = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip() + os.readlink(b"/proc/self/ns/net")
+        caller = socket.socket(socket.AF_UNIX)
+        self._sockets.append(caller)
+        caller.settimeout(PATIENCE_S)
+        caller.connect("\0tensorferry-" + hashlib.sha256(self.address["gid"] + host).hexdigest()[:32])
+        caller.sendall(said)
+        return caller
+
+    def link(self) -> None:
+        caller = self.call(b"TFERRY\1\1" + self.address["token"])
+        self.get_ready()
+        self.socket, self._input = caller, caller.makefile("rb")
+        self._sockets.append(self._input)
+        assert self._input.read(8) == b"TFERRY\1\1"
+        self.probe()

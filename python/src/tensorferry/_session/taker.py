@@ -29,9 +29,9 @@ class _Receipt:
 
     __slots__ = ("blocks", "how", "number", "unused")
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, blocks: int) -> None:
         self.number = number
-        self.blocks = 0
+        self.blocks = blocks
         self.how = places.DONE
         self.unused: list[Claim] = []
 
@@ -58,7 +58,8 @@ class Taker:
         if mapped is None:
             return None
         arrays: dict[str, Array] = {}
-        receipt, index, used = _Receipt(number), 0, 0
+        claims: list[Claim] = []
+        index = used = 0
         for name, spec in specs.items():
             held, shape = in_numpy(spec)
             size = held.itemsize * math.prod(shape)
@@ -71,12 +72,15 @@ class Taker:
                 raise violation("a tensor crosses its place, or is not aligned")
             if size >= _MIN_SHARED_BYTES:
                 arrays[name], claim = self._blocks.claim(mapped[index], offset, shape, held, True)
-                claim.hops, claim.on_drop = hops + 1, partial(self._on_drop, receipt)
-                receipt.blocks += 1
+                claim.hops = hops + 1
+                claims.append(claim)
             else:
                 arrays[name] = self._blocks.claim(mapped[index], offset, shape, held, False)[0].copy()
             index, used = (index + 1, 0) if used + size == length else (index, used + size)
-        if not receipt.blocks:
+        on_drop = partial(self._on_drop, _Receipt(number, len(claims)))
+        for claim in claims:  # Only now: a message that NumPy cannot hold is returned with its refusal.
+            claim.on_drop = on_drop
+        if not claims:
             self.records.append(places.returned(number, places.DONE))
         return arrays
 
