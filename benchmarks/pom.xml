@@ -12,6 +12,7 @@
   <properties>
     <module.name>io.tensorferry.benchmarks</module.name>
     <unpublished>true</unpublished>
+    <grpc.version>1.75.0</grpc.version>
     <jmh.version>1.37</jmh.version>
   </properties>
 
@@ -31,6 +32,20 @@
     <dependency>
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-services</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-services</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-netty-shaded</artifactId>
+      <version>${grpc.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-stub</artifactId>
+      <version>${grpc.version}</version>
     </dependency>
     <dependency>
       <groupId>info.picocli</groupId>

@@ -42,7 +42,9 @@ final class EchoPeer {
     LongBuffer in = request.tensor(name).longs();
     int last = in.capacity() - 1;
     number++;
-    if (!(onlyEnds ? in.get(0) == number && in.get(last) == number : FreshWords.areIn(in, number))) {
+    if (!(onlyEnds
+        ? in.get(0) == number && in.get(last) == number
+        : FreshWords.areIn(in, number))) {
       return Requests.fail(request, "message " + number + " arrived with the wrong contents");
     }
     Tensor out = pool.allocateUninitialized(request.tensor(name).spec());

@@ -3,10 +3,10 @@ package io.tensorferry.benchmarks;
 import java.nio.LongBuffer;
 
 /** Writes and reads a multiple of four words as {@code peers/native/fresh.h} does. */
-final class FreshWords {
+public final class FreshWords {
   private FreshWords() {}
 
-  static void write(LongBuffer words, long seed) {
+  public static void write(LongBuffer words, long seed) {
     long word = seed;
     for (int i = 0; i < words.capacity(); i++) {
       words.put(i, word++);
