@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -250,7 +250,8 @@ def test_a_server_that_is_not_ready_refuses(rig: Rig) -> None:
 
 def test_a_plain_message_ends_its_channel(rig: Rig) -> None:
     channel = rig.serve(rig.gate)
-    channel.send({})
+    with suppress(tensorferry.SendError):  # The end may overtake the verdict.
+        channel.send({})
 
     with pytest.raises(ChannelError, match="NoRequest"):
         channel.receive()

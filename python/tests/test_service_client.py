@@ -133,6 +133,17 @@ def test_a_replica_that_freezes_gets_no_calls_until_it_runs_again(serve: Serve, 
         await_true(lambda: len(client.available) == 2)
 
 
+def test_a_call_goes_back_from_a_frozen_replica_to_one_that_had_refused_it(serve: Serve, start: Start) -> None:
+    answers = iter([False])
+    unready, frozen = serve(ready_when=lambda: next(answers, True)), start("-c", DIES_IF_CALLED)
+    with client_of(unready.address, read_line(frozen)) as client:
+        frozen.send_signal(signal.SIGSTOP)
+        await_stopped(frozen.pid)
+
+        assert call(client, 1, idempotent=True) == 1
+        frozen.kill()
+
+
 def test_a_rolling_restart_fails_no_call(serve: Serve) -> None:
     servers = [serve() for _ in range(3)]
     done = threading.Event()

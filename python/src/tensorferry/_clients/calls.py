@@ -8,7 +8,7 @@ from .._handles import Metadata
 from .._transport.call import deadline_of
 from .._values.errors import ChannelError, Error, RequestError, SendError
 from .._values.service_keys import METHOD
-from .replica import ASIDE, GOOD, Connection
+from .replica import ASIDE, FULL, GOOD, Connection
 from .replica_set import ReplicaSet
 from .waiting import Waiting
 
@@ -52,7 +52,7 @@ class Calls:
             tried.append(connection)
             seconds = deadline - now
             if idempotent and not runs:
-                seconds = self._patience_s(method, seconds, tried, now)
+                seconds = self._patience_s(method, seconds, connection, now)
             try:
                 reply: Message = await self._waiting.result(connection.channel.ask(tensors, metadata, timeout=seconds))
                 self._on_reply(connection, method, now)
@@ -80,10 +80,11 @@ class Calls:
         if not await self._waiting.until(lambda: replicas.is_closed or replicas.best(tried, ASIDE, 0), deadline):
             tried.clear()
 
-    def _patience_s(self, method: str, seconds: float, tried: list[Connection], now: float) -> float:
+    def _patience_s(self, method: str, seconds: float, connection: Connection, now: float) -> float:
         """How long a first attempt gets, so that another replica has time if this one is frozen."""
         patience_s = max(3 * self._slowest_s.get(method, 0), min(seconds / 3, _USUAL_PATIENCE_S), _MIN_PATIENCE_S)
-        return patience_s if patience_s <= seconds / 2 and self._replicas.best(tried, GOOD, now) else seconds
+        is_worth_it = patience_s <= seconds / 2 and self._replicas.best([connection], FULL, now)
+        return patience_s if is_worth_it else seconds
 
     def _next_standing(self, error: Exception, may_repeat: bool) -> int:
         """The worst replica that the call may go on to, or less than any."""
