@@ -62,8 +62,9 @@ def nest(levels: int) -> dict[str, Any]:
 
 def test_any_tree_arrives_as_it_was_and_can_be_sent_on(pair: Pair) -> None:
     chance = random.Random(16)
-    trees = [{"root": random_tree(chance, 4), 1: None} for _ in range(60)]
-    for tree in [*trees, {"all": PLAIN}, {"milestones": Counter([3, 3, 9])}, OrderedDict(a={}), nest(31)]:
+    trees: list[Any] = [{"root": random_tree(chance, 4), 1: None} for _ in range(60)]
+    trees += [{"all": PLAIN}, {"milestones": Counter([3, 3, 9])}, OrderedDict(a={}), nest(31)]
+    for tree in trees:
         pair[0].send(tree, {"step": "1"})
         message = pair[1].receive()
         pair[1].send(message)
@@ -73,6 +74,12 @@ def test_any_tree_arrives_as_it_was_and_can_be_sent_on(pair: Pair) -> None:
         assert_same(message.to_numpy(), tree)
         assert_same(pair[0].receive().to_numpy(), tree)
         assert_same(pair[0].receive().to_numpy(), {"inner": tree})
+
+
+def test_the_deepest_tree_arrives(pair: Pair) -> None:
+    pair[0].send(nest(32))
+
+    assert_same(pair[1].receive().to_numpy(), nest(32))
 
 
 def test_tensors_are_named_by_their_paths(pair: Pair) -> None:
