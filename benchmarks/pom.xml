@@ -34,10 +34,6 @@
       <artifactId>tensorferry-services</artifactId>
     </dependency>
     <dependency>
-      <groupId>io.tensorferry</groupId>
-      <artifactId>tensorferry-services</artifactId>
-    </dependency>
-    <dependency>
       <groupId>io.grpc</groupId>
       <artifactId>grpc-netty-shaded</artifactId>
       <version>${grpc.version}</version>

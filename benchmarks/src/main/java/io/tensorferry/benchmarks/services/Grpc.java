@@ -29,7 +29,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.io.UncheckedIOException;
-import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.List;
@@ -88,7 +87,7 @@ final class Grpc {
               });
         };
     Server server =
-        NettyServerBuilder.forAddress(new InetSocketAddress("127.0.0.1", port))
+        NettyServerBuilder.forAddress(LoopbackPorts.address(port))
             .bossEventLoopGroup(LOOP)
             .workerEventLoopGroup(LOOP)
             .channelType(EpollServerSocketChannel.class)

@@ -4,6 +4,7 @@ import io.grpc.EquivalentAddressGroup;
 import io.grpc.NameResolver;
 import io.grpc.NameResolverProvider;
 import io.grpc.StatusOr;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
 import java.util.Arrays;
@@ -14,6 +15,10 @@ import org.jspecify.annotations.Nullable;
 final class LoopbackPorts extends NameResolverProvider {
   static final String SCHEME = "ports";
 
+  static InetSocketAddress address(int port) {
+    return new InetSocketAddress(InetAddress.getLoopbackAddress(), port);
+  }
+
   @Override
   public @Nullable NameResolver newNameResolver(URI target, NameResolver.Args arguments) {
     if (!SCHEME.equals(target.getScheme())) {
@@ -21,7 +26,7 @@ final class LoopbackPorts extends NameResolverProvider {
     }
     List<EquivalentAddressGroup> replicas =
         Arrays.stream(target.getPath().substring(1).split(",", -1))
-            .map(port -> new InetSocketAddress("127.0.0.1", Integer.parseInt(port)))
+            .map(port -> address(Integer.parseInt(port)))
             .map(EquivalentAddressGroup::new)
             .toList();
     return new NameResolver() {
