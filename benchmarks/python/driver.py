@@ -1,6 +1,6 @@
 """One contender's two processes. It runs under ../peers/isolate, which ends them and all that they started.
 
-driver.py BUILT MODULE MEDIUM SECONDS WORK:BYTES... [-- ECHO_COMMAND...]    # prints a line of JSON for each cell
+driver.py BUILT MODULE MEDIUM SECONDS WORK:BYTES... [-- JVM_COMMAND...]    # prints a line of JSON for each cell
 driver.py BUILT MODULE MEDIUM                                               # the echo, which prints its address
 """
 
@@ -19,7 +19,8 @@ from work import DTYPE, End, Exchange
 ROW = 8  # elements
 LEAST_TRIPS, LEAST_WARM_UP_TRIPS = 5, 2
 WARM_UP_S, IDLE_COMPILERS = 0.1, 0.05
-LONGEST_FIRST_WARM_UP_S, LONGEST_WARM_UP_S = 8, 2
+# A JVM's passes, and how many at most. Its compilers also idle between their tiers, so the first cell's are long.
+JVM_FIRST_WARM_UP, JVM_WARM_UP = (1.25, 4), (0.3, 3)
 ANSWERS = os.fdopen(os.dup(1), "w", buffering=1)
 
 
@@ -50,7 +51,8 @@ def compiler_seconds(echo: subprocess.Popen[str] | None) -> float:
 
 def measure(built: str, library: str, medium: str, *words: str) -> None:
     seconds, *cells = words[: words.index("--")] if "--" in words else words
-    command = words[len(cells) + 2 :] or [sys.executable, __file__, built, library, medium]
+    jvm = words[len(cells) + 2 :]
+    command = jvm or [sys.executable, __file__, built, library, medium]
     # Ray starts its own. The others' imports overlap with ours.
     echo = None if library == "ray_actor" else subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     module = importlib.import_module(f"contenders.{library}")
@@ -59,11 +61,11 @@ def measure(built: str, library: str, medium: str, *words: str) -> None:
     exchange = module.connect(medium, address, end)
     for cell in cells:
         name, size = cell.split(":")
-        give_up = time.monotonic() + (LONGEST_FIRST_WARM_UP_S if cell == cells[0] else LONGEST_WARM_UP_S)
-        while (start := time.monotonic()) < give_up:
+        pass_s, passes = (WARM_UP_S, 1) if not jvm else JVM_FIRST_WARM_UP if cell == cells[0] else JVM_WARM_UP
+        for _ in range(passes):
             before = compiler_seconds(echo)
-            round_trips(exchange, end, name, int(size), WARM_UP_S, LEAST_WARM_UP_TRIPS)
-            if abs(compiler_seconds(echo) - before) < IDLE_COMPILERS * (time.monotonic() - start):
+            round_trips(exchange, end, name, int(size), pass_s, LEAST_WARM_UP_TRIPS)
+            if abs(compiler_seconds(echo) - before) < IDLE_COMPILERS * pass_s:
                 break
         times = round_trips(exchange, end, name, int(size), float(seconds), LEAST_TRIPS)
         p50, p99 = (times[len(times) * percent // 100] / 1e3 for percent in (50, 99))

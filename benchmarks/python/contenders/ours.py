@@ -1,11 +1,16 @@
 """Tensorferry's `ask` and `reply`, with default settings but for the choice of `tcp`."""
 
 import tensorferry
-from work import DTYPE, PLAIN, Announce, Array, End, Exchange
+from work import DTYPE, PLAIN, Announce, Array, End, Exchange, Shape
+
+
+def shareable(shape: Shape) -> Array:
+    array: Array = tensorferry.empty(shape, DTYPE)
+    return array
 
 
 def serve(medium: str, end: End, announce: Announce) -> None:
-    end.shareable = lambda shape: tensorferry.empty(shape, DTYPE)
+    end.shareable = shareable
     with tensorferry.listen("127.0.0.1:0") as listener:
         announce(listener.address)
         channel = listener.accept()
@@ -19,7 +24,7 @@ def serve(medium: str, end: End, announce: Announce) -> None:
 
 
 def connect(medium: str, address: str, end: End) -> Exchange:
-    end.shareable = lambda shape: tensorferry.empty(shape, DTYPE)
+    end.shareable = shareable
     settings = tensorferry.Settings(providers=("tcp",)) if medium == "tcp" else tensorferry.Settings()
     channel = tensorferry.connect(address, settings)
     if channel.provider != ("tcp" if medium == "tcp" else "shm"):
