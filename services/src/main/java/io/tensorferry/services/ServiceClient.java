@@ -187,9 +187,14 @@ public final class ServiceClient implements AutoCloseable {
       return own;
     }
     TensorMessage.Builder named = TensorMessage.builder();
-    Map<String, String> metadata = new LinkedHashMap<>(request.metadata());
-    metadata.compute(ServiceKeys.METHOD, (key, old) -> method.isEmpty() ? null : method);
-    metadata.forEach(named::metadata);
+    for (Map.Entry<String, String> entry : request.metadata().entrySet()) {
+      if (!entry.getKey().equals(ServiceKeys.METHOD)) {
+        named.metadata(entry.getKey(), entry.getValue());
+      }
+    }
+    if (!method.isEmpty()) {
+      named.metadata(ServiceKeys.METHOD, method);
+    }
     request.tensors().forEach(named::add);
     // Never closed itself: it only lends the request's handles their new metadata.
     TensorMessage own = named.build().share();

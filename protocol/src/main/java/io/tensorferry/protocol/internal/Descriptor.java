@@ -3,7 +3,6 @@ package io.tensorferry.protocol.internal;
 import io.tensorferry.protocol.TensorSpec;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -153,8 +152,16 @@ public final class Descriptor {
         : other.ties == null || !ties.text.equals(other.ties.text)) {
       return false;
     }
-    return metadata.isEmpty()
-        || List.copyOf(metadata.entrySet()).equals(List.copyOf(other.metadata.entrySet()));
+    if (metadata.isEmpty()) {
+      return true;
+    }
+    var others = other.metadata.entrySet().iterator();
+    for (Map.Entry<String, String> entry : metadata.entrySet()) {
+      if (!entry.equals(others.next())) {
+        return false;
+      }
+    }
+    return true;
   }
 
   private static @Nullable String above(

@@ -38,8 +38,11 @@ public final class Text {
 
   /** The size of {@code text} in UTF-8. Refuses half a surrogate pair, which would not survive. */
   public static long utf8Length(String text) {
-    long bytes = 0;
     int index = 0;
+    while (index < text.length() && text.charAt(index) < 0x80) {
+      index++;
+    }
+    long bytes = index;
     while (index < text.length()) {
       int point = text.codePointAt(index);
       if (point >= Character.MIN_SURROGATE && point <= Character.MAX_SURROGATE) {

@@ -6,6 +6,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -56,6 +57,16 @@ public final class RequestMetadata extends AbstractMap<String, String> {
   @Override
   public Set<Entry<String, String>> entrySet() {
     return entries.entrySet();
+  }
+
+  @Override
+  public void forEach(BiConsumer<? super String, ? super String> action) {
+    entries.forEach(action);
+  }
+
+  @Override
+  public int size() {
+    return entries.size();
   }
 
   @Override
