@@ -23,8 +23,10 @@ def stripped(text: str) -> str:
 
 def test_every_block_is_an_excerpt() -> None:
     files = [*PACKAGE.glob("examples/hello_*.py"), *PACKAGE.glob("examples/service_*.py"), Path(__file__)]
+    files.append(PACKAGE / "examples/classifier.py")
     sources = [stripped(each.read_text("utf-8")) for each in files]
     others = [PACKAGE / "README.md", PACKAGE.parent / "README.md", PACKAGE.parent / "docs/tasks/pytorch.md"]
+    others.append(PACKAGE.parent / "docs/tasks/python-workers.md")
     pages = [MANUAL, SERVICES, *(each.read_text("utf-8") for each in others)]
     blocks = [block for page in pages for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)]
 

@@ -1,5 +1,6 @@
 package io.tensorferry.services;
 
+import akka.actor.Cancellable;
 import akka.actor.DeadLetterSuppression;
 import akka.actor.NoSerializationVerificationNeeded;
 import akka.actor.typed.ActorRef;
@@ -34,12 +35,9 @@ final class ServerActor extends AbstractBehavior<Object> {
 
   private record ActorStopped(ActorRef<?> actor) implements Command {}
 
-  private enum Alarm implements Command {
-    TICK
-  }
-
   private final ServerState server;
   private final Runner runner;
+  private final Cancellable ticks;
   private final Map<ActorRef<Channel.Command>, Caller> callers = new HashMap<>();
   private @Nullable Long drainEndsNs;
 
@@ -47,6 +45,7 @@ final class ServerActor extends AbstractBehavior<Object> {
     super(context);
     this.server = server;
     runner = server.runner;
+    ticks = Tick.every(TICK, context);
     server.routes.values().stream()
         .map(route -> route.method.actor)
         .filter(Objects::nonNull)
@@ -55,11 +54,7 @@ final class ServerActor extends AbstractBehavior<Object> {
   }
 
   static Behavior<Object> create(ServerState server) {
-    return Behaviors.withTimers(
-        timers -> {
-          timers.startTimerWithFixedDelay(Alarm.TICK, TICK);
-          return Behaviors.setup(context -> new ServerActor(context, server));
-        });
+    return Behaviors.setup(context -> new ServerActor(context, server));
   }
 
   @Override
@@ -72,7 +67,7 @@ final class ServerActor extends AbstractBehavior<Object> {
         .onMessage(Channel.Event.class, other -> this)
         .onMessage(Drain.class, this::onDrain)
         .onMessage(ActorStopped.class, this::onActorStopped)
-        .onMessageEquals(Alarm.TICK, this::onTick)
+        .onMessageEquals(Tick.INSTANCE, this::onTick)
         .onSignal(PostStop.class, stopped -> onStopped())
         .build();
   }
@@ -241,6 +236,7 @@ final class ServerActor extends AbstractBehavior<Object> {
   }
 
   private Behavior<Object> onStopped() {
+    ticks.cancel();
     server.draining = true;
     runner.close();
     server.stopped.complete(null);

@@ -19,9 +19,14 @@ import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.services.ServerRig.Held;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -129,6 +134,37 @@ class DrainTest {
     var unused = client.close();
     system.getWhenTerminated().toCompletableFuture().join();
     assertThat(server.whenClosed()).succeedsWithin(LONG);
+  }
+
+  @Test
+  void aRollingRestartFailsNoCallAndRunsNoneTwice() {
+    AtomicInteger runs = new AtomicInteger();
+    ServiceServer.Builder builder =
+        rig.with(
+            ServiceMethod.blocking(
+                request -> {
+                  runs.incrementAndGet();
+                  return request;
+                }));
+    List<ServiceServer> servers =
+        new ArrayList<>(Stream.generate(() -> rig.start(builder)).limit(3).toList());
+    int calls = 0;
+    try (ServiceClient client = ServiceClient.create(KIT.system(), Replicas.of())) {
+      for (int restart = 0; restart < 6; restart++) {
+        client.setReplicas(servers.stream().map(ServiceServer::endpoint).toList());
+        CompletableFuture<Void> drained = null;
+        for (int round = 0; drained == null || !drained.isDone(); round++) {
+          var open =
+              IntStream.range(0, 30).mapToObj(i -> client.call(rig.message(i), LONG)).toList();
+          drained = round == 3 ? servers.remove(0).drain(LONG) : drained;
+          for (int i = 0; i < open.size(); i++, calls++) {
+            assertThat(values(open.get(i))).containsExactly(i);
+          }
+        }
+        servers.add(rig.start(builder));
+      }
+    }
+    assertThat(runs).hasValue(calls);
   }
 
   private AsyncChannel asServiceClient(ServiceServer server) {

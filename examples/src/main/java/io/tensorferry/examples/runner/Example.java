@@ -16,6 +16,7 @@ import io.tensorferry.examples.kvcache.Decoder;
 import io.tensorferry.examples.kvcache.Prefill;
 import io.tensorferry.examples.lending.Follower;
 import io.tensorferry.examples.lending.Publisher;
+import io.tensorferry.examples.pythonworkers.Classifier;
 import io.tensorferry.examples.reconnect.FickleReceiver;
 import io.tensorferry.examples.reconnect.PersistentSender;
 import io.tensorferry.examples.replicas.Callers;
@@ -63,6 +64,10 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               "replicas",
               Collections.nCopies(3, new Role(Scorer.class, "drained")),
               new Role(Callers.class, "checked 1500 scores")),
+          new Example(
+              "python-workers",
+              List.of(),
+              new Role(Classifier.class, "32 images scored alike in \\d+ classes")),
           new Example(
               "streams",
               List.of(new Role(Scaler.class, "served one stream to its end")),

@@ -19,14 +19,15 @@ public final class Runner {
   private Runner() {}
 
   public static void main(String[] args) throws IOException, InterruptedException {
-    boolean withModel = args.length == 2 && args[0].equals("inference");
+    boolean withModel =
+        args.length == 2 && List.of("inference", "python-workers").contains(args[0]);
     Optional<Example> example =
         args.length == 1 || withModel ? Example.named(args[0]) : Optional.empty();
     if (example.isEmpty()) {
       System.err.println(
           "usage: examples/run [--pekko] "
               + Example.ALL.stream().map(Example::name).collect(Collectors.joining(" | "))
-              + "\n       examples/run [--pekko] inference MODEL");
+              + "\n       examples/run [--pekko] (inference | python-workers) MODEL");
       System.exit(2);
     }
     try {

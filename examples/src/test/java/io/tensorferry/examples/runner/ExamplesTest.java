@@ -9,6 +9,8 @@ import static org.junit.jupiter.api.Named.named;
 import akka.actor.typed.javadsl.Behaviors;
 import io.tensorferry.actors.Tensorferry;
 import io.tensorferry.examples.Programs;
+import io.tensorferry.examples.Python;
+import io.tensorferry.examples.pythonworkers.Classifier;
 import io.tensorferry.examples.runner.Example.Role;
 import io.tensorferry.examples.weights.PythonTrainer;
 import io.tensorferry.protocol.DType;
@@ -41,7 +43,10 @@ class ExamplesTest {
   @MethodSource("examples")
   void givesTheRightResults(Example example) {
     if (example.name().equals("weights-python")) {
-      assumeTrue(PythonTrainer.interpreter().isPresent(), PythonTrainer.NEEDS);
+      assumeTrue(Python.with().isPresent(), PythonTrainer.NEEDS);
+    }
+    if (example.name().equals("python-workers")) {
+      assumeTrue(Python.with("torch").isPresent(), Classifier.NEEDS);
     }
     assertThatCode(() -> Runner.run(example, List.of())).doesNotThrowAnyException();
   }

@@ -41,6 +41,10 @@ public final class PythonPeer implements AutoCloseable {
     output = process.inputReader();
   }
 
+  static String interpreter() {
+    return INTERPRETER.orElseThrow();
+  }
+
   public static void assumeInstalled() {
     assumeTrue(INTERPRETER.isPresent(), "needs Python 3.11 or later with numpy and cbor2");
   }
