@@ -59,6 +59,7 @@ class RawPeer:
         self, *, frames: int = 16, chunks: int = 4, chunk_bytes: int = CHUNK_BYTES, **terms: object
     ) -> None:
         self.set_up("tcp", frames, chunks, chunk_bytes, terms)
+        self.say("connected", pairs=[CELL])
         self.probe()
         self.get_ready()
 
@@ -77,7 +78,6 @@ class RawPeer:
         self.say("setupInfo", sizes=sizes, pairs=[dict[str, object](CELL, **ends)])
         cell = self.expect("setupInfo")["pairs"][0]
         self.pairs = [cell["control"]["qpn"], cell["bulk"]["qpn"]]
-        self.say("connected", pairs=[CELL])
         return cell["control"]
 
     def probe(self) -> None:
@@ -160,8 +160,9 @@ class LocalPeer(RawPeer):
 
     def link(self) -> None:
         caller = self.call(b"TFERRY\1\1" + self.address["token"])
+        assert caller.recv(100) == b"TFERRY\1\1", "its probes must wait for `connected`"
+        self.say("connected", pairs=[CELL])
         self.get_ready()
         self.socket, self._input = caller, caller.makefile("rb")
         self._sockets.append(self._input)
-        assert self._input.read(8) == b"TFERRY\1\1"
         self.probe()

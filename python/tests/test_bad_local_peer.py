@@ -19,6 +19,7 @@ from raw_peer import (
     CANCEL,
     CANCEL_REQUEST,
     CANNOT_MAP,
+    CELL,
     DECLINED,
     DESCRIPTOR,
     GOODBYE,
@@ -116,6 +117,7 @@ def test_only_the_token_opens_the_unix_socket() -> None:
 
 def test_a_peer_that_never_calls_on_the_unix_socket_gets_no_channel() -> None:
     with tensorferry.listen(":0", PATIENT) as listener, closing(LocalPeer(listener.address)) as peer:
+        peer.say("connected", pairs=[CELL])
         peer.get_ready()
 
         assert "never called" in peer.expect("abort")["reason"]

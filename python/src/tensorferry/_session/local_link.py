@@ -17,6 +17,7 @@ from .liveness import SilenceTimer
 class Owner(Protocol):
     reactor: Reactor
     silence: SilenceTimer
+    may_probe: bool
 
     def data_output(self) -> Sequence[bytes | memoryview] | None: ...
 
@@ -31,7 +32,7 @@ class LocalLink:
         self.parser = tcp_framing.Parser(self, is_greeted=not is_dialler)
         self.read_space = self.parser.space
         self._probes = handshake.probes(agreement)
-        self._first_output = b"" if is_dialler else tcp_framing.preamble(tcp_framing.LANE) + self._probes
+        self._preamble = b"" if is_dialler else tcp_framing.preamble(tcp_framing.LANE)
         self._is_greeted = not is_dialler
         self.connection = Connection(owner.reactor, sock, self, spin_s)
         self.exchanges = Exchanges(agreement, self.connection, local_socket.peer_process(sock))
@@ -45,10 +46,12 @@ class LocalLink:
         self.parser.advance(count)
 
     def next_output(self) -> Sequence[bytes | memoryview] | None:
-        if self._first_output:
-            output, self._first_output = self._first_output, b""
-            return [output]
-        return self._owner.data_output() if self._is_greeted else ()
+        if not self._probes:
+            return self._owner.data_output()
+        output, self._preamble = self._preamble, b""
+        if self._is_greeted and self._owner.may_probe:
+            output, self._probes = output + self._probes, b""
+        return [output] if output else ()
 
     def on_failure(self, error: ChannelError) -> None:
         self._owner.on_local_failure(error)
@@ -56,7 +59,7 @@ class LocalLink:
     def on_preamble(self, version: int, role: int) -> None:
         if (version, role) != (tcp_framing.VERSION, tcp_framing.LANE):
             raise violation(f"the preamble on its Unix socket has the version {version} and the role {role}")
-        self._is_greeted, self._first_output = True, self._probes
+        self._is_greeted = True
 
     def on_foreign_start(self, first_byte: int) -> None:
         raise violation("its Unix socket does not begin with a preamble")

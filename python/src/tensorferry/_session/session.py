@@ -18,7 +18,7 @@ from .._values.peer import Peer
 from .._values.settings import TCP, Settings
 from .._wire import bootstrap, tcp_framing
 from .._wire.bootstrap import Fields
-from .._wire.handshake import MAY_PAUSE, STEP_TYPES, Agreement, Handshake
+from .._wire.handshake import MAY_PAUSE, STEP_TYPES, Agreement, Handshake, probes
 from .exchanges import Exchanges
 from .liveness import SilenceTimer
 from .local_link import LocalLink
@@ -47,6 +47,7 @@ class Session:
     peer: Peer
     agreement: Agreement
     exchanges: Exchanges
+    may_probe = False
     # Written by users' threads, to tell how a channel that is never closed must end.
     handle_id = 0
     last_user: Callable[[], object] | None = None
@@ -196,6 +197,14 @@ class Session:
             self._local_listener.start(self._link)
         else:
             self._link(local_socket.call(gid, token))
+
+    def probe(self) -> None:
+        if self.agreement.provider == TCP:
+            self._messages += probes(self.agreement)
+            return
+        self.may_probe = True
+        if self._local:
+            self._local.connection.flush()
 
     def drop_local(self) -> None:
         if self._local_listener:
