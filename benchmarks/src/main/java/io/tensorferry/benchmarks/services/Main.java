@@ -21,6 +21,7 @@ final class Main implements Callable<Integer> {
 
   static {
     LOADS.put("round-trip", RoundTrips::measure);
+    LOADS.put("python-worker", PythonWorker::measure);
     LOADS.put("batching", Batching::measure);
     LOADS.put("overload", Overload::measure);
     LOADS.put("restart", Faults::restart);
