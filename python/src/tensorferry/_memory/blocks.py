@@ -66,6 +66,10 @@ class Blocks:
         """The blocks that private mappings still show."""
         self._is_sweeping = False
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self._addresses)
+
     def allocate(self, shape: Shape, dtype: Any, size: int, *, visible: bool) -> tuple[Block, Claim] | None:
         """In a file of its own, or None at a limit. Its new pages are left for the caller to `populate`."""
         wanted = _file_size(size)

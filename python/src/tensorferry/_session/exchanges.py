@@ -31,7 +31,7 @@ class Exchanges:
         self.connection = connection
         # What waits for room may have been cancelled since, so it reads first.
         self.inbox = Inbox(ArrayPool(shared.reactor), connection.read_and_flush)
-        self._taker = Taker(shared, peer_process, connection.flush)
+        self._taker = Taker(shared, peer_process, connection.flush_unless_busy)
         self.giver = Giver(shared, _obstacle(agreement, peer_process))
         self.inbound = Inbound(agreement, self.inbox, self._taker, connection.has_hung_up)
         self.outbound = Outbound(agreement, self.giver, connection.detach)

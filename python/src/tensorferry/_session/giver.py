@@ -80,6 +80,10 @@ class Giver:
 
     def plan(self, prepared: Prepared, give: bool) -> Placement | None:
         """None if it must go through the socket. Raises ValueError for memory that is no longer the program's."""
+        if self.problem and not self._blocks.has_files:
+            return None
+        if len(prepared.buffers) == 1 and not self.problem and (lone := self._plan_one(prepared, give)):
+            return lone
         parts: list[tuple[Claim | None, int, int]] = []
         blocks: list[tuple[Block, Claim]] = []
         given: dict[int, tuple[Claim, object]] = {}
@@ -115,6 +119,25 @@ class Giver:
         placement = Placement(_joined(parts, blocks[-1][1]), blocks, shared)
         placement.copies, placement.given = copies, [*given.values()]
         return placement if len(placement.parts) <= places.MAX_PLACES else None
+
+    def _plan_one(self, prepared: Prepared, give: bool) -> Placement | None:
+        """The usual message, in a third of the time."""
+        data = prepared.buffers[0]
+        size, found = data.size, self._blocks.find(data)
+        if found is None:
+            target = self._blocks.allocate(size, _BYTE, size, visible=False) if size <= COPY_STEP_BYTES else None
+            if target is None:
+                return None
+            if target[1].file.populated < size:
+                target[1].file.populate(size)
+            target[0][:] = data
+            return Placement([(target[1], 0, size)], [target], size)
+        block, claim, offset = found
+        if claim.is_given or not (claim.file.is_writable and _can_share(claim, offset, size, give)):
+            return None
+        placement = Placement([(claim, offset, size)], [(block, claim)], size)
+        placement.given = ((claim, prepared.sources[0]),)
+        return placement
 
     def hold(self, number: int, placement: Placement) -> None:
         """From here on, the peer may use those blocks."""

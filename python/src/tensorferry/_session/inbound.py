@@ -21,6 +21,8 @@ from .giver import COPY_STEP_BYTES
 from .inbox import Arrival, Inbox, copied, cost_of
 from .taker import Taker
 
+_URGENT_COST = WINDOW_BYTES * 3 // 4
+
 
 class _Incoming:
     """A message that has to wait. It keeps only its descriptor's bytes, since the window counts no more."""
@@ -81,7 +83,7 @@ class Inbound:
         self.is_report_urgent = False
         self._confirms_all = False
         self.granting: _Incoming | None = None
-        self._grants: deque[_Grant] = deque()
+        self.grants: deque[_Grant] = deque()
         self._grants_written = 0
         self._immediate = 0
         self.copying: tuple[_Incoming, deque[Array]] | None = None
@@ -174,7 +176,7 @@ class Inbound:
         if not (self._takes_pushes and 0 < size <= self._sizes.chunkBytes):
             raise violation("it pushed a message that this end did not offer to take")
         incoming.is_pushed = True
-        self._grants.append(_Grant(incoming, 0, size, incoming.number & control_frames.U32_MASK))
+        self.grants.append(_Grant(incoming, 0, size, incoming.number & control_frames.U32_MASK))
 
     def on_cancel(self, body: bytes, flag: bool) -> None:
         (number,) = fields(control_frames.U64, body)
@@ -189,7 +191,7 @@ class Inbound:
         self.is_report_urgent |= self.reported < self.settled
 
     def on_chunk_start(self, length: int, immediate: int) -> None:
-        grant = self._grants[0] if self._grants else None
+        grant = self.grants[0] if self.grants else None
         has_checksum = self._checksum is not None and length > 0
         if not grant or length not in (0, grant.length) or (immediate != grant.number and not has_checksum):
             raise violation("a chunk does not match the next grant")
@@ -200,17 +202,17 @@ class Inbound:
             incoming.held = numpy.empty(length, numpy.uint8).data
 
     def chunk_space(self, done: int, most: int | None) -> list[memoryview]:
-        incoming, offset, length, _ = self._grants[0]
+        incoming, offset, length, _ = self.grants[0]
         if incoming.arrival:
             return incoming.arrival.payload.views(offset + done, offset + length, most)
         return [incoming.held[done:]] if isinstance(incoming.held, memoryview) else []
 
     def on_chunk_end(self) -> None:
-        grant = self._grants[0]
+        grant = self.grants[0]
         views = self.chunk_space(0, None) if self._checksum and not grant.incoming.is_declined else None
         if self._checksum and views and self._immediate != grant.number ^ checksums.of_all(self._checksum, views):
             raise corruption("a chunk")
-        self._grants.popleft()
+        self.grants.popleft()
         grant.incoming.received_bytes += grant.length
         self.advance()
 
@@ -242,8 +244,8 @@ class Inbound:
     def fill(self, frame: FrameBuilder) -> None:
         while self.verdicts and frame.add(self.verdicts[0][1]):
             heapq.heappop(self.verdicts)
-        if self.granting and len(self._grants) <= self._sizes.chunks // 2:  # In batches, which saves frames.
-            while not self.verdicts and len(self._grants) < self._sizes.chunks and self._grant_next(frame):
+        if self.granting and len(self.grants) <= self._sizes.chunks // 2:  # In batches, which saves frames.
+            while not self.verdicts and len(self.grants) < self._sizes.chunks and self._grant_next(frame):
                 pass
 
     def report(self) -> int:
@@ -295,7 +297,8 @@ class Inbound:
     def _note_settled(self, cost: int, wants_report: bool) -> None:
         self.settled += 1
         self._settled_cost += cost
-        if wants_report or self._confirms_all or 4 * self._settled_cost >= WINDOW_BYTES:
+        # A busy channel reports within a tick anyway, so the count need not be urgent at a quarter of the window.
+        if wants_report or self._confirms_all or self._settled_cost >= _URGENT_COST:
             self.is_report_urgent = True
 
     def _admit_next(self) -> bool:
@@ -370,7 +373,7 @@ class Inbound:
         grant = control_frames.GRANT.pack(incoming.number, offset, length, number, 0, 0)
         if not frame.add(record(control_frames.READY, grant)):
             return False
-        self._grants.append(_Grant(incoming, offset, length, number))
+        self.grants.append(_Grant(incoming, offset, length, number))
         self._grants_written += 1
         incoming.granted_bytes += length
         if incoming.arrival:

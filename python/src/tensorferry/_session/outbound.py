@@ -26,6 +26,8 @@ MAX_INLINE_IF_PUSHABLE = 16 << 10
 MAX_TIME_LEFT_S = 1e8
 _TIMEOUT_ENTRY = descriptors.entry(TIMEOUT, "0" * 12)[:-12] + b"%012d"
 MAX_TIMEOUT_BYTES = len(_TIMEOUT_ENTRY % 0)
+_MOST_FIXED_COST = MESSAGE_COST + MAX_TIMEOUT_BYTES
+_MAX_SHORT_BUFFERS = 256
 _PUSH = record(control_frames.PUSH)
 
 
@@ -33,6 +35,7 @@ class Outgoing:
     number: int | None = None
     cost = 0
     is_announced = False
+    is_pushed = False
     sent_bytes = 0
     """Through the socket."""
     placement: Placement | None = None
@@ -104,7 +107,7 @@ class Outbound:
         self._placed_bytes = 0
         self._cancelled_bytes = 0
         """Placed, and with no caller that waits. A peer that is paused would let these pile up."""
-        self._started = 0
+        self.started = 0
         self._settled = 0
         self._grants_read = 0
         self._grants_open = 0
@@ -205,7 +208,7 @@ class Outbound:
 
     def on_return(self, body: bytes, flag: bool) -> None:
         number, how = fields(places.RETURNED, body)
-        if number >= self._started:
+        if number >= self.started:
             raise violation("RETURN names a message that was never sent")
         self._giver.on_return(number, how)
 
@@ -213,8 +216,8 @@ class Outbound:
         self._giver.problem = printable(body.decode(errors="replace")) or "the peer cannot map this end's memory"
 
     def on_settled(self, count: int) -> None:
-        if not self._settled <= count <= self._started:
-            raise violation(f"it reports {count} messages as settled, of {self._started}")
+        if not self._settled <= count <= self.started:
+            raise violation(f"it reports {count} messages as settled, of {self.started}")
         while self._settled < count:
             outgoing = self._unsettled[self._settled]
             if outgoing.sent_bytes < outgoing.size and outgoing.refusal is None and not outgoing.is_placed:
@@ -245,11 +248,19 @@ class Outbound:
         is_ready = not self._cancelled_bytes and self._plan(outgoing, prepared)
         return outgoing.placement.places() if is_ready and outgoing.placement else b""
 
+    def may_push_at_once(self, outgoing: Outgoing, prepared: Prepared) -> bool:
+        if outgoing.placement or self._cancelled_bytes or self.grants or self._push or self.writing:
+            return False
+        return len(prepared.buffers) <= _MAX_SHORT_BUFFERS and self._may_push(outgoing)
+
     def start_short(self, outgoing: Outgoing) -> None:
         """Runs once its frame is on its way, so that the peer need not wait for this."""
         number = self._number(outgoing)
         if outgoing.placement:
             self._note_placed(outgoing, number, outgoing.placement)
+        elif outgoing.is_pushed:
+            outgoing.cost += outgoing.size
+            outgoing.sent_bytes, self.writing = outgoing.size, outgoing
         else:
             self._note_inline(outgoing)
         self.unsettled_cost += outgoing.cost
@@ -309,12 +320,12 @@ class Outbound:
         return (outgoing.confirm or self.peer_declines) and not outgoing.is_request
 
     def _may_push(self, outgoing: Outgoing) -> bool:
-        fits = self.unsettled_cost + outgoing.cost + outgoing.size <= self._window
-        return fits and outgoing.size <= self._longest_push and not self._announced
+        fits = self.unsettled_cost + _MOST_FIXED_COST + len(outgoing.descriptor) + outgoing.size <= self._window
+        return fits and 0 < outgoing.size <= self._longest_push and not self._announced
 
     def _number(self, outgoing: Outgoing) -> int:
-        number = outgoing.number = self._started
-        self._started += 1
+        number = outgoing.number = self.started
+        self.started += 1
         self._unsettled[number] = outgoing
         outgoing.cost = MESSAGE_COST + len(outgoing.descriptor)
         self.last_descriptor = outgoing.descriptor if len(outgoing.descriptor) <= REUSABLE_BYTES else b""

@@ -14,7 +14,7 @@ import numpy
 from .._arrays import structure, ties
 from .._arrays.dtypes import in_numpy
 from .._transport.connection import Connection
-from .._wire import control_frames, places
+from .._wire import control_frames, places, tcp_framing
 from .._wire.control_frames import U32_MASK
 from .._wire.descriptors import Descriptor
 from .._wire.frame_layouts import FrameLayout
@@ -30,7 +30,13 @@ from .taker import Taker
 _MAX_LAYOUTS = 32
 _MAX_LAYOUT_TENSORS = 64
 _READ_BYTES = 24 << 10
+_MAX_TOTAL_BYTES = 130 << 10
+"""A longer chunk is better read straight into its arrays."""
+_READS_OF_A_CHUNK = 4
+_UNKNOWN: tuple[None, list[Any]] = None, []
 _SEND = 2
+_ndarray = numpy.ndarray
+_pack_send = struct.Struct("<4I").pack
 _pack_headers = struct.Struct("<4I" + control_frames.HEADER.format[1:]).pack
 """The TCP framing's and the frame's."""
 _pack_record = struct.Struct("<BBxxI").pack
@@ -59,10 +65,10 @@ class ShortPath:
         self._connection = connection
         self._watch = connection.watch
         self._taker = taker
-        self._pair = agreement.control_pair
+        self._pair, self._bulk_pair = agreement.control_pair, agreement.bulk_pair
         self._room = 0 if agreement.checksum else agreement.sizes.frameBytes - _OTHER_BYTES
         self._max_unacknowledged = agreement.sizes.frames - 2
-        self._layouts: dict[int, tuple[FrameLayout, list[Any]]] = {}
+        self._layouts: dict[bytes, tuple[FrameLayout | None, list[Any]]] = {}
         self._misses = 0
 
     def send(self, outgoing: Outgoing) -> bool:
@@ -87,6 +93,8 @@ class ShortPath:
             parts = [_pack_record(control_frames.INLINE, confirm, size), *prepared.buffers, _PADDING[size & 7]]
         elif size >= giver.MIN_BYTES and 0 < len(found := outbound.places_at_once(outgoing, prepared)) <= room:
             parts = [_pack_record(control_frames.PLACES, True, len(found)), found, outbound.placed_announcement]
+        elif room >= 0 and outbound.may_push_at_once(outgoing, prepared):
+            parts, outgoing.is_pushed = [_pack_record(control_frames.PUSH, False, 0)], True
         else:
             return False
         descriptor = completed(outgoing) if outgoing.deadline else outgoing.descriptor
@@ -98,7 +106,12 @@ class ShortPath:
             parts.append(returns.popleft())
         records = b"".join(parts)
         counts = pairs.sent & U32_MASK, pairs.received & U32_MASK, inbound.settled
-        self._connection.write(_pack_headers(_SEND, self._pair, len(records) + 16, 0, *counts) + records)
+        frame = _pack_headers(_SEND, self._pair, len(records) + 16, 0, *counts) + records
+        if outgoing.is_pushed:
+            frame += _pack_send(_SEND, self._bulk_pair, outgoing.size, outbound.started & U32_MASK)
+            self._connection.write_all([frame, *(each.data for each in prepared.buffers if each.size)])
+        else:
+            self._connection.write(frame)
         pairs.sent += 1
         pairs.reported = pairs.received
         inbound.report()
@@ -121,21 +134,24 @@ class ShortPath:
             return None
         self._silence.was_heard = True
         pairs, inbound, outbound = self._parts
-        known = self._layouts.get(len(data))
-        if known:
-            fields = known[0].unpack(data)
-            if fields[4::2] == known[0].constants and fields[0] == known[0].header:
-                self._misses = 0
-                if self._receive(data, fields, *known):
-                    return (
-                        inbound.is_report_urgent
-                        or not self._watch.may_delay
-                        or pairs.received - pairs.reported >= pairs.frames_until_owed
-                        or bool(outbound.queue or outbound.records or self._connection.output)
-                    )
-                if known[0].descriptor_bytes or known[0].descriptor is inbound.descriptor:
-                    self._parser.parse(data)
-                    return True
+        layout, tensors = self._layouts.get(data[:16], _UNKNOWN)
+        if layout and len(data) >= layout.frame_bytes and (fields := layout.unpack(data))[4::2] == layout.constants:
+            self._misses = 0
+            if len(data) < layout.total_bytes:
+                data = _with_rest(data, sock, layout.total_bytes)
+            if len(data) == layout.total_bytes and self._receive(data, fields, layout, tensors):
+                return bool(
+                    inbound.is_report_urgent
+                    or not self._watch.may_delay
+                    or pairs.received - pairs.reported >= pairs.frames_until_owed
+                    or outbound.queue
+                    or outbound.records
+                    or inbound.verdicts
+                    or self._connection.output
+                )
+            if layout.descriptor_bytes or layout.descriptor is inbound.descriptor:
+                self._parser.parse(data)
+                return True
         started = inbound.started
         self._parser.parse(data)
         if inbound.started == started + 1:
@@ -162,8 +178,12 @@ class ShortPath:
                 return False
         else:
             counted_bytes, arrays = descriptor.payload_bytes, {}
+            if layout.frame_bytes < len(data):
+                chunk_header = _pack_send(_SEND, tcp_framing.BULK_PAIR, counted_bytes, inbound.started & U32_MASK)
+                if inbound.grants or not data.startswith(chunk_header, layout.frame_bytes):
+                    return False
             for name, shape, held, offset in tensors:
-                arrays[name] = numpy.ndarray(shape, held, data, offset).copy()
+                arrays[name] = _ndarray(shape, held, data, offset).copy()
         pairs.count_frame(fields[1], fields[2])
         inbound.descriptor = descriptor
         inbound.settle_at_once(descriptor, arrays, counted_bytes, layout.wants_report)
@@ -181,6 +201,8 @@ class ShortPath:
             return
         with contextlib.suppress(ValueError):
             layout = FrameLayout(data, descriptor)
+            if layout.total_bytes > _MAX_TOTAL_BYTES:
+                return
             tensors, offset = [], layout.payload_offset
             for name, spec in descriptor.specs.items():
                 held, shape = in_numpy(spec)
@@ -188,4 +210,14 @@ class ShortPath:
                 offset += spec.nbytes
             if len(self._layouts) >= _MAX_LAYOUTS:
                 self._layouts.clear()
-            self._layouts[len(data)] = layout, tensors
+            self._layouts[layout.header] = layout, tensors
+
+
+def _with_rest(data: bytes, sock: socket.socket, total: int) -> bytes:
+    """A pushed message's chunk is seldom far behind its frame. The next read finds any failure again."""
+    with contextlib.suppress(OSError):
+        for _ in range(_READS_OF_A_CHUNK):
+            data += sock.recv(total - len(data))
+            if len(data) == total:
+                break
+    return data

@@ -124,6 +124,10 @@ class Connection:
             self._is_flush_due = True
             self._reactor.soon(self._flush_now)
 
+    def flush_unless_busy(self) -> None:
+        if not self.watch.may_delay:
+            self.flush()
+
     def write(self, data: bytes) -> None:
         """Writes at once, without asking the owner for more. No output may be waiting."""
         try:
@@ -133,6 +137,14 @@ class Connection:
         if count < len(data):
             self.output.append(data[count:] if count else data)
             self.flush()
+
+    def write_all(self, parts: "list[bytes | memoryview]") -> None:
+        """As `write`, but the owner is then asked for more, from which it learns that these are written."""
+        self.output.extend(parts)
+        if not self._can_gather:
+            self.detach()
+        self._write_some()
+        self.flush()
 
     def read_and_flush(self) -> None:
         self._reactor.soon(lambda: self._on_ready(_READ))
@@ -270,23 +282,29 @@ class Connection:
                 self.output.extend(parts)
                 if not self._can_gather and len(parts) > 1:
                     self.detach()
-            output = self.output
-            try:
-                if len(output) > 1 and self._can_gather:
-                    count = self._socket.sendmsg(itertools.islice(output, _MAX_VIEWS))
-                else:
-                    count = self._socket.send(output[0])
-            except _WOULD_BLOCK:
+            if not self._write_some():
                 return False
-            except OSError:  # Read on: the peer's last message may say why it left.
-                self._can_write = False
-                output.clear()
-                return True
-            while output and count >= len(output[0]):
-                count -= len(output.popleft())
-            if count:
-                output[0] = memoryview(output[0])[count:]
         return False
+
+    def _write_some(self) -> bool:
+        """Returns whether it is worth going on."""
+        output = self.output
+        try:
+            if len(output) > 1 and self._can_gather:
+                count = self._socket.sendmsg(itertools.islice(output, _MAX_VIEWS))
+            else:
+                count = self._socket.send(output[0])
+        except _WOULD_BLOCK:
+            return False
+        except OSError:  # Read on: the peer's last message may say why it left.
+            self._can_write = False
+            output.clear()
+            return True
+        while output and count >= len(output[0]):
+            count -= len(output.popleft())
+        if count:
+            output[0] = memoryview(output[0])[count:]
+        return True
 
     def _drain(self, events: int) -> None:
         if self._write():

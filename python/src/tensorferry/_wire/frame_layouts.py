@@ -2,7 +2,6 @@
 
 import itertools
 import struct
-from typing import Any
 
 from . import control_frames, descriptors, places, tcp_framing
 from .descriptors import Descriptor
@@ -12,6 +11,7 @@ _RECORD_HEADER_BYTES = 8
 _MAX_METADATA_ENTRIES = 16
 _MESSAGES = (
     [control_frames.INLINE],
+    [control_frames.PUSH],
     [control_frames.PLACES, control_frames.ANNOUNCE],
 )
 
@@ -24,9 +24,13 @@ class FrameLayout:
     """
 
     def __init__(self, data: bytes, descriptor: Descriptor) -> None:
-        """For checked bytes whose message had that descriptor. Raises ValueError if they are of another kind."""
-        if not data.startswith(tcp_framing.send_header(tcp_framing.CONTROL_PAIR, len(data) - _TCP_HEADER_BYTES)):
-            raise ValueError("it is not one frame")
+        """For checked bytes whose first message had that descriptor. Raises ValueError if they are of another kind."""
+        self.header = data[:_TCP_HEADER_BYTES]
+        self.frame_bytes = self.total_bytes = _TCP_HEADER_BYTES + int.from_bytes(data[8:12], "little")
+        """The total includes the chunk of a pushed message."""
+        data = data[: self.frame_bytes]
+        if self.header != tcp_framing.send_header(tcp_framing.CONTROL_PAIR, len(data) - _TCP_HEADER_BYTES):
+            raise ValueError("it does not begin with a whole frame")
         self.descriptor = descriptor
         self.descriptor_bytes: slice | None = None
         """Where the frame has one. Otherwise it fits only as long as that descriptor serves."""
@@ -48,6 +52,10 @@ class FrameLayout:
                 self.payload_offset, self.wants_report = offset, flag
                 self._variables.append((offset, -len(body)))
                 kinds.append(kind)
+            elif kind == control_frames.PUSH:
+                self.payload_offset = self.frame_bytes + _TCP_HEADER_BYTES
+                self.total_bytes = self.payload_offset + descriptor.payload_bytes
+                kinds.append(kind)
             elif kind == control_frames.PLACES and flag and body:
                 self.places_index = self._add(offset, len(body))
                 kinds.append(kind)
@@ -58,9 +66,8 @@ class FrameLayout:
             raise ValueError("it is not one whole message")
         self.keys = tuple(descriptor.metadata)
         self.values = slice(first_value, first_value + 2 * len(self.keys), 2)
-        self.unpack = struct.Struct(self._format(start, len(data))).unpack
-        fields: Any = self.unpack(data)
-        self.header, self.constants = fields[0], fields[4::2]
+        self.unpack = struct.Struct(self._format(start, len(data))).unpack_from
+        self.constants = self.unpack(data)[4::2]
 
     def _add_values(self, offset: int, descriptor: Descriptor) -> None:
         if len(descriptor.metadata) > _MAX_METADATA_ENTRIES:
