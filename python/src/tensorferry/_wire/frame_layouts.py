@@ -29,7 +29,8 @@ class FrameLayout:
         self.frame_bytes = self.total_bytes = _TCP_HEADER_BYTES + int.from_bytes(data[8:12], "little")
         """The total includes the chunk of a pushed message."""
         data = data[: self.frame_bytes]
-        if self.header != tcp_framing.send_header(tcp_framing.CONTROL_PAIR, len(data) - _TCP_HEADER_BYTES):
+        length = len(data) - _TCP_HEADER_BYTES
+        if length <= 0 or self.header != tcp_framing.send_header(tcp_framing.CONTROL_PAIR, length):
             raise ValueError("it does not begin with a whole frame")
         self.descriptor = descriptor
         self.descriptor_bytes: slice | None = None
@@ -48,11 +49,11 @@ class FrameLayout:
                 self._add_values(offset, descriptor)
             elif kind == control_frames.RETURN and len(body) == places.RETURNED.size:
                 self.return_indexes.append(self._add(offset, len(body)))
-            elif kind == control_frames.INLINE:
+            elif kind == control_frames.INLINE and len(body) == descriptor.payload_bytes:
                 self.payload_offset, self.wants_report = offset, flag
                 self._variables.append((offset, -len(body)))
                 kinds.append(kind)
-            elif kind == control_frames.PUSH:
+            elif kind == control_frames.PUSH and descriptor.payload_bytes:
                 self.payload_offset = self.frame_bytes + _TCP_HEADER_BYTES
                 self.total_bytes = self.payload_offset + descriptor.payload_bytes
                 kinds.append(kind)
@@ -60,7 +61,7 @@ class FrameLayout:
                 self.places_index = self._add(offset, len(body))
                 kinds.append(kind)
             else:
-                kinds.append(kind if flag else 0)
+                kinds.append(kind if flag and kind == control_frames.ANNOUNCE else 0)
             offset += len(body) + -len(body) % 8
         if kinds not in _MESSAGES:
             raise ValueError("it is not one whole message")
