@@ -21,7 +21,7 @@ from support import PATIENCE_S, PATIENT, Pair, await_stopped
 
 import tensorferry
 from tensorferry import AsyncChannel, Channel, ChannelError
-from tensorferry._transport import connection
+from tensorferry._session.queue_pairs import QueuePairs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -377,17 +377,17 @@ def mixed(provider: str) -> Iterator[tuple[AsyncChannel, Channel]]:
 def test_a_waiting_call_reads_on_its_own_thread_or_loop(
     mixed: tuple[AsyncChannel, Channel], monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    readers, read = set(), connection.Connection._read
+    readers, count = set(), QueuePairs.count_frame
 
-    def noting_read(self: connection.Connection) -> None:
+    def noting_count(self: QueuePairs, number: int, acknowledged: int) -> None:
         readers.add(threading.current_thread().name.split("-")[0])
-        read(self)
+        count(self, number, acknowledged)
 
     async def ask() -> None:
         while not {"MainThread", "ThreadPoolExecutor"} <= readers:
             await mixed[0].ask(numbered(0), timeout=None)
 
-    monkeypatch.setattr(connection.Connection, "_read", noting_read)
+    monkeypatch.setattr(QueuePairs, "count_frame", noting_count)
     with echoing(mixed[1]):
         asyncio.run(asyncio.wait_for(ask(), PATIENCE_S / 2))
 

@@ -15,7 +15,7 @@ from tensorferry._wire.frame_layouts import FrameLayout
 from tensorferry._wire.specs import BY_NAME, Spec
 
 # Neighbours have frames of one length, and differ only in a name, a dtype or a shape.
-KINDS = [
+KINDS: list[dict[str, tuple[str, tuple[int, ...]]]] = [
     {"x": ("f4", (2, 8))},
     {"y": ("f4", (2, 8))},
     {"x": ("i4", (2, 8))},
