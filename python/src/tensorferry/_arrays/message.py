@@ -117,6 +117,12 @@ class Message(Mapping[str, Array]):
 
     _tree = to_numpy
 
+    def _without_tensors(self) -> "Message":
+        """A request that can be answered as this one can."""
+        request = Message({}, self._metadata)
+        request._origin, request._deadline = self._origin, self._deadline
+        return request
+
     def _nested(self, tensors: Mapping[str, object]) -> dict[Any, Any]:
         if self._structure is None or not structure.describes(self._structure, tensors):
             return dict(tensors)

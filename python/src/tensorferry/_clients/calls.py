@@ -2,6 +2,7 @@
 
 import time
 
+from .._arrays.bare import Bare
 from .._arrays.message import Message
 from .._arrays.views import Tensors
 from .._handles import Metadata
@@ -31,7 +32,7 @@ class Calls:
         """By method, the slowest recent reply, which fades with each quicker one."""
 
     async def call(
-        self, tensors: Tensors, metadata: Metadata | None, timeout: float, method: str, idempotent: bool
+        self, tensors: Tensors, metadata: Metadata | None, timeout: float, method: str, idempotent: bool, give: bool
     ) -> Message:
         if timeout is None:
             raise ValueError("a call needs a timeout in seconds, since a replica may hang")
@@ -41,6 +42,7 @@ class Calls:
         tried: list[Connection] = []
         failure: Exception | None = None  # The latest, of those that may have run if there are any.
         worst, runs, pause_s = ASIDE, 0, _MIN_PAUSE_S
+        give = give and not idempotent  # A replica may write to its request and then die.
         while (now := time.monotonic()) < deadline and not self._replicas.is_closed:
             connection = self._replicas.begin(tried, worst, now)
             if connection is None:
@@ -54,7 +56,10 @@ class Calls:
             if idempotent and not runs:
                 seconds = self._patience_s(method, seconds, connection, now)
             try:
-                reply: Message = await self._waiting.result(connection.channel.ask(tensors, metadata, timeout=seconds))
+                if give and failure:  # It is given already, but a replica that has not run it has left it unchanged.
+                    tensors, give = Bare(tensors).copy(), False
+                asked = connection.channel.ask(tensors, metadata, timeout=seconds, give=give)
+                reply: Message = await self._waiting.result(asked)
                 self._on_reply(connection, method, now)
                 return reply
             except (Error, TimeoutError) as error:

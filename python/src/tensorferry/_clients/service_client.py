@@ -76,12 +76,14 @@ class ServiceClient(_Handle):
         timeout: float,
         method: str = "",
         idempotent: bool = False,
+        give: bool = False,
     ) -> Message:
         """Returns the reply, or raises RequestError, TimeoutError, or ChannelError if its replica was lost.
 
         What certainly did not run is tried elsewhere, and what may have run only if it is `idempotent`.
+        `give` is that of `Channel.ask`, but an idempotent call is copied all the same, unless it is sealed.
         """
-        return finish(self._calls.call(tensors, metadata, timeout, method, idempotent))
+        return finish(self._calls.call(tensors, metadata, timeout, method, idempotent, give))
 
     def wait_ready(self, timeout: float | None = None) -> None:
         """Waits until a replica is connected. Calls wait for that too, within their timeouts."""
@@ -111,9 +113,10 @@ class AsyncServiceClient(_Handle):
         timeout: float,
         method: str = "",
         idempotent: bool = False,
+        give: bool = False,
     ) -> Message:
         """See `ServiceClient.call`."""
-        return await self._calls.call(tensors, metadata, timeout, method, idempotent)
+        return await self._calls.call(tensors, metadata, timeout, method, idempotent, give)
 
     async def wait_ready(self, timeout: float | None = None) -> None:
         """See `ServiceClient.wait_ready`."""

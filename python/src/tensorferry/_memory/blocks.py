@@ -115,6 +115,26 @@ class Blocks:
                     return block, claim, offset
         return None
 
+    def take_over(self, buffers: list[Any]) -> bool:
+        """Whether only these reach the blocks that they fill and that could be given. It replaces them by equals.
+
+        It finds out by letting go of them: a block that dies had no other user, and is claimed again at once.
+        """
+        claims = {index: claim for index, claim in enumerate(map(self._filled_by, buffers)) if claim is not None}
+        for index in claims:
+            buffers[index] = None
+        revived: dict[int, Block] = {}
+        is_alone = True
+        for index, old in claims.items():
+            if (block := old()) is not None:
+                is_alone = False
+            elif (block := revived.get(id(old))) is None:
+                block, new = self.claim(old.file, old.offset, old.size, numpy.uint8, True)
+                new.hops, new.is_lost, new.on_drop = old.hops, old.is_lost, old.on_drop
+                old.on_drop, revived[id(old)] = None, block
+            buffers[index] = block.reshape(-1).view(numpy.uint8)
+        return is_alone
+
     def collect(self) -> None:
         """Acts on the blocks that have died."""
         while self.dropped:
@@ -201,6 +221,10 @@ class Blocks:
             if not any(claim.is_visible for claim in claims.values()):
                 file.memory.close()
         self._claims, self._by_block, self._by_address, self._idle = {}, {}, {}, {}
+
+    def _filled_by(self, data: Bytes) -> Claim | None:
+        claim = found[1] if data.size and (found := self.find(data)) else None
+        return claim if claim and claim.size == data.size and claim.file.is_writable and not claim.is_given else None
 
     def _idle_file(self, size: int) -> SharedFile | None:
         for file in reversed(self._idle):

@@ -1,6 +1,6 @@
 """Joins requests by rows, and splits replies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
@@ -41,7 +41,9 @@ def join(shape: Shape, requests: Sequence[Message]) -> Message:
 
 def split(result: Tensors, rows: Sequence[int]) -> list[Message]:
     """Each request's reply, with no copy."""
-    arrays, metadata = _as_arrays(result)
+    flat, nested = flatten(result)
+    arrays = {name: view.array for name, view in view_all(flat, cuda.Downloads()).items()}
+    metadata = _with_structure(result, nested)
     for name, array in arrays.items():
         if _rows_of(array) != sum(rows):
             raise ValueError(f"the reply's {name!r} is {spec_of(array)}, but needs the batch's {sum(rows)} rows")
@@ -52,20 +54,9 @@ def split(result: Tensors, rows: Sequence[int]) -> list[Message]:
     return replies
 
 
-def copy_of(result: Tensors) -> Message:
-    arrays, metadata = _as_arrays(result)
-    return Message({name: array.copy() for name, array in arrays.items()}, metadata)
-
-
 def _rows_of(array: Array) -> int:
     """0 for a scalar, and for a packed array, which is flat whatever its shape."""
     return 0 if not array.ndim or (array.dtype.names and spec_of(array).dtype.bits < 8) else len(array)
-
-
-def _as_arrays(tensors: Tensors) -> tuple[dict[str, Array], Mapping[str, str]]:
-    flat, nested = flatten(tensors)
-    arrays = {name: view.array for name, view in view_all(flat, cuda.Downloads()).items()}
-    return arrays, _with_structure(tensors, nested)
 
 
 def _with_structure(tensors: Tensors, nested: structure.Flattened | None) -> dict[str, str]:

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
+from .._arrays.bare import Bare
 from .._arrays.message import Message
 from .._arrays.views import Tensors
 from .._blocking import Channel
 from .._values.errors import Code, Error, SendError, printable
 from .._values.service_keys import DRAINING, SERVICE
-from .batches import copy_of
 
 _PATIENCE_S = 0.1
 """How long a client may hold up a handler's thread by not taking its answer, beyond the time for its bytes."""
@@ -26,15 +26,14 @@ def in_background(work: Callable[[], object]) -> threading.Thread:
 
 
 def _bytes_in(result: Tensors) -> int:
-    """As far as a quick look shows."""
-    return sum([getattr(each, "nbytes", 0) for each in result.values()]) if hasattr(result, "values") else 0
+    return sum([getattr(each, "nbytes", 0) for each in result.values()])
 
 
 class Caller:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.hears_of_draining = SERVICE in channel.peer.metadata
-        self.open_requests: set[Message] = set()
+        self.open_jobs: set[object] = set()
         self.is_closing = False
         self.writer: threading.Thread | None = None
         """Sends what had to wait, while there is any."""
@@ -43,13 +42,13 @@ class Caller:
 
     @property
     def is_idle(self) -> bool:
-        return not (self.open_requests or self.writer)
+        return not (self.open_jobs or self.writer)
 
-    def reply(self, request: Message, result: Tensors) -> None:
-        """Raises for a result that cannot travel. The handler may write to its arrays again afterwards."""
+    def reply(self, request: Message, result: Tensors, give: bool) -> None:
+        """Raises for a result that cannot travel. Unless they are given, its arrays may be written afterwards."""
         try:
             if not self.writer:
-                self._reply(request, result, _PATIENCE_S + _bytes_in(result) / _BYTES_PER_S)
+                self._reply(request, result, _PATIENCE_S + _bytes_in(result) / _BYTES_PER_S, give)
                 return
         except TimeoutError:
             pass  # If it did arrive, the asker drops the second.
@@ -57,7 +56,7 @@ class Caller:
             if self.channel.closed:
                 return
             raise
-        self._hold(request, partial(self._reply, request, copy_of(result)))
+        self._hold(request, partial(self._reply, request, Bare(result).copy()))
 
     def fail(self, request: Message, reason: str, code: Code, trace: str | None = None) -> None:
         # A file's name in either may hold a lone surrogate.
@@ -81,8 +80,9 @@ class Caller:
         with contextlib.suppress(Error):  # Its open calls have failed at its own end.
             self.channel.close()
 
-    def _reply(self, request: Message, result: Tensors, timeout: float | None) -> None:
-        self.channel.reply(request, result, result.metadata if isinstance(result, Message) else None, timeout=timeout)
+    def _reply(self, request: Message, result: Tensors, timeout: float | None, give: bool = False) -> None:
+        metadata = result.metadata if isinstance(result, Message) else None
+        self.channel.reply(request, result, metadata, timeout=timeout, give=give)
 
     def _hold(self, request: Message, answer: Callable[[float | None], None]) -> None:
         def send() -> None:

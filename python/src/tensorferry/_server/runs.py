@@ -2,8 +2,11 @@
 
 import logging
 import traceback
-from collections.abc import Sequence
 
+import numpy
+
+from .._arrays.bare import Bare
+from .._arrays.message import Message
 from .._arrays.views import Tensors
 from .._values.errors import Code, RequestError
 from . import batches
@@ -11,6 +14,8 @@ from .fair_queue import Job
 from .scheduler import Scheduler
 
 log = logging.getLogger("tensorferry")
+
+_MIN_SHARED_BYTES = 16 << 10
 
 
 def run(scheduler: Scheduler, jobs: list[Job]) -> None:
@@ -25,18 +30,41 @@ def run(scheduler: Scheduler, jobs: list[Job]) -> None:
             return
         raise
     scheduler.end(jobs, succeeded=True)  # Before any reply leaves, or a caller's next request would find it busy.
-    for job, reply in zip(jobs, replies, strict=True):
+    replies.reverse()
+    for job in jobs:
         try:
-            if not (is_late := job.request.cancelled):
-                job.caller.reply(job.request, reply)
+            if is_late := job.request.cancelled:
+                replies.pop()
+            else:
+                _send_last(replies, job)
         except Exception as error:
             _fail(scheduler, job, error)
         else:
             scheduler.count("late" if is_late else "ok")
-            job.caller.open_requests.discard(job.request)
+            job.caller.open_jobs.discard(job)
 
 
-def _replies_to(jobs: list[Job]) -> Sequence[Tensors]:
+def _send_last(replies: list[Tensors], job: Job) -> None:
+    """Gives away what the handler has not kept. To tell, the server must hold neither the reply nor the request."""
+    if _may_be_shared(replies[-1]):
+        job.request = job.request._without_tensors()
+        job.caller.reply(job.request, *Bare(replies.pop()).take_over())
+    else:
+        job.caller.reply(job.request, replies.pop(), False)
+
+
+def _may_be_shared(reply: Tensors) -> bool:
+    """As far as a quick look shows."""
+    if type(reply) not in (dict, Message):
+        return True
+    for each in reply.values():
+        is_small = getattr(each, "nbytes", _MIN_SHARED_BYTES) < _MIN_SHARED_BYTES
+        if not (is_small or (type(each) is numpy.ndarray and each.flags.owndata)):
+            return True
+    return False
+
+
+def _replies_to(jobs: list[Job]) -> list[Tensors]:
     first = jobs[0]
     if first.shape is None:
         return [first.method.handler(first.request)]
@@ -55,4 +83,4 @@ def _fail(scheduler: Scheduler, job: Job, error: BaseException) -> None:
         trace = "".join(traceback.format_exception(error))
     scheduler.count(code)
     job.caller.fail(job.request, reason, code, trace)
-    job.caller.open_requests.discard(job.request)
+    job.caller.open_jobs.discard(job)

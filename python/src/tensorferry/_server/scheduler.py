@@ -177,7 +177,7 @@ class Scheduler:
     def _drop_if_cancelled(self, job: Job) -> bool:
         if cancelled := job.request.cancelled:
             self._counts["late" if job.has_run else "dropped"] += 1
-            job.caller.open_requests.discard(job.request)
+            job.caller.open_jobs.discard(job)
         return cancelled
 
     def _refuse_as_late(self, job: Job, run_s: float) -> None:
@@ -196,4 +196,4 @@ class Scheduler:
                 refusals, self._refused = self._refused, deque()
             for job, reason, code in refusals:
                 job.caller.fail(job.request, reason, code)
-                job.caller.open_requests.discard(job.request)
+                job.caller.open_jobs.discard(job)

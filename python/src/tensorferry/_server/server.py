@@ -202,7 +202,7 @@ class Server:
                 job = Job(caller, method, request, time.monotonic())
                 if method.max_rows:
                     job.shape, job.rows = batches.measure(method, request)
-                caller.open_requests.add(request)
+                caller.open_jobs.add(job)
                 return job
             except ValueError as error:
                 code, reason = "invalid", str(error)
