@@ -220,10 +220,11 @@ def test_each_message_that_is_not_lent_is_returned_once(meet: Meet, make_file: M
     peer.frame(placed(place(file, SIZE), describe(SIZE, key=b"tensorferry.reply")))
     peer.frame(placed(place(file, SIZE), record(DESCRIPTOR, no_array, 1)))
     peer.frame(placed(place(file, SIZE + 1, 7, LENT) + place(file, 1, SIZE - 7, LENT)))
+    records = records_until(peer, 2)
 
     assert channel.receive()["x"].tobytes() == BYTES[:SIZE]
     assert channel.receive()["x"].tobytes() == BYTES[SIZE + 1 :][:7] + BYTES[1:][: SIZE - 7]
-    records = records_until(peer, 5)
+    records += records_until(peer, 5)
     while (RETURN, returned(0, 0)) not in records:
         records += peer.next_frame()
     returns = sorted(body for kind, body in records if kind == RETURN)

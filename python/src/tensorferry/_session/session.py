@@ -18,7 +18,7 @@ from .._values.peer import Peer
 from .._values.settings import TCP, Settings
 from .._wire import bootstrap, tcp_framing
 from .._wire.bootstrap import Fields
-from .._wire.handshake import MAY_PAUSE, STEP_TYPES, Agreement, Handshake, probes
+from .._wire.handshake import MAY_PAUSE, STEP_TYPES, Agreement, Handshake
 from .exchanges import Exchanges
 from .liveness import SilenceTimer
 from .local_link import LocalLink
@@ -198,10 +198,7 @@ class Session:
         else:
             self._link(local_socket.call(gid, token))
 
-    def probe(self) -> None:
-        if self.agreement.provider == TCP:
-            self._messages += probes(self.agreement)
-            return
+    def probe_local(self) -> None:
         self.may_probe = True
         if self._local:
             self._local.connection.flush()

@@ -77,7 +77,7 @@ class Cells(Protocol):
     def connect(self, agreement: Agreement, gid: bytes, token: bytes) -> None:
         """The peer may now send probes, and then frames."""
 
-    def probe(self) -> None:
+    def probe_local(self) -> None:
         """The peer has posted its receives. An earlier probe would fail its queue pair."""
 
     def drop_local(self) -> None: ...
@@ -235,8 +235,11 @@ class Handshake:
 
         # A socket that is connected is known to work. So the peer's probes need no wait.
         for step in ("connected", "ready"):
-            if step == "ready" and not problem:
-                self._cells.probe()
+            if step == "ready" and agreement and not problem:
+                if provider == TCP:
+                    self._write(probes(agreement))
+                else:
+                    self._cells.probe_local()
             self._say(step, pairs=[] if problem else [_CELL], **_stated(problem))
             answer = yield from _expect(step)
             problem = problem or ("" if _first_cell(answer) else _problem_of(answer))
