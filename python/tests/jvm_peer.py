@@ -4,6 +4,8 @@ Usage: jvm_peer.py SCENARIO (listen | HOST:PORT) [SETTING=VALUE...]. It prints n
 """
 
 import ctypes
+import os
+import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy
+from remote import place_of, shared_files
 from support import PATIENT, SOON_S, held_as
 
 import tensorferry
@@ -102,19 +105,62 @@ def holds_the_gil(channel: Channel) -> None:
         sent.result()
 
 
+def takes(channel: Channel) -> None:
+    """What a JVM gives, seals and lends. It keeps the first of each while more come."""
+    given, sealed, lent = (channel.receive()["x"] for _ in range(3))
+    into = {"x": numpy.empty(20 * MIB, "u1")}
+    channel.receive(into=into)
+    for _ in range(20):
+        assert (channel.receive()["x"] == 9).all()
+        channel.send({})
+
+    assert [(each.min(), each.max()) for each in (given, sealed, lent, into["x"])] == [(1, 1), (2, 2), (3, 3), (4, 4)]
+    assert place_of(given) and place_of(sealed) and not place_of(lent)
+    assert given.flags.writeable and lent.flags.writeable and not sealed.flags.writeable
+    given += 4
+    channel.send({"given": given, "sealed": sealed}, give=True)
+    back = channel.receive()
+    assert [*map(place_of, back.values())] == [place_of(given), place_of(sealed)]
+
+
+def gives(channel: Channel) -> None:
+    """The JVM sends each of the first three back, and keeps the next three while more come and this process dies."""
+
+    def each_kind() -> list[Any]:
+        given = tensorferry.empty(MIB, "u1")
+        given[:] = 1
+        return [given, tensorferry.seal({"x": numpy.full(MIB, 2, "u1")})["x"], numpy.full(MIB, 3, "u1")]
+
+    for x in each_kind():
+        channel.send({"x": x}, give=True)
+        own_files = shared_files()
+        back = channel.receive()["x"]
+        place = place_of(back)
+        assert numpy.array_equal(back, x)
+        assert place and place[0] in own_files and place_of(x) in (place, None), channel.provider_reason
+    for x in each_kind():
+        channel.send({"x": x}, give=True)
+    del x, back
+    for _ in range(20):
+        channel.ask({"x": numpy.full(MIB, 9, "u1")}, timeout=None)
+    channel.send({})
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def requests(channel: Channel) -> None:
     request = channel.receive()
+    assert request.time_left and not request.cancelled
     channel.reply(request, {"x": request["x"] * 2})
-    channel.fail(channel.receive(), "Python says no")
+    channel.fail(channel.receive(), "Python says no", code="invalid")
 
     def ask(value: int) -> object:
         try:
             return channel.ask({"x": numpy.array([value], "f4")}, timeout=None)["x"][0] / value
         except RequestError as error:
-            return str(error)
+            return f"{error.code}: {error}"
 
     with ThreadPoolExecutor() as pool:
-        assert set(pool.map(ask, (3, 4))) == {2, "the peer failed the request: Java says no"}
+        assert set(pool.map(ask, (3, 4))) == {2, "overloaded: the peer failed the request: Java says no"}
 
 
 def back_pressure(channel: Channel) -> None:
@@ -145,7 +191,8 @@ def crash(channel: Channel) -> None:
 
 def main(scenario: str, address: str, *assignments: str) -> None:
     given: dict[str, Any] = dict(each.split("=", 1) for each in assignments)
-    settings = replace(PATIENT, **{key: int(value) if value.isdigit() else value for key, value in given.items()})
+    given = {key: int(value) if value.isdigit() else value for key, value in given.items()}
+    settings = replace(PATIENT, **given | ({"providers": [given["providers"]]} if "providers" in given else {}))
     if address == "listen":
         with tensorferry.listen(":0", settings) as listener:
             print(listener.address)

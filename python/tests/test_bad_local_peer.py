@@ -56,7 +56,7 @@ def meet() -> Iterator[Meet]:
     with ExitStack() as stack:
 
         def meet_(**settings: int) -> tuple[LocalPeer, Channel]:
-            with tensorferry.listen(":0", replace(PATIENT, **settings)) as listener:  # type: ignore[arg-type]
+            with tensorferry.listen(":0", replace(PATIENT, **settings)) as listener:
                 peer = stack.enter_context(closing(LocalPeer(listener.address)))
                 peer.link()
                 accepted.append(listener.accept())

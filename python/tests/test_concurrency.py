@@ -330,7 +330,8 @@ def test_many_threads_ask_send_and_receive_on_one_channel(pair: Pair) -> None:
 
 
 def test_a_finalizer_within_a_call_may_make_arrays_and_close_but_not_wait(pair: Pair, open_pair: Any) -> None:
-    other, seen = open_pair(), []
+    other = open_pair()
+    seen: list[object] = []
 
     class Garbage:
         def __del__(self) -> None:

@@ -65,7 +65,9 @@ def dial(target: str) -> None:
             receive_all(channel, LISTENER)
             check(channel.receive(timeout=PATIENCE), LISTENER, VERDICT)
             assert not list(channel), "one message too many"
-        print("checked", endpoint, "over tcp")
+        # The release has only tcp, and does not say so.
+        assert "shm is not used" in getattr(channel, "provider_reason", "shm is not used")
+        print("checked", endpoint, "over", getattr(channel, "provider", "tcp"))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import io.tensorferry.actors.Endpoint;
 import io.tensorferry.actors.Outcome;
 import io.tensorferry.actors.ReceiveMode;
 import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.RequestFailedException.Code;
 import io.tensorferry.actors.Requests;
 import io.tensorferry.actors.Send;
 import io.tensorferry.actors.direct.BlockingChannel;
@@ -32,6 +33,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.AfterAll;
@@ -42,6 +44,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The JVM's half of each scenario in {@code python/tests/jvm_peer.py}. */
 class PythonInteropTest {
@@ -82,16 +85,23 @@ class PythonInteropTest {
 
   @ParameterizedTest
   @CsvSource({
-    "DIALLER, open", "DIALLER, secret", "DIALLER, tls",
-    "LISTENER, open", "LISTENER, secret", "LISTENER, tls"
+    "DIALLER, open, shm",
+    "DIALLER, secret, tcp",
+    "DIALLER, tls, tcp",
+    "LISTENER, open, tcp",
+    "LISTENER, secret, shm",
+    "LISTENER, tls, shm",
+    "LISTENER, tls, tcp"
   })
-  void everyDtypeTravelsBothWays(PythonIs role, String security) throws Exception {
+  void everyDtypeTravelsBothWays(PythonIs role, String security, String provider) throws Exception {
     secure(security);
+    use(provider);
     play(
         "dtypes",
         role,
         channel -> {
           assertThat(channel.info().peer().isAuthenticated()).isEqualTo(!security.equals("open"));
+          assertThat(channel.info().provider()).isEqualTo(provider);
           for (DType dtype : DType.values()) {
             for (int rows : new int[] {0, 3, 20_001}) {
               try (TensorMessage ours = patterned(dtype, rows)) {
@@ -139,8 +149,9 @@ class PythonInteropTest {
   }
 
   @ParameterizedTest
-  @EnumSource
-  void theSmallestSizesCarryManyTensors(PythonIs role) throws Exception {
+  @CsvSource({"DIALLER, shm", "LISTENER, tcp"})
+  void theSmallestSizesCarryManyTensors(PythonIs role, String provider) throws Exception {
+    use(provider);
     override("max-frame-size = 2KiB, control-depth = 4, chunk-depth = 1, chunk-size = 4KiB");
     play(
         "echo",
@@ -159,6 +170,7 @@ class PythonInteropTest {
   @ParameterizedTest
   @EnumSource
   void aJvmWithLanesUsesOnlyTheBootstrap(PythonIs role) throws Exception {
+    use("tcp");
     try (BlockingTensorferry withLanes =
             BlockingTensorferry.create(
                 ConfigFactory.parseString(PATIENT + ", tensorferry.tcp.nics = 3"));
@@ -169,7 +181,84 @@ class PythonInteropTest {
 
   @ParameterizedTest
   @EnumSource
-  void eitherEndAsksAndReplies(PythonIs role) throws Exception {
+  void pythonMapsWhatAJvmGivesOrSealsAndCopiesWhatItLends(PythonIs role) throws Exception {
+    play(
+        "takes",
+        role,
+        channel -> {
+          channel.send(filled(MIB, 1));
+          try (TensorMessage sealed = filled(MIB, 2)) {
+            sealed.seal();
+            channel.lend(sealed);
+          }
+          try (TensorMessage lent = filled(20 * MIB, 3)) {
+            channel.lend(lent);
+            fill(lent.tensor("x"), 4);
+            channel.lend(lent);
+            fill(lent.tensor("x"), 0);
+          }
+          for (int i = 0; i < 20; i++) {
+            channel.send(filled(MIB, 9));
+            next(channel).close();
+          }
+          TensorMessage back = next(channel);
+          assertFilled(back.tensor("given"), 5);
+          assertFilled(back.tensor("sealed"), 2);
+          channel.send(back);
+        });
+  }
+
+  @Test
+  void aJvmMapsWhatPythonSendsAndKeepsItAfterItsDeath() throws Exception {
+    try (PythonPeer python = new PythonPeer("gives", "listen", List.of())) {
+      BlockingChannel channel = ferry.connect(Endpoint.parse(python.nextLine()), settings);
+      for (int i = 0; i < 3; i++) {
+        channel.send(next(channel));
+      }
+      try (TensorMessage given = next(channel);
+          TensorMessage sealed = next(channel);
+          TensorMessage plain = next(channel)) {
+        for (int i = 0; i < 20; i++) {
+          try (TensorMessage request = next(channel)) {
+            channel.send(Requests.reply(request, floats(0)));
+          }
+        }
+        next(channel).close();
+        assertThatThrownBy(() -> channel.receive(PATIENCE))
+            .isInstanceOf(ChannelClosedException.class);
+
+        List<Tensor> kept = List.of(given.tensor("x"), sealed.tensor("x"), plain.tensor("x"));
+        assertThat(kept).extracting(Tensor::isWritable).containsExactly(true, false, true);
+        for (int i = 0; i < kept.size(); i++) {
+          assertFilled(kept.get(i), i + 1);
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"DIALLER, shm", "LISTENER, tcp"})
+  void checksumsAgreeAtEverySize(PythonIs role, String provider) throws Exception {
+    PythonPeer.assumeInstalled("crc32c");
+    use(provider);
+    settings = settings.withChecksums(true);
+    play(
+        "echo",
+        role,
+        channel -> {
+          for (int rows : new int[] {3, 20_001, 3 * MIB}) {
+            try (TensorMessage ours = patterned(DType.U8, rows)) {
+              channel.lend(ours);
+              assertSame(ours, next(channel));
+            }
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @CsvSource({"DIALLER, tcp", "LISTENER, shm"})
+  void eitherEndAsksAndReplies(PythonIs role, String provider) throws Exception {
+    use(provider);
     play(
         "requests",
         role,
@@ -177,20 +266,23 @@ class PythonInteropTest {
           try (TensorMessage reply = channel.ask(floats(21), PATIENCE)) {
             assertThat(reply.tensor("x").floats().get(0)).isEqualTo(42);
           }
-          assertThatThrownBy(() -> channel.ask(floats(0), PATIENCE))
-              .isInstanceOf(RequestFailedException.class)
-              .hasMessageContaining("Python says no");
+          assertThatExceptionOfType(RequestFailedException.class)
+              .isThrownBy(() -> channel.ask(floats(0), PATIENCE))
+              .withMessageContaining("Python says no")
+              .returns(Code.INVALID, RequestFailedException::code);
 
           try (TensorMessage first = next(channel);
               TensorMessage second = next(channel)) {
-            channel.send(Requests.fail(second, "Java says no"));
+            channel.send(Requests.fail(second, Code.OVERLOADED, "Java says no"));
             channel.send(Requests.reply(first, floats(2 * first.tensor("x").floats().get(0))));
           }
         });
   }
 
-  @Test
-  void aFullBudgetStopsEitherSender() throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"shm", "tcp"})
+  void aFullBudgetStopsEitherSender(String provider) throws Exception {
+    use(provider);
     settings = settings.withBudget(5 * MIB / 2);
     pythonSettings.add("budget=" + 5 * MIB / 2);
     play(
@@ -222,8 +314,10 @@ class PythonInteropTest {
         });
   }
 
-  @Test
-  void eitherEndDeclinesAndTheChannelGoesOn() throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"shm", "tcp"})
+  void eitherEndDeclinesAndTheChannelGoesOn(String provider) throws Exception {
+    use(provider);
     settings = settings.withReceiveMode(ReceiveMode.OFFERS);
     pythonSettings.add("max_message_size=100");
     play(
@@ -242,8 +336,10 @@ class PythonInteropTest {
         });
   }
 
-  @Test
-  void aCrashIsAFailureThatComesAfterItsMessages() throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"shm", "tcp"})
+  void aCrashIsAFailureThatComesAfterItsMessages(String provider) throws Exception {
+    use(provider);
     try (PythonPeer python = new PythonPeer("crash", "listen", List.of())) {
       BlockingChannel channel = ferry.connect(Endpoint.parse(python.nextLine()), settings);
       for (int size : new int[] {MIB, 1}) {
@@ -331,6 +427,10 @@ class PythonInteropTest {
     }
   }
 
+  private void use(String provider) {
+    settings = settings.withProvider(provider);
+  }
+
   private void override(String config) {
     settings = settings.withOverrides(ConfigFactory.parseString(config));
   }
@@ -374,6 +474,25 @@ class PythonInteropTest {
                 assertThat(arrived.tensor(name).bytes()).isEqualTo(tensor.bytes());
               });
     }
+  }
+
+  private static TensorMessage filled(int size, int value) {
+    return TensorMessage.of("x", fill(ferry.pool().allocate(DType.U8, size), value));
+  }
+
+  private static Tensor fill(Tensor tensor, int value) {
+    tensor.bytes().put(copiesOf(value, tensor));
+    return tensor;
+  }
+
+  private static void assertFilled(Tensor tensor, int value) {
+    assertThat(tensor.bytes()).isEqualTo(ByteBuffer.wrap(copiesOf(value, tensor)));
+  }
+
+  private static byte[] copiesOf(int value, Tensor toFill) {
+    byte[] bytes = new byte[Math.toIntExact(toFill.byteSize())];
+    Arrays.fill(bytes, (byte) value);
+    return bytes;
   }
 
   private static TensorMessage floats(float value) {

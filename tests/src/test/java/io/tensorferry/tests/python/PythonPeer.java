@@ -49,6 +49,11 @@ public final class PythonPeer implements AutoCloseable {
     assumeTrue(INTERPRETER.isPresent(), "needs Python 3.11 or later with numpy and cbor2");
   }
 
+  static void assumeInstalled(String module) throws IOException {
+    Process probe = start(List.of(INTERPRETER.orElseThrow(), "-c", "import " + module));
+    assumeTrue(Rig.await(probe.onExit()).exitValue() == 0, "needs the Python package " + module);
+  }
+
   public long pid() {
     return process.pid();
   }

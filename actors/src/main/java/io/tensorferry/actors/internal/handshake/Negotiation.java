@@ -190,7 +190,7 @@ public final class Negotiation {
       scope.end(
           CloseReason.Kind.INCOMPATIBLE,
           "one end requires checksums and the other cannot make them:"
-              + " turn tensorferry.channel.checksums off");
+              + " turn tensorferry.channel.checksums off, or give a Python end the package crc32c");
     }
     agreed = terms.providers().stream().filter(allowed::contains).distinct().toList();
     untried.addAll(agreed);
