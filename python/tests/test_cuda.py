@@ -1,5 +1,7 @@
 """CUDA tensors go through host memory. Each test runs on a stand-in, and on a GPU if there is one."""
 
+import weakref
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -82,3 +84,19 @@ def test_an_inference_tensor_is_filled(pair: Pair, to_device: Any) -> None:
     pair[1].receive(into={"x": target})
 
     assert target.cpu().tolist() == [1]
+
+
+def test_tensors_that_a_mapping_makes_on_demand_are_not_taken_for_tied(pair: Pair) -> None:
+    free: list[Any] = []
+
+    class OnDemand(UserDict[str, Any]):
+        def __getitem__(self, name: str) -> Any:
+            """Like CUDA's allocator, it reuses the memory of the tensor that was dropped last."""
+            block = free.pop() if free else torch.empty(4)
+            tensor = block.fill_(self.data[name]).as_subclass(StandIn)
+            weakref.finalize(tensor, free.append, block)
+            return tensor
+
+    pair[0].send(OnDemand(a=1, b=2, c=3))
+
+    assert [array[0] for array in pair[1].receive().values()] == [1, 2, 3]

@@ -97,6 +97,8 @@ def flatten(tensors: Tensors) -> tuple[Mapping[str, object], structure.Flattened
     if not isinstance(tensors, Mapping):
         raise TypeError(f'expected a mapping of names to tensors, as in {{"x": x}}, not {type(tensors).__name__}')
     tensors = structure.unwrapped(tensors)
+    if not isinstance(tensors, dict):  # It may make each value anew, and one that died would pass its address on.
+        tensors = dict(tensors.items())
     if all(isinstance(name, str) and not structure.is_structure(value) for name, value in tensors.items()):
         return tensors, None
     nested = structure.Flattened(tensors)
