@@ -31,6 +31,19 @@ server.run()
 print("drained")
 """
 
+FORKS = """
+import multiprocessing, sys, time, tensorferry
+def handle(request):
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[30], daemon=True)
+    child.start()
+    child.terminate()
+    child.join()
+    return {"code": child.exitcode}
+server = tensorferry.Server(":0", handle)
+print(server.address)
+server.run()
+"""
+
 
 class Gate:
     """A handler that shows each request, and echoes it once it is let through."""
@@ -130,6 +143,21 @@ def test_a_failure_has_its_code_and_the_server_goes_on(rig: Rig, handler: Any, c
     assert rig.server.counts[code] == 2
 
 
+def test_a_peer_can_neither_flood_the_log_nor_forge_its_lines(
+    rig: Rig, caplog: pytest.LogCaptureFixture, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def refuse(request: Message) -> Message:
+        raise ValueError(request.metadata["text"])
+
+    monkeypatch.setattr("tensorferry._server.runs._LOG_S", LONG_S)
+    channel = rig.serve(refuse)
+    for _ in range(3):
+        failure(rig.ask(channel, text="\x1b[2J\nERROR forged"))
+
+    assert len(caplog.records) == 1 and "in refuse" in caplog.text
+    assert "\x1b" not in caplog.handler.stream.getvalue() and "\nERROR forged" not in caplog.text
+
+
 def test_no_more_run_than_the_concurrency(rig: Rig) -> None:
     channel = rig.serve(rig.gate, concurrency=2)
     replies = [rig.hold(channel), rig.hold(channel), rig.queue(channel, 7)]
@@ -150,6 +178,21 @@ def test_clients_take_turns_and_the_greediest_is_refused_at_once(rig: Rig) -> No
     assert failure(newest).code == "overloaded"
     rig.gate.open.set()
     assert all(reply.result() for reply in kept) and rig.gate.numbers() == [1, 10, 2, 3]
+
+
+def test_a_clients_waiting_requests_are_held_to_its_budget(rig: Rig) -> None:
+    with Server(":0", rig.gate, replace(PATIENT, budget=1 << 20)) as rig.server:
+        channel = rig.connect()
+        replies = [rig.hold(channel)]
+        replies += [rig.pool.submit(channel.ask, {"x": bytes(600_000)}, timeout=PATIENCE_S) for _ in range(6)]
+        await_true(lambda: rig.server.counts["queued"] >= 2)
+        replies.append(rig.ask(other := rig.connect(), 1))
+        assert failure(rig.ask(other, **{"tensorferry.method": "none"})).code == "invalid"  # type: ignore[arg-type]
+        await_true(lambda: rig.server.counts["queued"] >= 3)
+        queued = rig.server.counts["queued"]
+        rig.gate.open.set()
+
+        assert all(reply.result() for reply in replies) and queued == 3
 
 
 def test_what_would_be_late_is_refused_at_once_but_a_free_server_tries(rig: Rig, monkeypatch: Any) -> None:
@@ -293,6 +336,11 @@ def test_in_the_foreground_sigterm_drains_and_ctrl_c_stops(rig: Rig, start: Star
             assert (reply.result()["x"][0], output, errors, process.returncode) == (5, "drained\n", "", 0)
         else:
             assert reply.exception() and errors.endswith("KeyboardInterrupt\n")
+
+
+def test_sigterm_still_ends_a_handlers_forked_child(start: Start) -> None:
+    with tensorferry.connect(read_line(start("-c", FORKS)), PATIENT) as channel:
+        assert channel.ask({}, timeout=PATIENCE_S).to_numpy() == {"code": -signal.SIGTERM}
 
 
 def test_bad_arguments_are_refused_at_once() -> None:

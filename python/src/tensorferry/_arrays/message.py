@@ -21,6 +21,7 @@ TIMEOUT = "tensorferry.timeout"
 
 _MAX_CANCELLED = 16_384
 _MAX_ID_CHARACTERS = 256
+_OBJECT_BYTES = 512
 _numbers = itertools.count()
 
 
@@ -116,6 +117,15 @@ class Message(Mapping[str, Array]):
         return self._nested({name: converted[id(array)] for name, array in self._tensors.items()})
 
     _tree = to_numpy
+
+    def _held_bytes(self) -> int:
+        """About the memory that it takes, with each tied name as a tensor."""
+        size = _OBJECT_BYTES + len(self._structure or "")
+        for name, array in self._tensors.items():
+            size += _OBJECT_BYTES + len(name) + array.nbytes
+        for key, value in self._metadata.items():
+            size += _OBJECT_BYTES // 4 + len(key) + len(value)
+        return size
 
     def _without_tensors(self) -> "Message":
         """A request that can be answered as this one can."""

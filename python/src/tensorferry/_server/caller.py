@@ -34,6 +34,7 @@ class Caller:
         self.channel = channel
         self.hears_of_draining = SERVICE in channel.peer.metadata
         self.open_jobs: set[object] = set()
+        self.queued_bytes = 0
         self.is_closing = False
         self.writer: threading.Thread | None = None
         """Sends what had to wait, while there is any."""

@@ -24,6 +24,7 @@ class Job:
     found_free_after = -1
     """If it found the server free, how many runs had started by then."""
     has_run = False
+    queued_bytes = 0
 
     def __init__(self, caller: Caller, method: Method, request: Message, arrived: float) -> None:
         self.caller = caller
@@ -51,6 +52,8 @@ class FairQueue:
         self._lines.setdefault(job.caller, deque()).append(job)
         self._costs_s[job.caller] = self._costs_s.get(job.caller, 0) + job.cost_s
         self.size += 1
+        job.queued_bytes = job.request._held_bytes()
+        job.caller.queued_bytes += job.queued_bytes
         if job.shape:
             self._rows[job.shape] += job.rows
 
@@ -59,6 +62,7 @@ class FairQueue:
         line.pop() if line[-1] is job else line.remove(job)
         self._costs_s[job.caller] -= job.cost_s
         self.size -= 1
+        job.caller.queued_bytes -= job.queued_bytes
         if not line:
             del self._lines[job.caller], self._costs_s[job.caller]
         if job.shape:

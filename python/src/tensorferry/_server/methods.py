@@ -40,6 +40,8 @@ class Method:
     max_rows = 0
     """0 without batching."""
     max_delay = 0.0
+    logged_at = -math.inf
+    """When one of its failures was last logged."""
 
     def __init__(self, name: str, handler: Handler) -> None:
         if isinstance(handler, _Batched):

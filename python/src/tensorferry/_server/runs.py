@@ -1,6 +1,7 @@
 """One call of a handler, for one request or a batch, and its answers."""
 
 import logging
+import time
 import traceback
 
 import numpy
@@ -8,7 +9,7 @@ import numpy
 from .._arrays.bare import Bare
 from .._arrays.message import Message
 from .._arrays.views import Tensors
-from .._values.errors import Code, RequestError
+from .._values.errors import Code, RequestError, printable
 from . import batches
 from .fair_queue import Job
 from .scheduler import Scheduler
@@ -16,6 +17,7 @@ from .scheduler import Scheduler
 log = logging.getLogger("tensorferry")
 
 _MIN_SHARED_BYTES = 16 << 10
+_LOG_S = 1
 
 
 def run(scheduler: Scheduler, jobs: list[Job]) -> None:
@@ -69,7 +71,7 @@ def _replies_to(jobs: list[Job]) -> list[Tensors]:
     if first.shape is None:
         return [first.method.handler(first.request)]
     batch = first.request if len(jobs) == 1 else batches.join(first.shape, [job.request for job in jobs])
-    return batches.split(first.method.handler(batch), [job.rows for job in jobs])
+    return [*batches.split(first.method.handler(batch), [job.rows for job in jobs])]
 
 
 def _fail(scheduler: Scheduler, job: Job, error: BaseException) -> None:
@@ -78,9 +80,14 @@ def _fail(scheduler: Scheduler, job: Job, error: BaseException) -> None:
     if isinstance(error, RequestError) and error.code in ("invalid", "deadline"):
         code, reason, trace = error.code, str(error), None
     else:
-        log.error("%s failed", job.method.label, exc_info=error)
         reason = "".join(traceback.format_exception_only(type(error), error)).strip()
         trace = "".join(traceback.format_exception(error))
+        if (now := time.monotonic()) - job.method.logged_at >= _LOG_S:
+            job.method.logged_at = now
+            # An exception may quote the peer.
+            log.error(
+                "%s failed:%s", job.method.label, "".join(f"\n  {printable(each)}" for each in trace.splitlines())
+            )
     scheduler.count(code)
     job.caller.fail(job.request, reason, code, trace)
     job.caller.open_jobs.discard(job)

@@ -2,10 +2,9 @@
 
 import contextlib
 import math
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from .._arrays.message import Message
@@ -13,7 +12,7 @@ from .._blocking import Channel, listen
 from .._values.errors import ChannelError, Code, printable
 from .._values.service_keys import METHOD
 from .._values.settings import Settings, is_seconds
-from . import batches, runs
+from . import batches, runs, sigterm
 from .caller import Caller, in_background
 from .fair_queue import Job
 from .lone_caller import LoneCaller
@@ -22,6 +21,7 @@ from .scheduler import Scheduler
 
 _TICK_S = 0.1
 _DRAIN_TICK_S = 0.01
+_ROOM_TICK_S = 0.002
 _LAST_WORDS_S = 0.25  # What a drain that is out of time leaves for the last refusals to get out.
 
 
@@ -65,6 +65,7 @@ class Server:
         self._supervisor: threading.Thread | None = None
         self._is_draining = False
         self._drain_ends = math.inf
+        self._budget = (settings or Settings()).budget
         self._listener = listen(address, settings)
 
     @property
@@ -89,7 +90,7 @@ class Server:
 
     def run(self) -> None:
         """Serves until it has drained, with this thread as one of the handlers'. On the main one, SIGTERM drains."""
-        with self._draining_on_sigterm():
+        with sigterm.handled_by(partial(self._drain, self._drain_timeout)):
             self._begin(self._concurrency - 1)
             self._workers.append(threading.current_thread())
             try:
@@ -129,14 +130,6 @@ class Server:
         while self._supervisor and self._supervisor.is_alive():
             self._supervisor.join(_TICK_S)
 
-    @contextlib.contextmanager
-    def _draining_on_sigterm(self) -> Iterator[None]:
-        with contextlib.ExitStack() as restore:
-            if threading.current_thread() is threading.main_thread():
-                before = signal.signal(signal.SIGTERM, lambda *_: self._drain(self._drain_timeout))
-                restore.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if before is None else before)
-            yield
-
     def _drain(self, seconds: float) -> None:
         """Takes no lock, since a signal's handler may interrupt any code."""
         self._drain_ends = min(self._drain_ends, time.monotonic() + seconds)
@@ -153,7 +146,7 @@ class Server:
 
     def _receive_from_lone_caller(self) -> list[Job]:
         caller = self._lone.caller
-        if caller is None or len(self._callers) > 1 or self._scheduler.has_queued:
+        if caller is None or caller.writer or len(self._callers) > 1 or self._scheduler.has_queued:
             return []
         if (request := self._lone.receive(caller)) is not None and (job := self._check(caller, request)):
             if self._scheduler.start_at_once(job):
@@ -167,6 +160,8 @@ class Server:
             while True:
                 if writer := caller.writer:  # A client that takes no answers gets to ask no more.
                     writer.join()
+                while caller.queued_bytes > self._budget and not self._scheduler.is_closed:
+                    time.sleep(_ROOM_TICK_S)  # The channel's own budget then fills, and stops the client.
                 job = self._check(caller, caller.channel.receive())
                 was_idle = job is not None and self._scheduler.offer(job)
                 del job
