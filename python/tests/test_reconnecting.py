@@ -63,6 +63,19 @@ def test_what_arrived_before_an_ending_comes_first(listener: Listener, kept: Rec
         assert [own[0], kept.receive()["x"][0], kept.receive()["x"][0]] == [0, 1, 2]
 
 
+def test_it_does_not_dial_while_more_than_its_budget_waits_for_a_receive(listener: Listener) -> None:
+    with tensorferry.keep_connected(listener.address, replace(PATIENT, budget=1 << 20), **QUICK) as kept:
+        for number in range(2):
+            with listener.accept() as channel:
+                channel.send({"x": numpy.full(600_000, number, numpy.int8)})
+        with pytest.raises(TimeoutError):
+            listener.accept(timeout=10 * SOON_S)
+
+        assert kept.receive()["x"][0] == 0
+        with listener.accept():
+            assert kept.receive()["x"][0] == 1
+
+
 def test_calls_wait_for_a_listener_that_admits_them() -> None:
     with tensorferry.listen(":0", replace(PATIENT, secret="another")) as refusing:
         kept = tensorferry.keep_connected(refusing.address, PATIENT, **QUICK)

@@ -1,9 +1,11 @@
 """A client over replicas."""
 
 import asyncio
+import gc
 import signal
 import socket
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -23,6 +25,23 @@ import os, tensorferry
 server = tensorferry.Server(":0", lambda request: os.kill(os.getpid(), 9))
 print(server.address)
 server.run()
+"""
+
+FORKS = """
+import os, signal, sys, tensorferry
+with tensorferry.ServiceClient([sys.argv[1]]) as client, tensorferry.keep_connected(sys.argv[1]) as kept:
+    client.wait_ready()
+    if os.fork():
+        os.wait()
+        client.call({}, timeout=120)
+    else:
+        signal.alarm(10)
+        for call in (lambda: client.call({}, timeout=120), client.wait_ready, kept.receive):
+            try:
+                call()
+            except tensorferry.ChannelError as error:
+                print(error)
+print("closed")
 """
 
 
@@ -223,6 +242,25 @@ def test_asyncio_calls_are_spread_and_a_cancel_reaches_the_handler(serve: Serve)
 
     assert asyncio.run(main()) == list(range(8))
     assert sum(each.counts["late"] for each in servers) == 1 and all(each.counts["runs"] > 2 for each in servers)
+
+
+def test_a_call_that_was_retried_keeps_no_arrays(serve: Serve) -> None:
+    unready, ready = serve(ready_when=lambda: False), serve()
+    with client_of(unready.address, ready.address) as client, ExitStack() as stack:
+        gc.disable()
+        stack.callback(gc.enable)
+        x = numpy.zeros(3)
+        sent = weakref.ref(x)
+        client.call({"x": x}, timeout=PATIENCE_S)
+        del x
+
+        assert sent() is None and unready.counts["unavailable"] == 1
+
+
+def test_a_forked_child_is_told_to_make_its_own(serve: Serve, start: Start) -> None:
+    output, _ = start("-c", FORKS, serve().address).communicate(timeout=PATIENCE_S)
+
+    assert output.count("a forked child opens its own") == 3 and output.endswith("closed\nclosed\n")
 
 
 def test_bad_arguments_are_refused_at_once() -> None:

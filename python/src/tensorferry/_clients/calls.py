@@ -11,7 +11,7 @@ from .._values.errors import ChannelError, Error, RequestError, SendError
 from .._values.service_keys import METHOD
 from .replica import ASIDE, FULL, GOOD, Connection
 from .replica_set import ReplicaSet
-from .waiting import Waiting
+from .waiting import Waiting, check_is_own
 
 _MAX_RUNS = 3  # A request that kills or hangs its replica must not do that to all of them.
 _MIN_PAUSE_S = 0.02
@@ -36,6 +36,7 @@ class Calls:
     ) -> Message:
         if timeout is None:
             raise ValueError("a call needs a timeout in seconds, since a replica may hang")
+        check_is_own(self._waiting)
         deadline = deadline_of(timeout)
         if method or (metadata and METHOD in metadata):
             metadata = {**(metadata or {}), METHOD: method}
@@ -43,41 +44,44 @@ class Calls:
         failure: Exception | None = None  # The latest, of those that may have run if there are any.
         worst, runs, pause_s = ASIDE, 0, _MIN_PAUSE_S
         give = give and not idempotent  # A replica may write to its request and then die.
-        while (now := time.monotonic()) < deadline and not self._replicas.is_closed:
-            connection = self._replicas.begin(tried, worst, now)
-            if connection is None:
-                if failure and worst == GOOD:
-                    raise failure
-                await self._await_replica(tried, min(deadline, now + pause_s) if tried else deadline)
-                pause_s = min(_MAX_PAUSE_S, 2 * pause_s)
-                continue
-            tried.append(connection)
-            seconds = deadline - now
-            if idempotent and not runs:
-                seconds = self._patience_s(method, seconds, connection, now)
-            try:
-                if give and failure:  # It is given already, but a replica that has not run it has left it unchanged.
-                    tensors, give = Bare(tensors).copy(), False
-                asked = connection.channel.ask(tensors, metadata, timeout=seconds, give=give)
-                reply: Message = await self._waiting.result(asked)
-                self._on_reply(connection, method, now)
-                return reply
-            except (Error, TimeoutError) as error:
-                self._on_failure(connection, method, now, error)
-                may_have_run = not _did_not_run(error)
-                failure = error if may_have_run or not runs else failure
-                runs += may_have_run
-                worst = self._next_standing(error, not may_have_run or (idempotent and runs < _MAX_RUNS))
-                if worst < GOOD:
-                    raise (failure or error) from None
-            finally:
-                self._replicas.end(connection)
-        if runs and failure and self._replicas.is_closed:
-            raise failure
-        if runs:
-            raise TimeoutError(f"the call's {timeout} s are up: {failure}")
-        why = "the client is closed" if self._replicas.is_closed else failure or self._replicas.why_none()
-        raise RequestError(f"no replica took the call in time: {why}", "unavailable")
+        try:
+            while (now := time.monotonic()) < deadline and not self._replicas.is_closed:
+                connection = self._replicas.begin(tried, worst, now)
+                if connection is None:
+                    if failure and worst == GOOD:
+                        raise failure
+                    await self._await_replica(tried, min(deadline, now + pause_s) if tried else deadline)
+                    pause_s = min(_MAX_PAUSE_S, 2 * pause_s)
+                    continue
+                tried.append(connection)
+                seconds = deadline - now
+                if idempotent and not runs:
+                    seconds = self._patience_s(method, seconds, connection, now)
+                try:
+                    if give and failure:  # It is given already, but to a replica that has left it unchanged.
+                        tensors, give = Bare(tensors).copy(), False
+                    asked = connection.channel.ask(tensors, metadata, timeout=seconds, give=give)
+                    reply: Message = await self._waiting.result(asked)
+                    self._on_reply(connection, method, now)
+                    return reply
+                except (Error, TimeoutError) as error:
+                    self._on_failure(connection, method, now, error)
+                    may_have_run = not _did_not_run(error)
+                    failure = error if may_have_run or not runs else failure
+                    runs += may_have_run
+                    worst = self._next_standing(error, not may_have_run or (idempotent and runs < _MAX_RUNS))
+                    if worst < GOOD:
+                        raise (failure or error) from None
+                finally:
+                    self._replicas.end(connection)
+            if runs and failure and self._replicas.is_closed:
+                raise failure
+            if runs:
+                raise TimeoutError(f"the call's {timeout} s are up: {failure}")
+            why = "the client is closed" if self._replicas.is_closed else failure or self._replicas.why_none()
+            raise RequestError(f"no replica took the call in time: {why}", "unavailable")
+        finally:
+            failure = None  # Its traceback holds this frame, and so the request and the reply.
 
     async def _await_replica(self, tried: list[Connection], deadline: float) -> None:
         """A new connection ends the wait. After it, those that were tried get another chance."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 import weakref
 from collections import deque
@@ -17,7 +18,7 @@ from .._transport.call import deadline_of, seconds_until
 from .._values.errors import ChannelError, SendError, SendTimeout
 from .._values.settings import Settings
 from .backoff import Backoff
-from .waiting import AnyChannel, Waiting
+from .waiting import AnyChannel, Waiting, check_is_own, is_inherited
 
 _LOOK_S = 0.2
 """How soon the end of a connection is seen while no call uses it."""
@@ -34,7 +35,8 @@ class Redialler:
         self._settings = settings
         self._backoff = backoff
         self._problem = "the first attempt is under way"
-        self._left_over: deque[tuple[Message, AnyChannel]] = deque()
+        self._left_over: deque[tuple[Message, AnyChannel, int]] = deque()
+        self._left_over_bytes = 0
         self._origins: weakref.WeakKeyDictionary[Message, AnyChannel] = weakref.WeakKeyDictionary()
         self._loss: SendError | None = None
         self._is_retiring = False
@@ -81,6 +83,8 @@ class Redialler:
         return channel
 
     async def close(self, error: BaseException | None) -> None:
+        if is_inherited(self._waiting):
+            return
         with self._waiting.lock:
             self.stop()
             channel, self.channel = self.channel, None
@@ -94,10 +98,12 @@ class Redialler:
     def stop(self) -> None:
         """Ends the dialling. The connection then closes when it is dropped."""
         self.is_closed = True
-        self._waiting.changed()
+        if not is_inherited(self._waiting):
+            self._waiting.changed()
 
     async def _connection(self, deadline: float, or_else: Callable[[], object]) -> AnyChannel | None:
         if not self._usable():
+            check_is_own(self._waiting)
             self._waiting.changed()
             await self._waiting.until(lambda: self._usable() or self.is_closed or or_else(), deadline)
         return self._usable()
@@ -121,7 +127,15 @@ class Redialler:
         with self._waiting.lock:
             if self._left_over and into is not None:
                 _copy(self._left_over[0][0], Targets(into))
-            return self._left_over.popleft() if self._left_over else None
+            if not self._left_over:
+                return None
+            message, channel, size = self._left_over.popleft()
+            self._left_over_bytes -= size
+            self._waiting.changed()
+            return message, channel
+
+    def _is_full(self) -> bool:
+        return self._left_over_bytes > self._settings.budget
 
     def _noted(self, message: Message, channel: AnyChannel) -> Message:
         if message.is_request:
@@ -143,6 +157,9 @@ class Redialler:
             if self._problem != problem and not self.is_closed:
                 _log.warning("a channel will dial again: %s", self._problem)
             await self._waiting.until(lambda: self.is_closed, deadline_of(self._backoff.next(up_s)))
+            if self._is_full():
+                self._problem = "more than the budget waits from earlier connections: receive it"
+                await self._waiting.until(lambda: self.is_closed or not self._is_full(), math.inf)
 
     async def _use(self, channel: AnyChannel) -> None:
         with self._waiting.lock:
@@ -166,7 +183,10 @@ class Redialler:
         with contextlib.suppress(TimeoutError):
             try:
                 while True:
-                    self._left_over.append((await self._waiting.result(channel.receive(timeout=0)), channel))
+                    message: Message = await self._waiting.result(channel.receive(timeout=0))
+                    with self._waiting.lock:
+                        self._left_over.append((message, channel, size := message._held_bytes()))
+                        self._left_over_bytes += size
             except (EOFError, ChannelError) as end:
                 self._problem = str(end)
         try:

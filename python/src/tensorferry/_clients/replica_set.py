@@ -13,7 +13,7 @@ from .._values.service_keys import DRAINING
 from .._values.settings import Settings
 from .backoff import Backoff
 from .replica import ASIDE, Connection, Replica
-from .waiting import Waiting
+from .waiting import Waiting, check_is_own, is_inherited
 
 # A `receive` that waited would do the I/O of every call, at two thread hops each. A draining server serves meanwhile.
 _LOOK_S = 0.1
@@ -36,6 +36,7 @@ class ReplicaSet:
         self._next = 0
 
     def set(self, addresses: Iterable[Address]) -> None:
+        check_is_own(self._waiting)
         endpoints = [parse(each) for each in addresses]
         with self._waiting.lock:
             self._source = None
@@ -47,13 +48,14 @@ class ReplicaSet:
         self._waiting.spawn(self._keep_listing(source))
 
     def stop(self) -> None:
-        with self._waiting.lock:
-            self.is_closed = True
+        self.is_closed = True
+        if not is_inherited(self._waiting):
             self.set([])
 
     async def close(self) -> None:
         self.stop()
-        await self._waiting.until(lambda: not self._connections, math.inf)
+        if not is_inherited(self._waiting):
+            await self._waiting.until(lambda: not self._connections, math.inf)
 
     def available(self) -> list[Replica]:
         now = time.monotonic()

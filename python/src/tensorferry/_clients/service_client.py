@@ -17,7 +17,7 @@ from .._values.settings import Settings
 from .calls import Calls
 from .replica import ASIDE
 from .replica_set import ReplicaSet
-from .waiting import OnLoop, OnThreads, Waiting, finish
+from .waiting import OnLoop, OnThreads, Waiting, check_is_own, finish
 
 Replicas = Address | Iterable[Address] | Callable[[], Iterable[Address]]
 
@@ -56,6 +56,7 @@ class _Handle:
         self._replicas.set(replicas)
 
     async def _wait_ready(self, timeout: float | None) -> None:
+        check_is_own(self._waiting)
         replicas, deadline = self._replicas, deadline_of(timeout)
         if not await self._waiting.until(lambda: replicas.is_closed or replicas.best((), ASIDE, 0), deadline):
             raise TimeoutError(f"no replica could be reached in time: {replicas.why_none()}")

@@ -5,6 +5,7 @@ With threads every `await` blocks and none suspends, so `finish` runs such a cor
 
 import asyncio
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -13,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 from .._asyncio import AsyncChannel, connect_async
 from .._blocking import Channel, connect
 from .._transport.address import Address
+from .._values.errors import ChannelError
 from .._values.settings import Settings
 
 _T = TypeVar("_T")
@@ -26,6 +28,7 @@ _SLICE_S = 0.5
 class Waiting(Protocol):
     lock: threading.RLock
     """Guards the client's state, and is never held across an `await`."""
+    pid: int
 
     async def connect(self, address: Address, settings: Settings) -> AnyChannel: ...
 
@@ -46,6 +49,16 @@ class Waiting(Protocol):
         """For any thread."""
 
 
+def is_inherited(waiting: Waiting) -> bool:
+    """A forked child has none of the threads that would end a wait, or let go of the lock."""
+    return waiting.pid != os.getpid()
+
+
+def check_is_own(waiting: Waiting) -> None:
+    if is_inherited(waiting):
+        raise ChannelError("this belongs to the parent process: a forked child opens its own", "CLOSED")
+
+
 def finish(work: Coroutine[Any, Any, _T]) -> _T:
     try:
         work.send(None)
@@ -58,6 +71,7 @@ def finish(work: Coroutine[Any, Any, _T]) -> _T:
 class OnThreads:
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.pid = os.getpid()
         self._changes = threading.Condition(self.lock)
 
     async def connect(self, address: Address, settings: Settings) -> AnyChannel:
@@ -91,6 +105,7 @@ class OnThreads:
 class OnLoop:
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.pid = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._waiters: set[asyncio.Future[None]] = set()
         self._tasks: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
