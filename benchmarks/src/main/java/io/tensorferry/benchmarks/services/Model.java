@@ -32,8 +32,8 @@ record Model(Duration cost) {
   }
 
   static void waitUntil(long timeNs) {
-    for (long leftNs; (leftNs = timeNs - System.nanoTime()) > 0; ) {
-      LockSupport.parkNanos(leftNs);
+    while (timeNs - System.nanoTime() > 0) {
+      LockSupport.parkNanos(timeNs - System.nanoTime());
     }
   }
 

@@ -23,7 +23,6 @@ import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
-import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
@@ -96,7 +95,7 @@ final class Ours {
     Runnable serve =
         () -> {
           try (BlockingChannel channel = listener.accept()) {
-            for (Optional<TensorMessage> next; (next = channel.receive()).isPresent(); ) {
+            for (var next = channel.receive(); next.isPresent(); next = channel.receive()) {
               // The quickest way: it does not wait for the outcome.
               var unused = channel.async().send(answer(model, next.get()));
             }
