@@ -1,6 +1,7 @@
 """What calls tell and are told: progress, deadlines, codes and checksums."""
 
 import asyncio
+import random
 import socket
 import threading
 from collections.abc import Iterator
@@ -208,3 +209,29 @@ for checksums in (False, True):
 
     assert refusal.startswith("INCOMPATIBLE") and "checksums" in refusal
     assert "crc32c" in refusal and "crc32c" in own
+
+
+def test_messages_that_are_laid_out_alike_are_not_taken_for_each_other(pair: Pair, pool: ThreadPoolExecutor) -> None:
+    def echo() -> None:
+        for message in pair[1]:
+            if message.is_request:
+                pair[1].reply(message, message, message.metadata)
+            else:
+                pair[1].send(message, message.metadata, confirm=False)
+
+    pool.submit(echo)
+    draw = random.Random(16)
+    for seed in range(200):
+        size, name, dtype = draw.choice([8, 8, 20_000, 40_000]), draw.choice("xy"), draw.choice(["u1", "i1"])
+        shape, key, asks = draw.choice([(2, -1), (-1, 2)]), draw.choice(["", "a", "b"]), draw.random() < 0.5
+        for repeat in range(5):
+            x = noise(size, 5 * seed + repeat).view(dtype).reshape(shape)
+            metadata = {key: draw.choice(["ab", "cd", "é"])} if key else {}
+            if asks:
+                back = pair[0].ask({name: x}, metadata, timeout=PATIENCE_S)
+            else:
+                pair[0].send({name: x}, metadata, confirm=False)
+                back = pair[0].receive(timeout=PATIENCE_S)
+
+            assert list(back) == [name] and back[name].dtype == x.dtype and numpy.array_equal(back[name], x)
+            assert {each: text for each, text in back.metadata.items() if "." not in each} == metadata

@@ -409,7 +409,7 @@ EXCHANGE = """
     ("under", "first", "settings", "expected", "reason"),
     [
         ((), "os.setuid(65534)", {"insecure": True}, "shm", "another user"),
-        (("unshare", "--pid", "--kill-child"), "pass", {}, "shm", "another PID namespace"),
+        (("unshare", "--pid", "--kill-child", "--mount-proc"), "pass", {}, "shm", "another PID namespace"),
         ((), "pass", {"providers": ["tcp"]}, "tcp", "shm is not used"),
     ],
 )

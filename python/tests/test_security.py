@@ -45,7 +45,7 @@ def tls(folder: Path, name: str, trusted: str = "ca") -> Options:
 def meet(listening: Options, dialling: Options) -> tuple[tensorferry.Peer, tensorferry.Peer]:
     with (
         tensorferry.listen(":0", replace(PATIENT, **listening)) as listener,
-        tensorferry.connect(listener.address, replace(PATIENT, **dialling)) as dialler,
+        tensorferry.connect(listener.address, replace(PATIENT, providers=["tcp"], **dialling)) as dialler,
         listener.accept() as accepted,
     ):
         assert numpy.array_equal(through((dialler, accepted), noise(5 << 20)), noise(5 << 20))
