@@ -130,14 +130,15 @@ final class Run {
   }
 
   private void fail(Failure failure) {
+    // Also a batch's: if its halves succeed, nothing else shows why the server is slow.
+    if (failure.unexpected() != null) {
+      runner.logFailure(route, failure.unexpected());
+    }
     if (jobs.size() > 1) {
       runner.scheduler.retryInHalves(this);
       return;
     }
     runner.scheduler.onEnded(this, 0, false);
-    if (failure.unexpected() != null) {
-      runner.logFailure(route, failure.unexpected());
-    }
     jobs.get(0).fail(failure.code(), failure.reason());
   }
 

@@ -3,6 +3,7 @@ package io.tensorferry.services;
 import static io.tensorferry.services.ServerRig.LONG;
 import static io.tensorferry.services.ServerRig.failure;
 import static io.tensorferry.services.ServerRig.values;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -15,6 +16,8 @@ import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.services.ServerRig.Held;
 import io.tensorferry.tensors.TensorMessage;
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -157,6 +160,28 @@ class BatchingTest {
       }
     }
     assertThat(runs).hasValue(9);
+  }
+
+  @Test
+  void aHandlerThatFailsEveryBatchButNoLoneRequestIsLogged() {
+    ServiceMethod oneRowOnly =
+        ServiceMethod.blocking(
+            batch -> {
+              if (batch.tensor("x").shape()[0] > 1) {
+                throw new IllegalArgumentException("the model takes one row");
+              }
+              return batch;
+            });
+    AsyncChannel channel = rig.connect(rig.start(rig.with(oneRowOnly.batched(2, LONG))));
+    PrintStream standardError = System.err;
+    ByteArrayOutputStream log = new ByteArrayOutputStream();
+    System.setErr(new PrintStream(log, true, UTF_8));
+    try {
+      List.of(rig.ask(channel, 1), rig.ask(channel, 2)).forEach(ServerRig::values);
+    } finally {
+      System.setErr(standardError);
+    }
+    assertThat(log.toString(UTF_8)).contains("the model takes one row");
   }
 
   @Test
