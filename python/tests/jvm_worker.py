@@ -36,6 +36,7 @@ def talk(request: Message) -> Reply:
 
 
 def crash(request: Message) -> Reply:
+    Path("pids").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
     os._exit(3)
 
 

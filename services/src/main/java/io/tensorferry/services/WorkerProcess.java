@@ -1,5 +1,6 @@
 package io.tensorferry.services;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import akka.actor.DeadLetterSuppression;
@@ -11,6 +12,8 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.io.Reader;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadFactory;
@@ -142,6 +145,7 @@ final class WorkerProcess {
     try {
       process.waitFor();
       closeInput(process);
+      killGroupOf(process);
       status.join(LAST_OUTPUT_MS);
       output.join(LAST_OUTPUT_MS);
     } catch (InterruptedException e) {
@@ -176,6 +180,26 @@ final class WorkerProcess {
       process.getOutputStream().close();
     } catch (IOException exitedAlready) {
       // Nothing reads it any more.
+    }
+  }
+
+  /** What a worker has started is left over if it exits first, since its input is then closed. */
+  private static void killGroupOf(Process exited) {
+    String group = Long.toString(exited.pid());
+    ProcessHandle.allProcesses()
+        .filter(each -> group.equals(groupOf(each)))
+        .forEach(ProcessHandle::destroyForcibly);
+  }
+
+  /** Null if it has exited, or this is not Linux. */
+  private static @Nullable String groupOf(ProcessHandle process) {
+    try {
+      String stat = Files.readString(Path.of("/proc/" + process.pid() + "/stat"), ISO_8859_1);
+      // Its name, which may be anything, is followed by its state, its parent and its group.
+      String[] fields = stat.substring(stat.lastIndexOf(')') + 1).split(" ");
+      return fields.length > 3 ? fields[3] : null;
+    } catch (IOException e) {
+      return null;
     }
   }
 

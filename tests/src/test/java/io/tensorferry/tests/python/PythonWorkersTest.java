@@ -123,6 +123,7 @@ class PythonWorkersTest {
       assertThatThrownBy(() -> call(workers, "crash")).isInstanceOf(RequestFailedException.class);
       assertThat(call(workers, "who")[0]).isNotEqualTo(first);
       assertThat(log.toString(UTF_8)).contains("exited with status 3. It restarts in 100 ms.");
+      awaitDeathOfPids();
 
       Files.delete(module);
       assertThatThrownBy(() -> call(workers, "crash")).isInstanceOf(RequestFailedException.class);
