@@ -31,7 +31,7 @@ record EventPublisher(
           (ActorRef<Channel.Answer>) send.replyTo,
           new Channel.Answer(channel, send.token, outcome, reason));
     } else if (outcome != Outcome.SENT && outcome != Outcome.DELIVERED) {
-      handler.tell(new Channel.Answer(channel, null, outcome, reason));
+      handler.tell(new Channel.Answer(channel, send.token, outcome, reason));
     }
   }
 

@@ -26,6 +26,13 @@ public final class Send extends Operation {
     return this;
   }
 
+  /** Asks for no answer, but puts {@code token} in the one that the handler gets on a failure. */
+  public Send withToken(Object token) {
+    checkUnused();
+    outgoing.token = requireNonNull(token, "token");
+    return this;
+  }
+
   /**
    * Holds the answer back until the peer has delivered the message, for {@link Outcome#DELIVERED}.
    */

@@ -17,8 +17,6 @@ import java.util.Map;
 
 /** Joins requests by rows, and splits replies. */
 final class Batches {
-  private static final String REQUEST_ID = "tensorferry.request";
-
   /** What requests must agree in to share a batch. The specs have no rows. */
   record Shape(Route route, Map<String, TensorSpec> specs, Map<String, String> metadata) {}
 
@@ -49,7 +47,7 @@ final class Batches {
               .formatted(job.route, maxRows, job.request));
     }
     Map<String, String> metadata = new LinkedHashMap<>(job.request.metadata());
-    metadata.remove(REQUEST_ID);
+    metadata.remove(ServiceKeys.REQUEST);
     job.shape = new Shape(job.route, specs, metadata);
     job.rows = rows;
   }

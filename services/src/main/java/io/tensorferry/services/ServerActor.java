@@ -25,6 +25,7 @@ import org.jspecify.annotations.Nullable;
 /** The handler of a server's channels: it checks requests, hands them on, and drains. */
 final class ServerActor extends AbstractBehavior<Object> {
   private static final Duration TICK = Duration.ofMillis(50);
+  private static final int MAX_ID_CHARS = 512;
 
   /** What a drain that is out of time leaves for the last refusals to get out. */
   private static final Duration LAST_WORDS = Duration.ofMillis(250);
@@ -75,9 +76,11 @@ final class ServerActor extends AbstractBehavior<Object> {
   private Behavior<Object> onReceived(Channel.Received received) {
     TensorMessage request = received.message();
     if (!Requests.isRequest(request)) {
-      request.close();
-      received.channel().tell(Channel.abort("a service takes only requests: use ask, not send"));
-      return this;
+      return abort(received, "a service takes only requests: use ask, not send");
+    }
+    // A reply repeats the id, and one that is past the limits could not even be built.
+    if (Caller.idOf(request).length() > MAX_ID_CHARS) {
+      return abort(received, "give a request an id of at most " + MAX_ID_CHARS + " characters");
     }
     Caller caller = callerOf(received.channel());
     String name = request.metadata().getOrDefault(ServiceKeys.METHOD, "");
@@ -88,6 +91,12 @@ final class ServerActor extends AbstractBehavior<Object> {
     } else {
       admit(new Job(caller, route, request, System.nanoTime()));
     }
+    return this;
+  }
+
+  private Behavior<Object> abort(Channel.Received received, String why) {
+    received.message().close();
+    received.channel().tell(Channel.abort(why));
     return this;
   }
 
@@ -125,13 +134,7 @@ final class ServerActor extends AbstractBehavior<Object> {
   private Behavior<Object> onAnswer(Channel.Answer answer) {
     Caller caller = callers.get(answer.channel());
     if (caller != null && !answer.succeeded()) {
-      // Replies have no order, so a gap does no harm.
-      if (answer.needsResume()) {
-        caller.channel.tell(Channel.resume());
-      }
-      if (answer.token() instanceof TensorMessage request) {
-        caller.fail(request, Code.INTERNAL, "the reply could not be sent: " + answer.reason());
-      }
+      caller.onNotSent(answer);
     }
     return this;
   }
@@ -196,13 +199,12 @@ final class ServerActor extends AbstractBehavior<Object> {
       callers.values().forEach(caller -> close(caller, LAST_WORDS));
       return nowNs - drainEndsNs > 2 * LAST_WORDS.toNanos() ? Behaviors.stopped() : stopIfDrained();
     }
-    if (drainEndsNs != null) {
+    for (Caller caller : callers.values()) {
+      boolean idle = !caller.resendFailures() && caller.open.get() == 0;
       // A service client closes by itself, so that no request of its own is cut off on the way.
-      for (Caller caller : callers.values()) {
-        boolean idle = caller.established && !caller.closing && caller.open.get() == 0;
-        if (idle && !caller.hearsOfDraining) {
-          close(caller, Duration.ofNanos(drainEndsNs - nowNs));
-        }
+      boolean oursToClose = caller.established && !caller.closing && !caller.hearsOfDraining;
+      if (drainEndsNs != null && idle && oursToClose) {
+        close(caller, Duration.ofNanos(drainEndsNs - nowNs));
       }
     }
     return stopIfDrained();
@@ -246,7 +248,7 @@ final class ServerActor extends AbstractBehavior<Object> {
   private Caller callerOf(ActorRef<Channel.Command> channel) {
     Caller caller = callers.get(channel);
     if (caller == null) {
-      caller = new Caller(channel, getContext().getSelf());
+      caller = new Caller(channel);
       callers.put(channel, caller);
     }
     return caller;

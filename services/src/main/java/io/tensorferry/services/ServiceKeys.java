@@ -2,6 +2,9 @@ package io.tensorferry.services;
 
 /** The metadata keys of services, which docs/contributing/protocol.md describes. */
 final class ServiceKeys {
+  /** In a request: its id, which the reply repeats. */
+  static final String REQUEST = "tensorferry.request";
+
   /** In a request: the method's name. Without it, the default method runs. */
   static final String METHOD = "tensorferry.method";
 

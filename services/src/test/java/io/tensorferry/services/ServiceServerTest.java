@@ -6,14 +6,15 @@ import static io.tensorferry.services.ServerRig.values;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import akka.actor.testkit.typed.javadsl.ActorTestKit;
 import akka.actor.testkit.typed.javadsl.TestProbe;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.javadsl.Behaviors;
-import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
+import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.actors.RequestFailedException.Code;
 import io.tensorferry.actors.Requests;
@@ -38,6 +39,8 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 @Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class ServiceServerTest {
@@ -158,14 +161,56 @@ class ServiceServerTest {
     assertThat(failure(busy, Code.OVERLOADED).reason()).isEqualTo("busy");
   }
 
-  @Test
-  void aReplyThatTheCallerDeclinesFailsTheCall() {
+  @ParameterizedTest
+  @ValueSource(ints = {1000, 100_000})
+  void aReplyThatTheCallerDeclinesFailsTheCall(int length) {
     ServiceServer server =
-        rig.start(rig.with(ServiceMethod.blocking(request -> rig.message(new int[100_000]))));
-    Config small = ConfigFactory.parseString("max-message-size = 64KiB");
-    AsyncChannel channel =
-        rig.connect(server, Tensorferry.get(KIT.system()).settings().withOverrides(small));
+        rig.start(rig.with(ServiceMethod.blocking(request -> rig.message(new int[length]))));
+    AsyncChannel channel = rig.connect(server, settings("max-message-size = 1KiB"));
     assertThat(failure(rig.ask(channel, 1), Code.INTERNAL).reason()).contains("max-message-size");
+  }
+
+  @Test
+  void aReplyThatFindsTheSendQueueFullFailsItsCallOnceThereIsRoom() throws Exception {
+    ServiceServer server =
+        rig.start(
+            rig.with(rig.held()).concurrency(4).settings(settings("max-queued-bytes = 1MiB")));
+    AsyncChannel channel = rig.connect(server, settings("budget = 8MiB"));
+    var replies = IntStream.range(0, 4).mapToObj(i -> rig.ask(channel, i)).toList();
+    List<Held> calls = List.of(rig.next(), rig.next(), rig.next(), rig.next());
+    int[] large = new int[2 << 20];
+    calls.get(0).answer().complete(rig.message(large));
+    try (TensorMessage fillsTheBudget = replies.get(0).join()) {
+      assertThat(fillsTheBudget.byteSize()).isEqualTo(8 << 20);
+      // One of these two waits in the queue, unless the first reply has yet to leave that.
+      calls.get(1).answer().complete(rig.message(large));
+      calls.get(2).answer().complete(rig.message(large));
+      calls.get(3).echo();
+    }
+    List<String> endings =
+        replies.stream()
+            .skip(1)
+            .map(reply -> reply.thenAccept(TensorMessage::close))
+            .map(reply -> reply.handle((done, e) -> e == null ? "ok" : e.getMessage()).join())
+            .filter(ending -> !ending.equals("ok"))
+            .toList();
+    assertThat(endings).hasSizeGreaterThan(1).allMatch(text -> text.contains("max-queued-bytes"));
+    assertThat(endings).noneMatch(text -> text.contains("resume"));
+  }
+
+  @Test
+  void aRequestWhoseIdLeavesNoRoomForAReplyEndsOnlyItsChannel() {
+    ServiceServer server = rig.start(rig.with(ServiceMethod.blocking(x -> x)));
+    AsyncChannel channel = rig.connect(server);
+    channel.send(
+        TensorMessage.builder()
+            .metadata("tensorferry.request", "x".repeat((16 << 20) - 100))
+            .metadata(ServiceKeys.METHOD, "none")
+            .build());
+    Throwable end = catchThrowable(channel.receive().toCompletableFuture()::join);
+    assertThat(server.isReady()).isTrue();
+    assertThat(end).hasMessageContaining("at most 512 characters");
+    assertThat(values(rig.ask(rig.connect(server), 1))).containsExactly(1);
   }
 
   @Test
@@ -317,6 +362,12 @@ class ServiceServerTest {
     ServiceServer first = rig.start(rig.with(rig.held()));
     assertThatThrownBy(() -> rig.with(rig.held()).listen(first.endpoint()).join())
         .hasCauseInstanceOf(IOException.class);
+  }
+
+  private static ChannelSettings settings(String overrides) {
+    return Tensorferry.get(KIT.system())
+        .settings()
+        .withOverrides(ConfigFactory.parseString(overrides));
   }
 
   private static void learn(ServiceServer server, Duration runTime) {
