@@ -123,6 +123,10 @@ def test_methods_by_name_with_metadata(rig: Rig) -> None:
     rig.await_count("ok", 51)
 
 
+def test_a_reply_of_anything_that_can_be_sent_can_be_printed() -> None:
+    assert repr(Message({"y": b"", "n": [1]}, {})) == "Message({'y': bytes, 'n': list}, metadata={})"
+
+
 @pytest.mark.parametrize(
     ("handler", "code", "text"),
     [

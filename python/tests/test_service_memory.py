@@ -40,8 +40,7 @@ def filled(value: int) -> Any:
 
 
 def nested_and_tied(request: Message) -> Message:
-    tree: Any = {"x": request["x"], "more": [request["x"], request["x"].reshape(-1), 3]}
-    return Message(tree, {"tag": "a"})
+    return Message({"x": request["x"], "more": [request["x"], request["x"].reshape(-1), 3]}, {"tag": "a"})
 
 
 ECHOES = {

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy
+
 from .._wire.descriptors import Limits
 from .._wire.specs import Spec
 from . import pytorch, structure, ties
@@ -65,12 +67,15 @@ class Origin:
 
 
 class Message(Mapping[str, Array]):
-    """Named arrays, in the sender's order, and its metadata. The arrays are yours, and need no release."""
+    """Named arrays, in the sender's order, and its metadata. The arrays are yours, and need no release.
+
+    A service's handler makes one, of anything that can be sent, to give its reply metadata.
+    """
 
     _origin: Origin | None = None
     _deadline = math.inf
 
-    def __init__(self, tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
+    def __init__(self, tensors: Mapping[Any, Any], metadata: Mapping[str, str]) -> None:
         self._metadata = dict(metadata)
         self._structure = self._metadata.pop(structure.KEY, None)
         if ties.KEY in metadata:
@@ -154,5 +159,10 @@ class Message(Mapping[str, Array]):
         return id(self)
 
     def __repr__(self) -> str:
-        tensors = ", ".join(f"{name!r}: {spec_of(array)}" for name, array in self._tensors.items())
+        tensors = ", ".join(f"{name!r}: {_summary(each)}" for name, each in self._tensors.items())
         return f"Message({{{tensors}}}, metadata={self._metadata})"
+
+
+def _summary(value: object) -> object:
+    """A handler makes its reply of anything that can be sent."""
+    return spec_of(value) if isinstance(value, numpy.ndarray) else type(value).__name__
