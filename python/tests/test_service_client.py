@@ -140,7 +140,10 @@ def test_a_replica_that_dies(serve: Serve, start: Start, idempotent: bool) -> No
         assert call(client, 2) == 2 and survivor.counts["runs"] == 1 + idempotent
 
 
-def test_a_replica_that_freezes_gets_no_calls_until_it_runs_again(serve: Serve, start: Start) -> None:
+def test_a_replica_that_freezes_gets_no_calls_until_it_runs_again(
+    serve: Serve, start: Start, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr("tensorferry._clients.calls._USUAL_PATIENCE_S", 2 * SOON_S)
     frozen, survivor = start("-c", DIES_IF_CALLED.replace("os.kill(os.getpid(), 9)", "request")), serve()
     with client_of(read_line(frozen), survivor.address) as client:
         frozen.send_signal(signal.SIGSTOP)
