@@ -34,7 +34,7 @@ def connect() -> Iterator[Connect]:
 
 
 def filled(value: int) -> Any:
-    array = tensorferry.empty((64, 1024), numpy.uint8)
+    array = tensorferry.empty((64, 4096), numpy.uint8)
     array[:] = value
     return array
 

@@ -16,7 +16,8 @@ from .scheduler import Scheduler
 
 log = logging.getLogger("tensorferry")
 
-_MIN_SHARED_BYTES = 16 << 10
+_MIN_GIVEN_BYTES = 256 << 10
+"""Below this, a copy is cheaper than finding out whether the handler has kept its reply."""
 _LOG_S = 1
 
 
@@ -48,22 +49,22 @@ def run(scheduler: Scheduler, jobs: list[Job]) -> None:
 
 def _send_last(replies: list[Tensors], job: Job) -> None:
     """Gives away what the handler has not kept. To tell, the server must hold neither the reply nor the request."""
-    if _may_be_shared(replies[-1]):
+    if _may_be_worth_giving(replies[-1]):
         job.request = job.request._without_tensors()
         job.caller.reply(job.request, *Bare(replies.pop()).take_over())
     else:
         job.caller.reply(job.request, replies.pop(), False)
 
 
-def _may_be_shared(reply: Tensors) -> bool:
+def _may_be_worth_giving(reply: Tensors) -> bool:
     """As far as a quick look shows."""
     if type(reply) not in (dict, Message):
         return True
+    size = 0
     for each in reply.values():
-        is_small = getattr(each, "nbytes", _MIN_SHARED_BYTES) < _MIN_SHARED_BYTES
-        if not (is_small or (type(each) is numpy.ndarray and each.flags.owndata)):
-            return True
-    return False
+        if type(each) is not numpy.ndarray or not each.flags.owndata:
+            size += getattr(each, "nbytes", _MIN_GIVEN_BYTES)
+    return size >= _MIN_GIVEN_BYTES
 
 
 def _replies_to(jobs: list[Job]) -> list[Tensors]:
