@@ -14,7 +14,8 @@ from .reactor import lock
 # A signal wakes no wait if it comes to another thread. Its handler runs between two slices.
 _SLICE_S = 0.5
 _MAX_SPARE = 8
-_MAX_SKIPPED_SPINS = 64
+_MAX_SKIPPED_SPINS = 1024
+_FIRST_SPIN_FACTOR = 8
 _READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
 _linux: Any = os  # Older type stubs lack eventfd.
 
@@ -39,16 +40,30 @@ class Sleep:
 
 
 class Spin:
-    """How long to poll before sleeping. A wake-up takes longer than a small round trip, but a vain spin wastes CPU."""
+    """How long to poll before sleeping. A wake-up costs more than a small round trip, but a vain spin wastes CPU.
+
+    Two ends that sleep in turn are soon woken on one processor, where a spin only holds up the answer. The scheduler
+    parts them after some milliseconds, so the spin that starts a run is that long.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.skips_left = 0
-        self.skips = 0
+        """For the next wait."""
+        self._usual = seconds
+        self._skips = self._skips_left = 0
 
-    def back_off(self) -> None:
-        self.skips_left = self.skips
-        self.skips = min(2 * self.skips + 1, _MAX_SKIPPED_SPINS)
+    def note(self, waited: float) -> None:
+        if self.seconds == 0:
+            self._skips_left -= waited < self._usual
+            if self._skips_left < 0:
+                self.seconds = _FIRST_SPIN_FACTOR * self._usual
+        elif waited <= self.seconds:
+            self.seconds = self._usual
+            if self._skips and waited < self._usual:
+                self._skips -= 1
+        else:
+            self.seconds = 0 if self._skips else _FIRST_SPIN_FACTOR * self._usual
+            self._skips = self._skips_left = min(2 * self._skips + 4, _MAX_SKIPPED_SPINS)
 
 
 class SocketSleep:
@@ -86,14 +101,19 @@ class SocketSleep:
                 self._poller.unregister(self._socket)
             self._poller.register(socket, select.POLLIN * bool(events & _READ) | select.POLLOUT * bool(events & _WRITE))
             self._socket, self._events = socket, events
-        poll = self._poller.poll
+        poll, now = self._poller.poll, time.monotonic
+        start = now()
+        stop = min(deadline, start + spin.seconds)
         lock.release()
         try:
-            found = poll(0) or self._spin(spin, deadline)
+            while not (found := poll(0)) and now() < stop:
+                pass
             if not found:
-                found = poll(math.ceil(1000 * min(_SLICE_S, max(0, deadline - time.monotonic()))))
+                found = poll(math.ceil(1000 * min(_SLICE_S, max(0, deadline - now()))))
         finally:
             lock.acquire()
+        if found or deadline > stop:
+            spin.note(now() - start)
         ready = 0
         for number, flags in found:
             if number == socket:
@@ -101,19 +121,6 @@ class SocketSleep:
             else:
                 _linux.eventfd_read(self._event)
         return ready
-
-    def _spin(self, spin: Spin, deadline: float) -> list[tuple[int, int]]:
-        if spin.skips_left:
-            spin.skips_left -= 1
-            return []
-        poll, now = self._poller.poll, time.monotonic
-        stop = min(deadline, now() + spin.seconds)
-        while now() < stop:
-            if found := poll(0):
-                spin.skips = 0
-                return found
-        spin.back_off()
-        return []
 
     def __del__(self, close: Any = os.close) -> None:
         if self._event >= 0:
