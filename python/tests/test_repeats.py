@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 import pytest
-from support import Pair, noise
+from support import Pair, noise, through
 
 from tensorferry._session.short_path import ShortPath
 from tensorferry._wire import control_frames, descriptors, tcp_framing
@@ -91,3 +91,24 @@ DATA = descriptors.encode((("x", Spec(BY_NAME["U8"], (2,))),), {"k": "v"})[0]
 def test_only_a_frame_of_one_whole_message_has_a_layout(data: bytes, described: bytes) -> None:
     with pytest.raises(ValueError):
         FrameLayout(data, descriptors.Decoder(descriptors.Limits()).decode(described))
+
+
+def test_arrays_that_only_resemble_the_last_ones_are_sent_as_they_are(pair: Pair) -> None:
+    square = numpy.arange(9, dtype="i4").reshape(3, 3)
+    other = square + 1
+    alike = [
+        square,
+        square.T,
+        square.astype(">i4"),
+        square.view("f4"),
+        square[::-1],
+    ]
+    for array in alike:
+        for _ in range(3):
+            assert numpy.array_equal(through(pair, array), array)
+    for second in (other, other, other, square):
+        pair[0].send({"a": square, "b": second})
+        message = pair[1].receive()
+        assert numpy.array_equal(message["b"], second) and (message["a"] is message["b"]) == (second is square)
+    with pytest.raises(TypeError, match="mask"):
+        through(pair, square.view(numpy.ma.MaskedArray))

@@ -112,8 +112,10 @@ class ChannelHandle:
         return Call(reactor, close)
 
     def _call(self, start: Callable[[Call[_T]], None]) -> Call[_T]:
-        _unclosed.note_use(self._session, self._current_user())
-        return Call(self._session.reactor, start, self._watch)
+        session, user = self._session, self._current_user()
+        if session.crash or session.last_user() is not user:
+            _unclosed.note_use(session, user)
+        return Call(session.reactor, start, self._watch)
 
     def _id_of(self, request: Message) -> str:
         request_id = request._metadata.get(REQUEST)

@@ -30,13 +30,16 @@ def failure_of(error: BaseException | None) -> str | None:
 
 
 def note_use(session: Session, user: "threading.Thread | asyncio.Task[Any] | None") -> None:
-    session.crash = None
-    if session.last_user and session.last_user() is user:
-        return
-    session.last_user = None if user is None else weakref.ref(user)
+    session.last_user, session.crash = _nobody, None
+    if user is not None:
+        session.last_user = weakref.ref(user)
     if isinstance(user, asyncio.Task) and user not in _watched_tasks:
         _watched_tasks.add(user)
         user.add_done_callback(_on_task_done)
+
+
+def _nobody() -> None:
+    pass
 
 
 def on_dropped(session: Session) -> None:
@@ -50,7 +53,7 @@ def _note_crash(user: object, frames: Iterable[FrameType], reason: str) -> None:
     """Marks the channels that it used last or had in a variable. Their next use takes the mark off."""
     held = {id(value) for frame in frames for value in list(frame.f_locals.values())}
     for session in established.copy():
-        if session.handle_id in held or (session.last_user and session.last_user() is user):
+        if session.handle_id in held or session.last_user() is user:
             session.crash = reason
 
 

@@ -53,14 +53,13 @@ class Mapping:
 
 
 class SharedFile(Mapping):
-    descriptor = -1
-    """What a peer opens it by. Without one, its bytes can only be copied."""
     open_count = 0
 
     def __init__(self, descriptor: int, file_id: int, size: int, *, writable: bool) -> None:
         """Takes the descriptor over."""
         self._close = os.close  # Globals may be gone at exit.
         self.descriptor = descriptor
+        """What a peer opens it by. At -1, its bytes can only be copied."""
         SharedFile.open_count += 1
         self.id = file_id
         self.is_writable = writable

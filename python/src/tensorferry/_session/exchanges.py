@@ -48,7 +48,6 @@ class Exchanges:
             agreement, connection, self.pairs, inbound=self.inbound, taker=self._taker, outbound=self.outbound
         )
         self.request_ids = itertools.count()
-        self._asks: dict[str, Call[Message]] = {}
         self.end_error: ChannelError | None = None
 
     def open(self, budget: int) -> None:
@@ -57,17 +56,15 @@ class Exchanges:
 
     def send(self, outgoing: Outgoing, call: Call[None]) -> None:
         is_short = self.short_path.send(outgoing)
-        outgoing.answer = partial(_answer, call)
-        call.withdraw = partial(self._cancel, outgoing)
+        outgoing.answer = call.finish
         self._go_on(outgoing, is_short)
+        if not call.is_done:
+            call.withdraw = partial(self._cancel, outgoing)
 
     def ask(self, outgoing: Outgoing, request_id: str, call: Call[Message]) -> None:
         is_short = self.short_path.send(outgoing)
-        self._asks[request_id] = call
-        self.inbox.asks[request_id] = partial(self._on_reply, outgoing, request_id)
-        outgoing.answer = partial(self._on_request_sent, request_id)
-        call.withdraw = partial(self._withdraw_request, outgoing, request_id)
-        call.moved_bytes = partial(self._moved_by_ask, outgoing, request_id)
+        ask = self.inbox.asks[request_id] = _Ask(self, outgoing, request_id, call)
+        outgoing.answer, call.withdraw, call.moved_bytes = ask.on_sent, ask.withdraw, ask.moved_bytes
         self._go_on(outgoing, is_short)
 
     def begin_close(self) -> None:
@@ -83,9 +80,8 @@ class Exchanges:
         self.inbound.stop()
         self._taker.end()
         self.outbound.end(str(error), count_is_final=self.pairs.has_heard_goodbye)
-        for call in list(self._asks.values()):
-            call.fail(ChannelError(f"no reply came: {error}", error.kind))
-        self._asks.clear()
+        for ask in self.inbox.asks.values():
+            ask.fail(ChannelError(f"no reply came: {error}", error.kind))
         self.inbox.asks.clear()
         if error.kind == "CLOSED" and not was_closing:
             self.inbox.end(lambda: EOFError(str(error)), drop=False)
@@ -105,45 +101,52 @@ class Exchanges:
             self.outbound.queue.append(outgoing)
             self.connection.flush()
 
-    def _on_request_sent(self, request_id: str, error: Exception | None) -> None:
-        # With an unknown outcome, the channel's own error follows.
-        if error and not (isinstance(error, SendError) and error.outcome == "UNKNOWN"):
-            self.inbox.asks.pop(request_id, None)
-            if call := self._asks.pop(request_id, None):
-                call.fail(error)
-
-    def _on_reply(self, outgoing: Outgoing, request_id: str, reply: Message, size: int) -> None:
-        call = self._asks.pop(request_id)
-        outgoing.answer = None
-        if outgoing.prepared:
-            self.outbound.release(outgoing)
-        if ERROR in reply._metadata:
-            call.fail(_failure(reply))
-        else:
-            call.moved_bytes = (outgoing.size + size).__int__
-            call.succeed(reply)
-
-    def _withdraw_request(self, outgoing: Outgoing, request_id: str) -> Exception:
-        del self._asks[request_id], self.inbox.asks[request_id]
-        self._cancel(outgoing)
-        if outgoing.number is not None:
-            self.outbound.records.append(control_frames.record(control_frames.CANCEL_REQUEST, request_id.encode()))
-        return TimeoutError("no reply came in time")
-
-    def _moved_by_ask(self, outgoing: Outgoing, request_id: str) -> int:
-        return outgoing.moved_bytes() + self.inbound.moved_bytes(request_id)
-
     def _cancel(self, outgoing: Outgoing) -> SendError:
         error = self.outbound.cancel(outgoing)
         self.connection.flush()
         return error
 
 
-def _answer(call: Call[None], error: Exception | None) -> None:
-    if error:
-        call.fail(error)
-    else:
-        call.succeed(None)
+class _Ask:
+    __slots__ = ("_exchanges", "_id", "_outgoing", "call")
+
+    def __init__(self, exchanges: Exchanges, outgoing: Outgoing, request_id: str, call: Call[Message]) -> None:
+        self._exchanges = exchanges
+        self._outgoing = outgoing
+        self._id = request_id
+        self.call = call
+
+    def on_sent(self, error: Exception | None) -> None:
+        # With an unknown outcome, the channel's own error follows.
+        if error and not (isinstance(error, SendError) and error.outcome == "UNKNOWN"):
+            del self._exchanges.inbox.asks[self._id]
+            self.fail(error)
+
+    def on_reply(self, reply: Message, size: int) -> None:
+        outgoing, call = self._outgoing, self.call
+        outgoing.answer = None
+        if outgoing.prepared:
+            self._exchanges.outbound.release(outgoing)
+        if ERROR in reply._metadata:
+            self.fail(_failure(reply))
+        else:
+            call.moved_bytes = (outgoing.size + size).__int__
+            call.succeed(reply)
+
+    def fail(self, error: Exception) -> None:
+        self.call.moved_bytes = None  # It closes a cycle.
+        self.call.fail(error)
+
+    def withdraw(self) -> Exception:
+        exchanges, self.call.moved_bytes = self._exchanges, None
+        del exchanges.inbox.asks[self._id]
+        exchanges._cancel(self._outgoing)
+        if self._outgoing.number is not None:
+            exchanges.outbound.records.append(control_frames.record(control_frames.CANCEL_REQUEST, self._id.encode()))
+        return TimeoutError("no reply came in time")
+
+    def moved_bytes(self) -> int:
+        return self._outgoing.moved_bytes() + self._exchanges.inbound.moved_bytes(self._id)
 
 
 def _obstacle(agreement: Agreement, peer_process: int | str) -> str | None:

@@ -30,16 +30,17 @@ _Part = tuple[Claim, int, int]
 class Placement:
     """One payload's blocks. What was not shareable is copied into a new one, in steps."""
 
-    copies: deque[tuple[int, Array]] | None = None
-    """What is still to copy into the last block, and where."""
-    given: Sequence[tuple[Claim, object]] = ()
-    """With what the user passed for each."""
-    since = 0.0
+    __slots__ = ("blocks", "copies", "given", "parts", "ready_bytes", "since")
 
     def __init__(self, parts: list[_Part], blocks: list[tuple[Block, Claim]], ready_bytes: int) -> None:
         self.parts = parts
         self.blocks = blocks
         self.ready_bytes = ready_bytes
+        self.copies: deque[tuple[int, Array]] | None = None
+        """What is still to copy into the last block, and where."""
+        self.given: Sequence[tuple[Claim, object]] = ()
+        """With what the user passed for each."""
+        self.since = 0.0
 
     def places(self) -> bytes:
         data = b"" if len(self.parts) == 1 else bytearray()

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy
 
@@ -20,9 +21,13 @@ from .array_pool import ArrayPool
 _OBJECT_BYTES = 512
 _MAX_TIMEOUT_DIGITS = 12
 
-Ask = Callable[[Message, int], None]
-"""Takes its reply, and the size of that."""
 _Receive = tuple[Call[Message], Targets | None]
+
+
+class Ask(Protocol):
+    def on_reply(self, reply: Message, size: int) -> None: ...
+
+    def fail(self, error: Exception) -> None: ...
 
 
 class Arrival:
@@ -115,7 +120,7 @@ class Inbox:
         """It never waits, so it needs no account in the budget."""
         metadata = descriptor.metadata
         if REPLY in metadata:
-            self.asks.pop(metadata[REPLY])(Message(arrays, metadata), descriptor.payload_bytes)
+            self.asks.pop(metadata[REPLY]).on_reply(Message(arrays, metadata), descriptor.payload_bytes)
             return
         now = time.monotonic()
         call = self._receives.popleft()[0]
@@ -138,8 +143,8 @@ class Inbox:
         if REPLY not in metadata:
             self._delivered.append(arrival)
             self._serve()
-        elif on_reply := self.asks.pop(metadata[REPLY], None):
-            on_reply(Message(arrival.arrays, metadata), arrival.descriptor.payload_bytes)
+        elif ask := self.asks.pop(metadata[REPLY], None):
+            ask.on_reply(Message(arrival.arrays, metadata), arrival.descriptor.payload_bytes)
 
     def on_cancel_request(self, body: bytes, flag: bool) -> None:
         self.origin.cancel(body.decode(errors="replace"))

@@ -32,26 +32,11 @@ _PUSH = record(control_frames.PUSH)
 
 
 class Outgoing:
-    number: int | None = None
-    cost = 0
-    is_announced = False
-    is_pushed = False
-    sent_bytes = 0
-    """Through the socket."""
-    placement: Placement | None = None
-    """Keeps its files open until it is settled."""
-    is_placed = False
-    """Whether the peer can take it with no more help."""
-    is_reported_sent = False
-    is_cancelled = False
-    refusal: str | None = None
-    answer: Callable[[Exception | None], None] | None = None
-    """Tells the caller, if it still waits."""
-    payload: Payload | None = None
-    is_request = False
-    deadline = 0.0
-    """A request's, if it has one. Its descriptor then lacks the last entry, which states the time left as it leaves."""
-    _most_moved = 0
+    __slots__ = (
+        *("_most_moved", "answer", "confirm", "cost", "deadline", "descriptor", "give", "is_announced", "is_cancelled"),
+        *("is_placed", "is_pushed", "is_reported_sent", "is_request", "number", "payload", "placement", "prepared"),
+        *("refusal", "sent_bytes", "size"),
+    )
 
     def __init__(self, prepared: Prepared, descriptor: bytes, size: int, confirm: bool, give: bool) -> None:
         self.prepared: Prepared | None = prepared
@@ -60,6 +45,19 @@ class Outgoing:
         self.size = size
         self.confirm = confirm
         self.give = give
+        self.deadline = 0.0
+        """A request's, if it has one. Its descriptor then lacks the last entry: the time left as it leaves."""
+        self.number: int | None = None
+        self.cost = self.sent_bytes = self._most_moved = 0
+        self.is_request = self.is_announced = self.is_pushed = self.is_reported_sent = self.is_cancelled = False
+        self.is_placed = False
+        """Whether the peer can take it with no more help."""
+        self.placement: Placement | None = None
+        """Keeps its files open until it is settled."""
+        self.payload: Payload | None = None
+        self.refusal: str | None = None
+        self.answer: Callable[[Exception | None], None] | None = None
+        """Tells the caller, if it still waits."""
 
     def outcome_without_verdict(self) -> Outcome:
         if self.refusal is not None:
@@ -225,7 +223,8 @@ class Outbound:
             del self._unsettled[self._settled]
             self._settled += 1
             self.unsettled_cost -= outgoing.cost
-            self._announced -= outgoing.is_announced
+            if outgoing.is_announced:
+                self._announced -= 1
             if outgoing.placement:
                 self._placed_bytes -= outgoing.size
                 self._cancelled_bytes -= outgoing.size * outgoing.is_cancelled
@@ -335,8 +334,9 @@ class Outbound:
         outgoing.cost += outgoing.size
         outgoing.sent_bytes = outgoing.size
         outgoing.prepared = None
-        if not (outgoing.confirm or self.peer_declines):
-            self._report_sent(outgoing)
+        if not (outgoing.confirm or self.peer_declines) and (answer := outgoing.answer):
+            outgoing.is_reported_sent, outgoing.answer = True, None
+            answer(None)
 
     def _note_placed(self, outgoing: Outgoing, number: int, placement: Placement) -> None:
         is_ahead = self._placed_bytes >= _MAX_UNSETTLED_PLACED_BYTES or self._announced >= _MAX_UNSETTLED_PLACED

@@ -48,10 +48,6 @@ class Session:
     agreement: Agreement
     exchanges: Exchanges
     may_probe = False
-    # Written by users' threads, to tell how a channel that is never closed must end.
-    handle_id = 0
-    last_user: Callable[[], object] | None = None
-    crash: str | None = None
 
     def __init__(
         self,
@@ -63,6 +59,10 @@ class Session:
     ) -> None:
         self.reactor = reactor
         self.settings = settings
+        # Written by users' threads, to tell how a channel that is never closed must end.
+        self.handle_id = 0
+        self.last_user: Callable[[], object] = lambda: None
+        self.crash: str | None = None
         self.address = str(Endpoint(*route.address[:2]))
         self._on_outcome = on_outcome
         self._route = route

@@ -15,7 +15,7 @@ from .._arrays import structure, ties
 from .._arrays.dtypes import in_numpy
 from .._transport.connection import Connection
 from .._wire import control_frames, places, tcp_framing
-from .._wire.control_frames import U32_MASK
+from .._wire.control_frames import DESCRIPTOR, INLINE, U32_MASK
 from .._wire.descriptors import Descriptor
 from .._wire.frame_layouts import FrameLayout
 from .._wire.handshake import Agreement
@@ -64,7 +64,7 @@ class ShortPath:
         self._parts = pairs, inbound, outbound
         self._connection = connection
         self._watch = connection.watch
-        self._taker = taker
+        self._returns = taker.records
         self._pair, self._bulk_pair = agreement.control_pair, agreement.bulk_pair
         self._room = 0 if agreement.checksum else agreement.sizes.frameBytes - _OTHER_BYTES
         self._max_unacknowledged = agreement.sizes.frames - 2
@@ -90,7 +90,7 @@ class ShortPath:
         parts: list[Any]
         if size <= MAX_INLINE_IF_PUSHABLE and size <= room:
             confirm = (outgoing.confirm or outbound.peer_declines) and not outgoing.is_request
-            parts = [_pack_record(control_frames.INLINE, confirm, size), *prepared.buffers, _PADDING[size & 7]]
+            parts = [_pack_record(INLINE, confirm, size), *prepared.buffers, _PADDING[size & 7]]
         elif size >= giver.MIN_BYTES and 0 < len(found := outbound.places_at_once(outgoing, prepared)) <= room:
             parts = [_pack_record(control_frames.PLACES, True, len(found)), found, outbound.placed_announcement]
         elif room >= 0 and outbound.may_push_at_once(outgoing, prepared):
@@ -100,16 +100,16 @@ class ShortPath:
         descriptor = completed(outgoing) if outgoing.deadline else outgoing.descriptor
         if descriptor != outbound.last_descriptor:
             size = len(descriptor)
-            parts[:0] = _pack_record(control_frames.DESCRIPTOR, True, size), descriptor, _PADDING[size & 7]
-        returns = self._taker.records
+            parts = [_pack_record(DESCRIPTOR, True, size), descriptor, _PADDING[size & 7], *parts]
+        returns = self._returns
         while returns and len(returns[0]) == _RETURN_BYTES and len(parts) < _MAX_RETURNS:
             parts.append(returns.popleft())
         records = b"".join(parts)
-        counts = pairs.sent & U32_MASK, pairs.received & U32_MASK, inbound.settled
-        frame = _pack_headers(_SEND, self._pair, len(records) + 16, 0, *counts) + records
+        sent, received = pairs.sent & U32_MASK, pairs.received & U32_MASK
+        frame = _pack_headers(_SEND, self._pair, len(records) + 16, 0, sent, received, inbound.settled) + records
         if outgoing.is_pushed:
             frame += _pack_send(_SEND, self._bulk_pair, outgoing.size, outbound.started & U32_MASK)
-            self._connection.write_all([frame, *(each.data for each in prepared.buffers if each.size)])
+            self._connection.write_all([frame, *(each.data.cast("B") for each in prepared.buffers if each.size)])
         else:
             self._connection.write(frame)
         pairs.sent += 1

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .._values.settings import is_seconds
 from .reactor import Reactor
@@ -27,29 +27,33 @@ _calls_without_wait = itertools.count(1)
 class Call(Generic[_T]):
     """Gets exactly one answer. However its wait ends, the channel is then done with the caller's memory."""
 
-    is_done = False
-    deadline = math.inf
-    wake: Callable[[], object] | None = None
-    withdraw: Callable[[], Exception] | None = None
-    """Takes the open operation back, and gives the error for a timeout."""
-    undo: Callable[[_T], object] | None = None
-    """Takes back a result that the caller will never see."""
-    complete: Callable[[_T], object] | None = None
-    """Work on the result that is too slow to do with the lock."""
-    after: Callable[[], object] | None = None
-    """Runs on the caller's thread, however the wait has ended, and perhaps twice."""
-    moved_bytes: Callable[[], int] | None = None
-    """How far its transfer has come."""
-    _value: Any = None
-    _error: Exception | None = None
-    _has_failed = False
-    _moved = _told = 0
+    # Python looks up an attribute with a default in its class several times more slowly than a slot.
+    __slots__ = (
+        *("_error", "_has_failed", "_moved", "_reactor", "_start", "_told", "_value", "_watch"),
+        *("after", "complete", "deadline", "is_done", "moved_bytes", "undo", "wake", "withdraw"),
+    )
+    _value: _T
 
     def __init__(self, reactor: Reactor, start: "Callable[[Call[_T]], None]", watch: Watch | None = None) -> None:
         """With a watch, the caller does the I/O on its socket."""
         self._reactor = reactor
         self._start: Callable[[Call[_T]], None] | None = start
         self._watch = watch
+        self._error: Exception | None = None
+        self.is_done = self._has_failed = False
+        self._moved = self._told = 0
+        self.deadline = math.inf
+        self.wake: Callable[[], object] | None = None
+        self.withdraw: Callable[[], Exception] | None = None
+        """Takes the open operation back, and gives the error for a timeout."""
+        self.undo: Callable[[_T], object] | None = None
+        """Takes back a result that the caller will never see."""
+        self.complete: Callable[[_T], object] | None = None
+        """Work on the result that is too slow to do with the lock."""
+        self.after: Callable[[], object] | None = None
+        """Runs on the caller's thread, however the wait has ended, and perhaps twice."""
+        self.moved_bytes: Callable[[], int] | None = None
+        """How far its transfer has come."""
 
     def succeed(self, value: _T) -> None:
         if not self.is_done:
@@ -65,10 +69,16 @@ class Call(Generic[_T]):
             if self.wake:
                 self.wake()
 
+    def finish(self: "Call[None]", error: Exception | None) -> None:
+        if error:
+            self.fail(error)
+        else:
+            self.succeed(None)
+
     def wait(self, timeout: float | None, progress: Progress | None = None) -> _T:
         if timeout is not None:
             self.deadline = deadline_of(timeout)
-        if self._reactor.is_calling:
+        if threading.get_ident() in self._reactor.threads_inside:
             raise RuntimeError("a finalizer cannot wait for a channel")
         try:
             while not self.is_done:  # Signal handlers run between two rounds.
@@ -108,13 +118,7 @@ class Call(Generic[_T]):
                 timer.cancel()
 
     def _begin(self) -> None:
-        start, self._start = self._start, None
-        try:
-            if start:
-                start(self)
-        except Exception as error:
-            self.fail(error)
-        self._reactor.run_soon()
+        self._drive(is_waiting=False)
 
     def _begin_on(self, loop: asyncio.AbstractEventLoop, answered: "asyncio.Future[None]") -> None:
         self._begin()
@@ -123,13 +127,19 @@ class Call(Generic[_T]):
             if self._watch:
                 self._watch.attend(loop)
 
-    def _drive(self, pause: float = math.inf) -> None:
-        if self._start:
-            self._begin()
-        if self.is_done:
+    def _drive(self, pause: float = math.inf, is_waiting: bool = True) -> None:
+        if start := self._start:
+            self._start = None
+            try:
+                start(self)
+            except Exception as error:
+                self.fail(error)
+            if self._reactor.due:
+                self._reactor.run_soon()
+        if self.is_done or not is_waiting:
             return
         if self._watch:
-            self._watch.wait(self, min(self.deadline, pause))
+            self._watch.wait(self, pause if pause < self.deadline else self.deadline)
         else:
             wait_for_background(self._reactor, self, self.deadline)
         if self.withdraw and time.monotonic() >= self.deadline:
@@ -161,8 +171,7 @@ class Call(Generic[_T]):
             self._tell(progress)
         if self.after:  # Here, and in no `finally`: a signal that comes in it must take the result back too.
             self.after()
-        value: _T = self._value
-        return value
+        return self._value
 
     def _expire(self) -> None:
         if self.withdraw:

@@ -46,9 +46,10 @@ def hold() -> None:
     current = [*map(_get_handler, _NUMBERS)]
     if current != _seen or time.monotonic() > _actions_stay_until:
         _note(current)
-    for number, handler in _handlers.items():
-        _held.append((number, handler))
-        if not _replace(number, handler, _defer):
+    for entry in _handlers.items():
+        _held.append(entry)
+        found = _set_handler(entry[0], _defer)
+        if found is not entry[1] and not _is_known(found, *entry):
             del _held[-1:]
     if len(_held) < len(_handlers):  # A handler ran just now, and set another or made a call of its own.
         release()
@@ -61,7 +62,8 @@ def release() -> None:
     wake = None
     try:
         for number, handler in _held:
-            if _replace(number, handler, handler) and number in _native_actions:
+            found = _set_handler(number, handler)
+            if (found is _defer or _is_known(found, number, handler)) and number in _native_actions:
                 _sigaction(number, _native_actions[number], None)
     finally:
         _held.clear()
@@ -69,9 +71,8 @@ def release() -> None:
             _run_pending()
 
 
-def _replace(number: int, known: object, new: object) -> bool:
-    """Unless the program has set a handler since it had the known one."""
-    found = _set_handler(number, new)
+def _is_known(found: object, number: int, known: object) -> bool:
+    """Of a handler that was just replaced. One that the program has set since it had the known one is put back."""
     if found is _defer or found == known:
         return True
     _set_handler(number, found)
@@ -88,7 +89,7 @@ def _note(current: list[Any]) -> None:
     for number, handler in _handlers.items():
         found, plain = ctypes.create_string_buffer(_ACTION_BYTES), ctypes.create_string_buffer(_ACTION_BYTES)
         _sigaction(number, None, found)
-        _replace(number, handler, handler)
+        _is_known(_set_handler(number, handler), number, handler)
         _sigaction(number, found, plain)
         _native_actions.pop(number, None)
         if any(found[part] != plain[part] for part in _ACTION_FIELDS):

@@ -18,6 +18,7 @@ _MAX_SKIPPED_SPINS = 1024
 _FIRST_SPIN_FACTOR = 8
 _READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
 _linux: Any = os  # Older type stubs lack eventfd.
+_spare: "list[SocketSleep]" = []
 
 
 class Sleep:
@@ -49,6 +50,8 @@ class Spin:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         """For the next wait."""
+        self.is_steady = False
+        """Whether one more wait within `seconds` would change nothing."""
         self._usual = seconds
         self._skips = self._skips_left = 0
 
@@ -64,32 +67,31 @@ class Spin:
         else:
             self.seconds = 0 if self._skips else _FIRST_SPIN_FACTOR * self._usual
             self._skips = self._skips_left = min(2 * self._skips + 4, _MAX_SKIPPED_SPINS)
+        self.is_steady = self.seconds == self._usual and not self._skips
 
 
 class SocketSleep:
     """For a thread that does its own I/O. It takes a descriptor, so those not in use are shared."""
 
-    _spare: "list[SocketSleep]" = []
-    _event = -1
-
     def __init__(self) -> None:
+        self._event = -1
         self._event = _linux.eventfd(0, _linux.EFD_CLOEXEC | _linux.EFD_NONBLOCK)
         self._poller = select.poll()
         self._poller.register(self._event, select.POLLIN)
         self._socket = -1
         self._events = 0
 
-    @classmethod
-    def take(cls) -> "SocketSleep | None":
+    @staticmethod
+    def take() -> "SocketSleep | None":
         """None where there is no eventfd, or no descriptor left."""
         try:
-            return cls._spare.pop() if cls._spare else cls()
+            return _spare.pop() if _spare else SocketSleep()
         except (AttributeError, OSError):
             return None
 
     def put_back(self) -> None:
-        if len(self._spare) < _MAX_SPARE:
-            self._spare.append(self)
+        if len(_spare) < _MAX_SPARE:
+            _spare.append(self)
 
     def wake(self) -> None:
         _linux.eventfd_write(self._event, 1)
@@ -103,7 +105,9 @@ class SocketSleep:
             self._socket, self._events = socket, events
         poll, now = self._poller.poll, time.monotonic
         start = now()
-        stop = min(deadline, start + spin.seconds)
+        stop = start + spin.seconds
+        if deadline < stop:
+            stop = deadline
         lock.release()
         try:
             while not (found := poll(0)) and now() < stop:
@@ -112,7 +116,7 @@ class SocketSleep:
                 found = poll(math.ceil(1000 * min(_SLICE_S, max(0, deadline - now()))))
         finally:
             lock.acquire()
-        if found or deadline > stop:
+        if (found or deadline > stop) and not (spin.is_steady and found and now() < stop):
             spin.note(now() - start)
         ready = 0
         for number, flags in found:
@@ -128,4 +132,4 @@ class SocketSleep:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=SocketSleep._spare.clear)
+    os.register_at_fork(after_in_child=_spare.clear)

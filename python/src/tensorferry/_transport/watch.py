@@ -107,13 +107,16 @@ class Watch:
                 self._leader_asleep = None
                 if ready:
                     self._on_ready(ready)
-                    self._reactor.run_soon()
+                    if self._reactor.due:
+                        self._reactor.run_soon()
                 if waiter.is_done or time.monotonic() >= deadline:
                     return
         finally:
             self._is_led, self._leader_asleep, waiter.wake = False, None, None
             sleep.put_back()
-            self._note_use()
+            self._was_used = True
+            if not self.may_delay:
+                self._note_use()
 
     def _follow(self, waiter: Waiter, deadline: float) -> None:
         sleep = Sleep()
