@@ -196,7 +196,7 @@ final class WorkerProcess {
     try {
       String stat = Files.readString(Path.of("/proc/" + process.pid() + "/stat"), ISO_8859_1);
       // Its name, which may be anything, is followed by its state, its parent and its group.
-      String[] fields = stat.substring(stat.lastIndexOf(')') + 1).split(" ");
+      String[] fields = stat.substring(stat.lastIndexOf(')') + 1).split(" ", 5);
       return fields.length > 3 ? fields[3] : null;
     } catch (IOException e) {
       return null;
