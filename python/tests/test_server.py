@@ -268,6 +268,13 @@ def test_a_bad_request_does_not_fail_its_batch(rig: Rig) -> None:
     assert [reply.result()["y"].tolist() for reply in good] == [[12], [6], [4]]
 
 
+def test_a_handler_that_fails_only_batches_is_logged(rig: Rig, caplog: pytest.LogCaptureFixture) -> None:
+    channel = rig.serve(batched(lambda batch: {"y": batch["x"].reshape(1)}, max_rows=2, max_delay=LONG_S))
+
+    assert [reply.result()["y"].tolist() for reply in [rig.ask(channel, 1), rig.ask(channel, 2)]] == [[1], [2]]
+    assert "runs again in halves" in caplog.text and "cannot reshape" in caplog.text
+
+
 def test_a_client_that_takes_no_replies_holds_up_no_other(rig: Rig, start: Start) -> None:
     out = numpy.zeros(8 << 20, numpy.uint8)
 

@@ -29,6 +29,8 @@ def run(scheduler: Scheduler, jobs: list[Job]) -> None:
         scheduler.end(jobs, succeeded=False)
         if len(jobs) == 1:
             _fail(scheduler, jobs[0], error)
+        elif not isinstance(error, RequestError):  # Or a handler that fails every batch would do double work unseen.
+            _log(jobs[0], "failed a batch, which runs again in halves", "".join(traceback.format_exception(error)))
         if isinstance(error, Exception):
             return
         raise
@@ -83,12 +85,14 @@ def _fail(scheduler: Scheduler, job: Job, error: BaseException) -> None:
     else:
         reason = "".join(traceback.format_exception_only(type(error), error)).strip()
         trace = "".join(traceback.format_exception(error))
-        if (now := time.monotonic()) - job.method.logged_at >= _LOG_S:
-            job.method.logged_at = now
-            # An exception may quote the peer.
-            log.error(
-                "%s failed:%s", job.method.label, "".join(f"\n  {printable(each)}" for each in trace.splitlines())
-            )
+        _log(job, "failed", trace)
     scheduler.count(code)
     job.caller.fail(job.request, reason, code, trace)
     job.caller.open_jobs.discard(job)
+
+
+def _log(job: Job, what: str, trace: str) -> None:
+    if (now := time.monotonic()) - job.method.logged_at >= _LOG_S:
+        job.method.logged_at = now
+        # An exception may quote the peer.
+        log.error("%s %s:%s", job.method.label, what, "".join(f"\n  {printable(each)}" for each in trace.splitlines()))

@@ -206,18 +206,18 @@ class HandOverTest {
   }
 
   @Test
-  void oneTensorUnderTwoNamesArrivesAsTwoUnlessItIsSealed() {
+  void tensorsThatOverlapArriveApartUnlessTheyAreTied() {
     pair.establish();
-    Tensor twice = noise(BYTES);
-    TensorMessage apart = give(twice, twice.share());
+    Tensor whole = noise(BYTES);
+    TensorMessage apart = give(whole, whole.slice(0, BYTES / 2));
     byte[] bytes = bytesOf(apart.tensor("t1"));
     apart.tensor("t0").bytes().put(new byte[BYTES]);
     assertThat(bytesOf(apart.tensor("t1"))).isEqualTo(bytes);
 
-    Tensor sealed = noise(BYTES).seal();
-    TensorMessage same = give(sealed, sealed.share());
-    assertThat(same.tensor("t0").address()).isEqualTo(same.tensor("t1").address());
-    expectCounts(2 * BYTES, Map.of(CopyReason.LENT, 2 * BYTES));
+    Tensor twice = noise(BYTES);
+    TensorMessage tied = give(twice, twice.share());
+    assertThat(tied.tensor("t0").address()).isEqualTo(tied.tensor("t1").address());
+    expectCounts(BYTES, Map.of(CopyReason.LENT, BYTES + BYTES / 2));
   }
 
   @Test
