@@ -221,6 +221,23 @@ class HandOverTest {
   }
 
   @Test
+  void aTieIsFoundAmongManyTensorsThatLieOutOfOrder() {
+    pair.establish();
+    Tensor[] tensors = new Tensor[101];
+    try (Tensor whole = noise(BYTES)) {
+      for (int i = 0; i < 100; i++) {
+        tensors[i] = whole.slice((i < 50 ? i : 149 - i) * 1024L, 1024);
+      }
+    }
+    tensors[100] = tensors[70].share();
+
+    TensorMessage received = give(tensors);
+
+    assertThat(received.tensors().values().stream().map(Tensor::address).distinct()).hasSize(100);
+    assertThat(received.tensor("t100").address()).isEqualTo(received.tensor("t70").address());
+  }
+
+  @Test
   void aSliceIsHandedOverIfItIsMostOfItsBlockWholeAndAligned() {
     pair.establish();
     give(part(whole -> whole.slice(BYTES / 4, BYTES / 2)));

@@ -13,6 +13,7 @@ import org.jspecify.annotations.Nullable;
 /** Finds the names of a message that have one tensor. */
 public final class TiedExtents {
   private static final int PAIRWISE_TENSORS = 32;
+  private static final long GOLDEN_RATIO = 0x9E3779B97F4A7C15L;
 
   private TiedExtents() {}
 
@@ -42,20 +43,43 @@ public final class TiedExtents {
     return distinct < sources.length ? Ties.travelling(message, sources) : null;
   }
 
-  /** With no allocation, it rules out what was laid out in order, and a few separate tensors. */
+  /** It allocates nothing for what was laid out in order, or for a few tensors. */
   private static boolean mayShareAnAddress(Payload payload) {
     int count = payload.descriptor().count();
     long highest = 0;
     for (int i = 0; count > 1 && i < count; i++) {
       long address = start(payload.extent(i));
       if (address != 0 && address <= highest) {
+        if (i > PAIRWISE_TENSORS) {
+          return repeatsAnAddress(payload);
+        }
         for (int earlier = 0; earlier < i; earlier++) {
-          if (i > PAIRWISE_TENSORS || start(payload.extent(earlier)) == address) {
+          if (start(payload.extent(earlier)) == address) {
             return true;
           }
         }
       }
       highest = Math.max(highest, address);
+    }
+    return false;
+  }
+
+  /** An open hash table, which takes a fraction of the time of the map in {@link #find}. */
+  private static boolean repeatsAnAddress(Payload payload) {
+    int count = payload.descriptor().count();
+    long[] table = new long[4 * Integer.highestOneBit(count)];
+    int shift = Long.numberOfLeadingZeros(table.length - 1);
+    for (int i = 0; i < count; i++) {
+      long address = start(payload.extent(i));
+      int slot = (int) ((address * GOLDEN_RATIO) >>> shift);
+      for (; address != 0 && table[slot] != 0; slot = (slot + 1) % table.length) {
+        if (table[slot] == address) {
+          return true;
+        }
+      }
+      if (address != 0) {
+        table[slot] = address;
+      }
     }
     return false;
   }
