@@ -197,7 +197,13 @@ public final class PythonWorkers implements AutoCloseable {
               startTimeout,
               stuckAfter);
       PythonWorkers workers = new PythonWorkers(system, plan);
-      // A phase after the servers', whose handlers may call these workers.
+      // A phase after the servers', whose handlers may call these workers. But that phase also
+      // closes every channel, so open calls must end in the one before it.
+      Shutdown.await(
+          system,
+          CoordinatedShutdown.PhaseServiceRequestsDone(),
+          workers.client().router::whenIdle,
+          workers.whenClosed());
       String phase = CoordinatedShutdown.PhaseServiceStop();
       Shutdown.register(system, phase, phase, workers::drain, workers.whenClosed());
       CompletableFuture<PythonWorkers> started = workers.shared.ready().thenApply(all -> workers);

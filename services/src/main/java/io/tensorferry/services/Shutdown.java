@@ -10,6 +10,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
+import java.util.function.Supplier;
 
 /** Drains servers and workers in Akka's coordinated shutdown. */
 final class Shutdown {
@@ -20,6 +21,19 @@ final class Shutdown {
   private static final int PERCENT_OF_PHASE = 85;
 
   private Shutdown() {}
+
+  /** Has a phase wait, for up to its timeout, unless {@code closed} has completed. */
+  static void await(
+      ActorSystem<?> system,
+      String phase,
+      Supplier<CompletableFuture<Void>> event,
+      CompletableFuture<Void> closed) {
+    Cancellable wait =
+        CoordinatedShutdown.get(system)
+            .addCancellableTask(
+                phase, "tensorferry-calls", () -> event.get().thenApply(done -> Done.done()));
+    var unused = closed.thenRun(wait::cancel);
+  }
 
   /** Has one phase call {@code drain}, and another, whose timeout counts, wait for its end. */
   static void register(

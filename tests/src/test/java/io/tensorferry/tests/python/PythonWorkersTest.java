@@ -183,11 +183,19 @@ class PythonWorkersTest {
   void aShutdownFinishesOpenCallsAndLetsPythonExit() throws Exception {
     Files.writeString(
         folder.resolve("mine.py"),
-        "from jvm_worker import *\nimport atexit\natexit.register(Path('exited').touch)");
+        """
+        from jvm_worker import *
+        import atexit
+        atexit.register(Path('exited').touch)
+        def slow(request):  # It outlasts a shutdown that does not wait for it.
+            reply = wait_for_file(request)
+            time.sleep(0.5)
+            return reply
+        """);
     String patient = "akka.coordinated-shutdown.default-phase-timeout = 2m";
     try (var own = BlockingTensorferry.create(ConfigFactory.parseString(patient))) {
       PythonWorkers workers =
-          workers(own, PythonPeer.interpreter(), "mine:wait_for_file", folder).start().join();
+          workers(own, PythonPeer.interpreter(), "mine:slow", folder).start().join();
       var reply = workers.client().call(request(own), LONG);
       until(() -> Files.exists(folder.resolve("started")));
       own.system().terminate();

@@ -71,6 +71,7 @@ public final class Router {
   private @Nullable String listProblem;
   private int nextReplica;
   private int openAttempts;
+  private @Nullable CompletableFuture<Void> idle;
   private int retryCredit = MAX_RETRY_CREDIT;
   private boolean looking;
   private long lastLookNs;
@@ -182,6 +183,15 @@ public final class Router {
     return openAttempts;
   }
 
+  /** Completes, under this router's lock, when next no request awaits a reply. */
+  public synchronized CompletableFuture<Void> whenIdle() {
+    if (openAttempts == 0) {
+      return CompletableFuture.completedFuture(null);
+    }
+    idle = idle == null ? new CompletableFuture<>() : idle;
+    return idle;
+  }
+
   public synchronized int waitingCalls() {
     return waiting.size();
   }
@@ -222,6 +232,10 @@ public final class Router {
     connection.attempts.remove(attempt);
     connection.replica.openCalls--;
     openAttempts--;
+    if (openAttempts == 0 && idle != null) {
+      idle.complete(null);
+      idle = null;
+    }
     if (failure == null) {
       attempt.call.pace.onReply(nowNs - attempt.startNs);
       retryCredit = Math.min(MAX_RETRY_CREDIT, retryCredit + 1);
