@@ -23,6 +23,7 @@
     <module>streams</module>
     <module>cluster</module>
     <module>services</module>
+    <module>versions</module>
     <module>cli</module>
     <module>examples</module>
     <module>benchmarks</module>
@@ -89,6 +90,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-services</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-versions</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -59,6 +59,11 @@
       </dependency>
       <dependency>
         <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-versions</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-cli</artifactId>
         <version>${project.version}</version>
       </dependency>
@@ -80,6 +85,11 @@
       <dependency>
         <groupId>io.tensorferry</groupId>
         <artifactId>tensorferry-services-pekko</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.tensorferry</groupId>
+        <artifactId>tensorferry-versions-pekko</artifactId>
         <version>${project.version}</version>
       </dependency>
     </dependencies>

@@ -16,6 +16,7 @@
     <module>streams</module>
     <module>cluster</module>
     <module>services</module>
+    <module>versions</module>
     <module>examples</module>
     <module>tests</module>
   </modules>

@@ -32,6 +32,11 @@
     </dependency>
     <dependency>
       <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-versions-pekko</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-gpu-native</artifactId>
     </dependency>
     <dependency>

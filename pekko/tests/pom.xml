@@ -11,7 +11,7 @@
 
   <properties>
     <original>tests</original>
-    <original.files>tests/src/test/java/** actors/src/test/java/** streams/src/test/java/** cluster/src/test/java/** services/src/test/java/**</original.files>
+    <original.files>tests/src/test/java/** actors/src/test/java/** streams/src/test/java/** cluster/src/test/java/** services/src/test/java/** versions/src/test/java/**</original.files>
     <forkCount>1</forkCount>
     <argLine>-XX:+UseSerialGC</argLine>
     <unpublished>true</unpublished>
@@ -33,6 +33,12 @@
     <dependency>
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-services-pekko</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-versions-pekko</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>
     </dependency>

@@ -24,6 +24,10 @@
     </dependency>
     <dependency>
       <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-versions</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-gpu-native</artifactId>
     </dependency>
     <dependency>

@@ -26,5 +26,9 @@
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-services-pekko</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-versions-pekko</artifactId>
+    </dependency>
   </dependencies>
 </project>

@@ -10,6 +10,7 @@ module modular {
   requires io.tensorferry.streams;
   requires io.tensorferry.tensors;
   requires io.tensorferry.verbs;
+  requires io.tensorferry.versions;
   requires scala.library;
   requires typesafe.config;
 }

@@ -27,6 +27,7 @@ record SourcePackage(String name, int files, List<String> mayUse) {
           "streams",
           "cluster",
           "services",
+          "versions",
           "cli");
 
   static List<SourcePackage> all() {

@@ -1,0 +1,194 @@
+package io.tensorferry.versions;
+
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.BitSet;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Gets one version, on the subscriber's thread: from the relay named, or else the publisher. */
+final class Fetch {
+  private static final Logger LOG = LoggerFactory.getLogger(Fetch.class);
+  private static final int MAX_OPEN_REQUESTS = 4;
+
+  private final Subscription subscription;
+  private final Link publisher;
+  private final String version;
+  private final Layout layout;
+  private final int[] digests;
+  private final @Nullable Endpoint from;
+  private final boolean whole;
+  private final @Nullable Pieces base;
+  private final BitSet done = new BitSet();
+
+  private @Nullable Pieces target;
+
+  /** When a source last sent something other than {@code wait}. */
+  private long progressNs = System.nanoTime();
+
+  private record Source(Link link, Duration patience) {}
+
+  private record Asked(
+      int index, Source source, @Nullable Pieces base, CompletableFuture<TensorMessage> reply) {}
+
+  /** {@code offer} is the reply to {@code next}, and {@code have} is the version in use. */
+  Fetch(Subscription subscription, Link publisher, TensorMessage offer, @Nullable Pieces have) {
+    this.subscription = subscription;
+    this.publisher = publisher;
+    version = Wire.text(offer, "version");
+    Wire.numberOf(version);
+    layout = Layout.decode(Wire.tensor(offer, "layout", DType.U8, 1));
+    Tensor sums = Wire.tensor(offer, "digests", DType.U32, 1);
+    Wire.check(sums.spec().elementCount() == layout.pieces(), "each piece needs one digest");
+    digests = sums.toIntArray();
+    from = Wire.text(offer, "from").isEmpty() ? null : Endpoint.parse(Wire.text(offer, "from"));
+    String how = Wire.text(offer, "how");
+    whole = how.equals("whole");
+    Wire.check(whole || how.equals("pieces"), "%s is no way to fetch a version", how);
+    base = have != null && have.layout.hasTensorsOf(layout) ? have : null;
+  }
+
+  /** The sealed version, which the caller releases, or null if the publisher has dropped it. */
+  @Nullable Pieces run() throws InterruptedException, ExecutionException {
+    subscription.relay.clear(); // Before allocating, so that there are two versions and not three.
+    Pieces result = null;
+    try {
+      if (fromRelay() || fromPublisher()) {
+        result = target();
+        result.snapshot.tensors.seal();
+        subscription.relay.complete();
+      }
+      return result;
+    } finally {
+      if (result == null && target != null) {
+        subscription.relay.clear();
+        target.snapshot.release();
+      }
+    }
+  }
+
+  private boolean fromRelay() throws InterruptedException {
+    if (from == null) {
+      return false;
+    }
+    try (Link link = subscription.dial(from)) {
+      Source relay = new Source(link, Wire.RELAY_PATIENCE);
+      return whole ? whole(relay) : pieces(relay);
+    } catch (ExecutionException | IllegalArgumentException e) {
+      LOG.info("The relay {} failed, so the publisher is asked instead: {}", from, e.getMessage());
+      return false;
+    }
+  }
+
+  private boolean fromPublisher() throws InterruptedException, ExecutionException {
+    progressNs = System.nanoTime();
+    return whole && from == null ? whole(origin()) : pieces(origin());
+  }
+
+  private boolean whole(Source source) throws InterruptedException, ExecutionException {
+    while (true) {
+      var asked = source.link.ask(request("whole"), source.patience);
+      try (TensorMessage reply = Link.reply(asked, source.patience)) {
+        String status = status(reply);
+        if (status.equals(Wire.OK)) {
+          Wire.check(Layout.of(reply).hasTensorsOf(layout), "the tensors differ from the layout");
+          TensorMessage.Builder tensors = TensorMessage.builder();
+          layout.metadata.forEach(tensors::metadata);
+          begin(Wire.sharing(tensors, reply.keep()).build(), null);
+        }
+        if (!status.equals(Wire.WAIT)) {
+          return status.equals(Wire.OK);
+        }
+      }
+    }
+  }
+
+  private boolean pieces(Source source) throws InterruptedException, ExecutionException {
+    Pieces into = target();
+    Queue<Asked> open = new ArrayDeque<>();
+    try {
+      int next = done.nextClearBit(0);
+      while (next < digests.length || !open.isEmpty()) {
+        if (next < digests.length && open.size() < MAX_OPEN_REQUESTS) {
+          open.add(ask(next, source, base));
+          next = done.nextClearBit(next + 1);
+          continue;
+        }
+        Asked asked = open.remove();
+        int index = asked.index;
+        try (TensorMessage reply = Link.reply(asked.reply, asked.source.patience)) {
+          String status = status(reply);
+          subscription.bytesReceived.add(reply.byteSize());
+          if (status.equals(Wire.GONE)) {
+            return false;
+          } else if (status.equals(Wire.WAIT)) {
+            open.add(ask(index, asked.source, asked.base));
+          } else if (into.accept(index, reply, asked.base, digests[index])) {
+            done.set(index);
+            subscription.relay.add(index);
+          } else {
+            Wire.check(
+                asked.base != null || !asked.source.equals(origin()),
+                "piece %s does not have the digest that its publisher stated",
+                index);
+            open.add(ask(index, origin(), null));
+          }
+        }
+      }
+      return true;
+    } finally {
+      open.forEach(asked -> Wire.abandon(asked.reply));
+    }
+  }
+
+  private Asked ask(int index, Source source, @Nullable Pieces against)
+      throws InterruptedException, ExecutionException {
+    TensorMessage.Builder request =
+        request("piece")
+            .metadata("index", Integer.toString(index))
+            .metadata("base", against == null ? "" : against.snapshot.version);
+    return new Asked(index, source, against, source.link.ask(request, source.patience));
+  }
+
+  private String status(TensorMessage reply) {
+    String status = Wire.status(reply);
+    if (!status.equals(Wire.WAIT)) {
+      progressNs = System.nanoTime();
+    }
+    Duration limit = Wire.PUBLISHER_PATIENCE.plusSeconds(digests.length);
+    Wire.check(
+        System.nanoTime() - progressNs < limit.toNanos(),
+        "the source had nothing for %s s",
+        limit.toSeconds());
+    return status;
+  }
+
+  private Pieces target() {
+    return target != null
+        ? target
+        : begin(layout.allocate(subscription.pool, (name, tensor) -> {}), base);
+  }
+
+  private Pieces begin(TensorMessage tensors, @Nullable Pieces against) {
+    Pieces pieces = new Pieces(new Snapshot(version, tensors), subscription.pool);
+    target = pieces;
+    subscription.relay.begin(pieces, subscription.isRelay() ? against : null);
+    return pieces;
+  }
+
+  private Source origin() {
+    return new Source(publisher, Wire.PUBLISHER_PATIENCE);
+  }
+
+  private TensorMessage.Builder request(String op) {
+    return subscription.request(op).metadata("version", version);
+  }
+}

@@ -1,0 +1,85 @@
+package io.tensorferry.versions;
+
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.TensorPool;
+
+/** A publisher's answers to one subscriber or rank. */
+final class PublisherSession implements Server.Session {
+  private final Catalog catalog;
+  private final Parts parts;
+  private final TensorPool pool;
+  private final Endpoint origin;
+
+  PublisherSession(Catalog catalog, Parts parts, TensorPool pool, Endpoint origin) {
+    this.catalog = catalog;
+    this.parts = parts;
+    this.pool = pool;
+    this.origin = origin;
+  }
+
+  @Override
+  public TensorMessage answer(String op, TensorMessage request) throws InterruptedException {
+    String model = Wire.name(request, "model");
+    return switch (op) {
+      case "next" -> next(Follower.of(request, origin));
+      case "piece", "whole" -> read(model, op, request);
+      case "part" -> {
+        parts.add(this, request);
+        yield Wire.reply(Wire.OK).build();
+      }
+      case "joined" -> {
+        long number = Wire.number(request, "number", Wire.MAX_NUMBER);
+        yield Wire.reply(catalog.awaitNumber(model, number) ? Wire.OK : Wire.WAIT).build();
+      }
+      default -> throw Wire.invalid("a publisher has no op %s", op);
+    };
+  }
+
+  @Override
+  public void end() {
+    catalog.leave(this);
+    parts.leave(this);
+  }
+
+  private TensorMessage next(Follower follower) throws InterruptedException {
+    Catalog.Route route = catalog.next(this, follower);
+    if (route == null) {
+      return Wire.reply(Wire.WAIT).build();
+    }
+    try {
+      Follower relay = route.relay();
+      TensorMessage.Builder reply =
+          Wire.reply(Wire.OK)
+              .metadata("from", relay == null ? "" : String.valueOf(relay.relay()))
+              .metadata("how", route.whole() ? "whole" : "pieces");
+      return route.held().offer(follower.selection().text, pool).describe(reply, pool);
+    } finally {
+      route.held().snapshot.release();
+    }
+  }
+
+  private TensorMessage read(String model, String op, TensorMessage request) {
+    Held held = catalog.retain(model, Wire.text(request, "version"));
+    if (held == null) {
+      return Wire.reply(Wire.GONE).build();
+    }
+    Held base = catalog.retain(model, Wire.text(request, "base"));
+    try {
+      held.readNs = System.nanoTime();
+      String selection = Wire.text(request, "select");
+      if (op.equals("whole")) {
+        Wire.check(selection.isEmpty(), "a publisher sends a selection only in pieces");
+        return Wire.sharing(Wire.reply(Wire.OK), held.snapshot.tensors).build();
+      }
+      Pieces pieces = held.offer(selection, pool).pieces;
+      int index = (int) Wire.number(request, "index", pieces.layout.pieces() - 1);
+      return pieces.reply(index, base == null ? null : base.offer(selection, pool).pieces);
+    } finally {
+      held.snapshot.release();
+      if (base != null) {
+        base.snapshot.release();
+      }
+    }
+  }
+}

@@ -1,0 +1,144 @@
+package io.tensorferry.versions;
+
+import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.direct.AsyncChannel;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.TensorPool;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+
+/**
+ * One of several processes that each hold a part of a model. A version appears at the {@link
+ * Publisher} once every rank has sent its part. Whoever connects it closes it. Safe on any thread.
+ */
+public final class Rank implements AutoCloseable {
+  private static final Duration CLOSE_PATIENCE = Duration.ofSeconds(30);
+
+  private final AsyncChannel channel;
+  private final TensorPool pool;
+  private final int rank;
+  private final int ranks;
+
+  /** The number of each model's last part. */
+  private final Map<String, Long> sent = new HashMap<>();
+
+  private Rules split = Rules.split("");
+  private CompletableFuture<?> previous = CompletableFuture.completedFuture(null);
+  private boolean closed;
+
+  private Rank(AsyncChannel channel, TensorPool pool, int rank, int ranks) {
+    this.channel = channel;
+    this.pool = pool;
+    this.rank = rank;
+    this.ranks = ranks;
+  }
+
+  /** Connects with the default settings. */
+  public static CompletableFuture<Rank> connect(
+      ActorSystem<?> system, Endpoint publisher, int rank, int ranks) {
+    return connect(system, publisher, rank, ranks, Tensorferry.get(system).settings());
+  }
+
+  /**
+   * Dials until the publisher is there, and again whenever the connection ends. Cancelling the
+   * result gives up.
+   *
+   * @throws IllegalArgumentException unless {@code 0 <= rank < ranks <= 65536}
+   */
+  public static CompletableFuture<Rank> connect(
+      ActorSystem<?> system, Endpoint publisher, int rank, int ranks, ChannelSettings settings) {
+    Wire.check(
+        0 <= rank && rank < ranks && ranks <= Wire.MAX_COUNT,
+        "there is no rank %s of %s: ranks count from 0, and are at most %s",
+        rank,
+        ranks,
+        Wire.MAX_COUNT);
+    TensorPool pool = Tensorferry.get(system).pool();
+    var opening = AsyncChannel.keepConnected(system, publisher, Wire.settings(settings));
+    var connected = opening.thenApply(channel -> new Rank(channel, pool, rank, ranks));
+    var unused =
+        connected.whenComplete(
+            (result, failure) -> {
+              if (failure != null) {
+                new Link(opening).close();
+              }
+            });
+    return connected;
+  }
+
+  /**
+   * Has the ranks' tensors whose names match be joined along a dimension, in the order of the
+   * ranks. In the pattern {@code *} is any text, and the first split that matches counts. Any other
+   * tensor is taken from the lowest rank that has it. Every rank must state the same splits.
+   */
+  public synchronized Rank split(String pattern, int dimension) {
+    split = Rules.split(split.plus(Integer.toString(dimension), pattern));
+    return this;
+  }
+
+  /**
+   * Waits until the publisher has this rank's previous part, and copies the tensors, which stay the
+   * caller's. Their metadata is left out.
+   *
+   * @return completes once the publisher has the part, and fails if it was refused or cut off
+   */
+  public synchronized CompletableFuture<Void> publish(
+      String name, TensorMessage tensors, long number) {
+    if (closed) {
+      throw new IllegalStateException("the rank is closed");
+    }
+    TensorMessage.Builder part =
+        Wire.request("part", Wire.name(name))
+            .metadata("number", Long.toString(number))
+            .metadata("rank", Integer.toString(rank))
+            .metadata("ranks", Integer.toString(ranks))
+            .metadata("split", split.text);
+    previous.join();
+    Layout layout = Layout.of(tensors);
+    TensorMessage request;
+    try (TensorMessage copy = layout.copy(tensors, pool)) {
+      request = Wire.sharing(part, copy).build();
+    }
+    sent.put(name, number);
+    var arrived =
+        ask(request, Wire.PUBLISHER_PATIENCE.plusSeconds(layout.pieces()))
+            .thenAccept(TensorMessage::close);
+    previous = arrived.handle((done, failure) -> null);
+    return arrived.copy();
+  }
+
+  /** Waits for up to 30 seconds for the other ranks' last parts, since ours end with the channel. */
+  @Override
+  public synchronized void close() {
+    closed = true;
+    previous.join();
+    long endNs = System.nanoTime() + CLOSE_PATIENCE.toNanos();
+    sent.forEach((name, number) -> awaitJoined(name, number, endNs));
+    sent.clear();
+    var unused = channel.close(Duration.ZERO);
+  }
+
+  private void awaitJoined(String name, long number, long endNs) {
+    for (long leftNs = endNs - System.nanoTime(); leftNs > 0; leftNs = endNs - System.nanoTime()) {
+      var request = Wire.request("joined", name).metadata("number", Long.toString(number));
+      try (TensorMessage reply = ask(request.build(), Duration.ofNanos(leftNs)).join()) {
+        if (!Wire.text(reply, "status").equals(Wire.WAIT)) {
+          return;
+        }
+      } catch (CompletionException e) {
+        return; // The publisher has gone, and the part with it.
+      }
+    }
+  }
+
+  private CompletableFuture<TensorMessage> ask(TensorMessage request, Duration timeout) {
+    channel.resume(); // An earlier part may have failed with its connection.
+    return channel.ask(request, timeout);
+  }
+}

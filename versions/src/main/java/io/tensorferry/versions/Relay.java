@@ -1,0 +1,128 @@
+package io.tensorferry.versions;
+
+import io.tensorferry.tensors.TensorMessage;
+import java.time.Duration;
+import java.util.BitSet;
+import org.jspecify.annotations.Nullable;
+
+/** A subscriber's newest two versions, and its answers to the subscribers that it feeds. */
+final class Relay implements Server.Session {
+  /** The publisher may name this relay before its own {@code next} has returned. */
+  private static final Duration UNKNOWN_VERSION_PATIENCE = Duration.ofSeconds(1);
+
+  private final String model;
+  private final String selection;
+
+  /** The pieces of {@code newest} that are checked. */
+  private final BitSet ready = new BitSet();
+
+  private @Nullable Pieces newest;
+  private boolean complete;
+
+  /** Complete, and the base of deltas to {@code newest}. */
+  private @Nullable Pieces before;
+
+  Relay(String model, String selection) {
+    this.model = model;
+    this.selection = selection;
+  }
+
+  /** Starts to serve a version, as its pieces come. */
+  synchronized void begin(Pieces version, @Nullable Pieces base) {
+    clear();
+    retain(version);
+    retain(base);
+    newest = version;
+    before = base;
+    notifyAll();
+  }
+
+  synchronized void add(int index) {
+    ready.set(index);
+    notifyAll();
+  }
+
+  /** The version is whole and sealed. */
+  synchronized void complete() {
+    complete = true;
+    notifyAll();
+  }
+
+  synchronized void dropBase() {
+    release(before);
+    before = null;
+  }
+
+  synchronized void clear() {
+    dropBase();
+    release(newest);
+    newest = null;
+    complete = false;
+    ready.clear();
+    notifyAll();
+  }
+
+  @Override
+  public TensorMessage answer(String op, TensorMessage request) throws InterruptedException {
+    boolean whole = op.equals("whole");
+    Wire.check(whole || op.equals("piece"), "this is a relay, with no op %s: dial the publisher", op);
+    if (!Wire.text(request, "model").equals(model)
+        || !Wire.text(request, "select").equals(selection)) {
+      return Wire.reply(Wire.GONE).build();
+    }
+    String version = Wire.text(request, "version");
+    int index = whole ? 0 : (int) Wire.number(request, "index", Integer.MAX_VALUE);
+    Pieces pieces;
+    Pieces base;
+    synchronized (this) {
+      Threads.await(this, UNKNOWN_VERSION_PATIENCE, () -> find(version) != null);
+      pieces = find(version);
+      if (pieces != null) {
+        Wire.check(whole || index < pieces.layout.pieces(), "there is no piece %s", index);
+        Duration left = Wire.HOLD.minus(UNKNOWN_VERSION_PATIENCE);
+        if (!Threads.await(
+            this, left, () -> !is(newest, version) || complete || (!whole && ready.get(index)))) {
+          return Wire.reply(Wire.WAIT).build();
+        }
+        pieces = find(version);
+      }
+      if (pieces == null) {
+        return Wire.reply(Wire.GONE).build();
+      }
+      base = is(before, Wire.text(request, "base")) ? before : null;
+      retain(pieces);
+      retain(base);
+    }
+    try {
+      return whole
+          ? Wire.sharing(Wire.reply(Wire.OK), pieces.snapshot.tensors).build()
+          : pieces.reply(index, base);
+    } finally {
+      release(pieces);
+      release(base);
+    }
+  }
+
+  private @Nullable Pieces find(String version) {
+    if (is(newest, version)) {
+      return newest;
+    }
+    return is(before, version) ? before : null;
+  }
+
+  private static boolean is(@Nullable Pieces pieces, String version) {
+    return pieces != null && pieces.snapshot.version.equals(version);
+  }
+
+  private static void retain(@Nullable Pieces pieces) {
+    if (pieces != null) {
+      pieces.snapshot.retain();
+    }
+  }
+
+  private static void release(@Nullable Pieces pieces) {
+    if (pieces != null) {
+      pieces.snapshot.release();
+    }
+  }
+}

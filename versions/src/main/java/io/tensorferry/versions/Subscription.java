@@ -1,0 +1,151 @@
+package io.tensorferry.versions;
+
+import akka.actor.typed.ActorSystem;
+import io.tensorferry.actors.ChannelSettings;
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.Tensorferry;
+import io.tensorferry.actors.direct.AsyncChannel;
+import io.tensorferry.actors.direct.AsyncListener;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.TensorPool;
+import java.net.UnknownHostException;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** A subscriber's thread: it dials, asks for the next version and fetches it, until interrupted. */
+final class Subscription implements Runnable {
+  private static final Logger LOG = LoggerFactory.getLogger(Subscription.class);
+  private static final long MIN_PAUSE_MS = 50;
+  private static final long MAX_PAUSE_MS = 2000;
+
+  final TensorPool pool;
+  final Relay relay;
+  final Current current;
+  final LongAdder bytesReceived = new LongAdder();
+
+  /** Why the last attempt failed, until the publisher is followed again. */
+  volatile @Nullable String problem;
+
+  private final ActorSystem<?> system;
+  private final Endpoint publisher;
+  private final String model;
+  private final FollowOptions options;
+  private final ChannelSettings settings;
+
+  private @Nullable Server server;
+  private boolean triedToListen;
+  private long pauseMs = MIN_PAUSE_MS;
+
+  Subscription(ActorSystem<?> system, Endpoint publisher, String model, FollowOptions options) {
+    this.system = system;
+    this.publisher = publisher;
+    this.model = model;
+    this.options = options;
+    Tensorferry ferry = Tensorferry.get(system);
+    pool = ferry.pool();
+    settings = Wire.settings(options.settings == null ? ferry.settings() : options.settings);
+    relay = new Relay(model, options.selection.text);
+    current = new Current(system.executionContext());
+  }
+
+  @Override
+  public void run() {
+    try {
+      while (!system.getWhenTerminated().toCompletableFuture().isDone()) {
+        try (Link link = dial(publisher)) {
+          link.channel(Wire.PUBLISHER_PATIENCE);
+          listen();
+          while (true) {
+            step(link);
+            problem = null;
+            pauseMs = MIN_PAUSE_MS;
+          }
+        } catch (ExecutionException | IllegalArgumentException | IllegalStateException e) {
+          report(e);
+        }
+        Thread.sleep(ThreadLocalRandom.current().nextLong(pauseMs / 2, pauseMs));
+        pauseMs = Math.min(MAX_PAUSE_MS, pauseMs * 2);
+      }
+    } catch (InterruptedException e) {
+      LOG.debug("No longer following {} at {}", model, publisher);
+    } finally {
+      if (server != null) {
+        server.close();
+      }
+      relay.clear();
+      current.close();
+    }
+  }
+
+  Link dial(Endpoint endpoint) {
+    return new Link(AsyncChannel.connect(system, endpoint, settings));
+  }
+
+  TensorMessage.Builder request(String op) {
+    return Wire.request(op, model).metadata("select", options.selection.text);
+  }
+
+  boolean isRelay() {
+    return server != null;
+  }
+
+  private void step(Link link) throws InterruptedException, ExecutionException {
+    Pieces have = current.pieces();
+    TensorMessage.Builder next =
+        request("next")
+            .metadata("subscriber", options.name)
+            .metadata("have", have == null ? "" : have.snapshot.version)
+            .metadata("host", options.host)
+            .metadata("port", server == null ? "" : Integer.toString(server.endpoint().port()));
+    Fetch fetch;
+    try (TensorMessage reply =
+        Link.reply(link.ask(next, Wire.PUBLISHER_PATIENCE), Wire.PUBLISHER_PATIENCE)) {
+      if (!Wire.status(reply).equals(Wire.OK)) {
+        if (server != null && server.isIdle()) {
+          relay.dropBase();
+        }
+        return;
+      }
+      bytesReceived.add(reply.byteSize());
+      fetch = new Fetch(this, link, reply, have);
+    }
+    Pieces fetched = fetch.run();
+    if (fetched != null) {
+      current.switchTo(fetched);
+    }
+  }
+
+  private void listen() {
+    if (triedToListen || !options.relay) {
+      return;
+    }
+    triedToListen = true;
+    try {
+      String host = Host.isLoopback(publisher) ? publisher.host() : "0.0.0.0";
+      AsyncListener listener =
+          AsyncListener.listen(system, Endpoint.of(host, 0), settings).toCompletableFuture().join();
+      server = new Server(listener, peer -> relay);
+      server.start();
+    } catch (UnknownHostException | CompletionException | IllegalArgumentException e) {
+      LOG.warn("The subscriber of {} cannot listen, so it feeds no other: {}", model, e.toString());
+    }
+  }
+
+  private void report(Exception e) {
+    String reason = String.valueOf(e.getMessage());
+    if (!reason.equals(problem)) {
+      LOG.warn("Cannot follow {} at {}, and will keep trying: {}", model, publisher, reason);
+    }
+    problem = reason;
+    if (e.getCause() instanceof RequestFailedException refusal
+        && refusal.code() == RequestFailedException.Code.INVALID) {
+      current.fail(refusal);
+    }
+  }
+}

@@ -1,0 +1,228 @@
+package io.tensorferry.versions;
+
+import static io.tensorferry.versions.Rig.MODEL;
+import static io.tensorferry.versions.Rig.await;
+import static io.tensorferry.versions.Rig.contents;
+import static io.tensorferry.versions.Rig.on;
+import static io.tensorferry.versions.Rig.train;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
+
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.direct.AsyncChannel;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalLong;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+/** Peers written from docs/contributing/versions-protocol.md, some of which break its rules. */
+class ProtocolTest extends RigTest {
+  private static final String RUN = "0123456789abcdef0123456789abcdef/";
+
+  @Test
+  void theBytesAreThoseOfThePage() {
+    Publisher publisher = rig.publisher();
+    TensorMessage model = rig.own(TensorMessage.of("w", rig.pool.allocate(DType.BF16, 1001)));
+    publisher.publish(MODEL, model, 1);
+    AsyncChannel channel = rig.dial(publisher.endpoint());
+    TensorMessage first = rig.ask(channel, "next");
+    assertThat(first.metadata()).containsEntry("how", "pieces").containsEntry("from", "");
+    assertThat(hex(first, "layout")).isEqualTo("010000000100770b01e90300000000000000000000");
+    assertThat(first.tensor("digests").toIntArray()).containsExactly(0x14e311a8);
+
+    model.tensor("w").shorts().put(0, (short) 0x0102).put(256, (short) 3).put(258, (short) 4);
+    publisher.publish(MODEL, model, 2);
+    String base = Wire.text(first, "version");
+    String version = Wire.text(rig.ask(channel, "next", "have", base), "version");
+    TensorMessage delta = rig.ask(channel, "piece", "version", version, "index", "0", "base", base);
+    assertThat(hex(delta, "steps")).isEqualTo("00ff0001");
+    assertThat(hex(delta, "values")).isEqualTo("020103000400");
+    TensorMessage noBase =
+        rig.ask(channel, "piece", "version", version, "index", "0", "base", RUN + 1);
+    assertThat(noBase.tensor("bytes").byteSize()).isEqualTo(2008);
+  }
+
+  @Test
+  void deltasOfEveryWidthAndDensityAreExact() {
+    for (int round = 0; round < 400; round++) {
+      byte[] base = new byte[8 * (1 + random.nextInt(2000))];
+      random.nextBytes(base);
+      byte[] changed = base.clone();
+      int changes = random.nextInt(1 + (base.length >> random.nextInt(12)));
+      for (int i = 0; i < changes; i++) {
+        changed[random.nextInt(base.length)] ^= (byte) (1 << random.nextInt(8));
+      }
+      try (TensorMessage delta =
+          Delta.encode(piece(base), piece(changed), 1 << (round % 4), rig.pool)) {
+        if (delta == null) {
+          assertThat(changes).isGreaterThan(base.length / 20);
+        } else {
+          assertThat(delta.byteSize()).isLessThanOrEqualTo(base.length / 2);
+          Delta.apply(delta, piece(base));
+          assertThat(base).isEqualTo(changed);
+        }
+      }
+    }
+  }
+
+  @Test
+  void aMalformedDeltaOrLayoutIsRefused() {
+    for (TensorMessage delta :
+        List.of(delta("08", 1, 2), delta("ff", 0, 1), delta("00", 0, 2), delta("00", 2, 2), delta("00", 1, 3))) {
+      assertThatThrownBy(() -> Delta.apply(delta, piece(new byte[16])))
+          .isInstanceOf(IllegalArgumentException.class);
+    }
+    byte[] good = Layout.of(rig.model(random)).encode();
+    int refused = 0;
+    for (int round = 0; round < 1000; round++) {
+      byte[] bytes = Arrays.copyOf(good, good.length - round % 2 * random.nextInt(good.length));
+      bytes[random.nextInt(bytes.length)] = (byte) random.nextInt();
+      try (Tensor encoded = rig.pool.copyOf(bytes)) {
+        Layout.decode(encoded);
+      } catch (IllegalArgumentException expected) {
+        refused++; // Any other exception fails the test.
+      }
+    }
+    assertThat(refused).isGreaterThan(500);
+  }
+
+  @Test
+  void aBadRequestFailsAloneAndNamesItsFault() {
+    Publisher publisher = rig.publisher();
+    publisher.publish(MODEL, rig.model(random));
+    AsyncChannel channel = rig.dial(publisher.endpoint());
+    String version = Wire.text(rig.ask(channel, "next"), "version");
+    Map.of(
+            "index is \"3\"", List.of("piece", "version", version, "index", "3"),
+            "no op \"a?b\"", List.of("a\nb"),
+            "port is", List.of("next", "port", "70000"),
+            "RUN/NUMBER", List.of("next", "have", "1"),
+            "limit of 256 characters", List.of("next", "host", "h".repeat(257)),
+            "no parts", List.of("next", "select", "0 0 0 w"),
+            "index is \"2\"", List.of("next", "select", "0 2 2 w"),
+            "patterns with *", List.of("next", "select", "0 0 1 w\n".repeat(256) + "0 0 1 w"))
+        .forEach(
+            (fault, words) ->
+                assertThatThrownBy(
+                        () ->
+                            rig.ask(
+                                channel, words.get(0), words.stream().skip(1).toArray(String[]::new)))
+                    .hasMessageContaining(fault)
+                    .cause()
+                    .isInstanceOfSatisfying(
+                        RequestFailedException.class,
+                        e -> assertThat(e.code()).isEqualTo(RequestFailedException.Code.INVALID)));
+    assertThatThrownBy(AsyncChannel.connect(rig.system, publisher.endpoint())::join)
+        .hasMessageContaining("serves versions");
+  }
+
+  @Test
+  void aRelayThatSendsWrongBytesCostsOnlyThosePieces() throws Exception {
+    Publisher publisher = rig.publisher();
+    TensorMessage model = rig.model(random);
+    Pieces wrong = pieces(1, rig.model(random));
+    Pieces right = pieces(1, model);
+    Endpoint relay =
+        rig.serve((op, request) -> (index(request) == 2 ? wrong : right).reply(index(request), null));
+    publisher.publish(MODEL, model, 1);
+    rig.ask(rig.dial(publisher.endpoint()), "next", "port", Integer.toString(relay.port()));
+
+    Version version = rig.reach(rig.follow(publisher.endpoint(), on("a")), 1);
+    assertThat(contents(version.tensors())).isEqualTo(contents(model));
+    assertThat(publisher.bytesSent()).isCloseTo(right.layout.length(2), within(1000L));
+  }
+
+  @Test
+  void aDeltaFromAWrongBaseFallsBackToTheWhole() throws Exception {
+    TensorMessage model = rig.model(random);
+    Pieces first = pieces(1, model);
+    Pieces second = pieces(2, rig.model(random));
+    Endpoint publisher =
+        rig.serve(
+            (op, request) -> {
+              if (op.equals("next")) {
+                return offer(request, Wire.text(request, "have").isEmpty() ? first : second);
+              }
+              Pieces asked = Wire.text(request, "version").equals(RUN + 1) ? first : second;
+              // It says that nothing has changed.
+              return asked.reply(index(request), Wire.text(request, "base").isEmpty() ? null : asked);
+            });
+    assertThat(contents(rig.reach(rig.follow(publisher, on("a")), 2).tensors()))
+        .isEqualTo(contents(second.snapshot.tensors));
+  }
+
+  @Test
+  void aRelayForwardsAPieceBeforeItHasTheRestAndShowsNoneOfIt() throws Exception {
+    Pieces version = pieces(1, rig.model(random));
+    CompletableFuture<Integer> port = new CompletableFuture<>();
+    CountDownLatch rest = new CountDownLatch(1);
+    Endpoint publisher =
+        rig.serve(
+            (op, request) -> {
+              if (op.equals("next")) {
+                port.complete(Integer.valueOf(Wire.text(request, "port")));
+                return offer(request, version);
+              }
+              if (index(request) > 0) {
+                rest.await();
+              }
+              return version.reply(index(request), null);
+            });
+    Subscriber subscriber = rig.follow(publisher, on("a"));
+    AsyncChannel relay = rig.dial(Endpoint.of("127.0.0.1", await(port)));
+    TensorMessage piece;
+    do {
+      piece = rig.ask(relay, "piece", "version", RUN + 1, "index", "0");
+    } while (!Wire.status(piece).equals(Wire.OK));
+    assertThat(Pieces.digest(piece.tensor("bytes").bytes())).isEqualTo(version.digests()[0]);
+    assertThat(subscriber.latest()).isEmpty();
+    rest.countDown();
+    rig.reach(subscriber, 1);
+  }
+
+  private TensorMessage offer(TensorMessage next, Pieces version) throws InterruptedException {
+    if (Wire.text(next, "have").equals(version.snapshot.version)) {
+      new CountDownLatch(1).await(); // Until the server closes.
+    }
+    return new Offer(version).describe(Wire.reply("ok").metadata("how", "pieces"), rig.pool);
+  }
+
+  private Pieces pieces(int number, TensorMessage model) {
+    return new Pieces(new Snapshot(RUN + number, model), rig.pool);
+  }
+
+  private TensorMessage delta(String steps, int values, int width) {
+    return rig.own(
+        TensorMessage.builder()
+            .add("steps", rig.pool.copyOf(HexFormat.of().parseHex(steps)))
+            .add("values", rig.pool.allocate(DType.U8, values, width))
+            .build());
+  }
+
+  private static int index(TensorMessage request) {
+    return Integer.parseInt(Wire.text(request, "index"));
+  }
+
+  private static ByteBuffer piece(byte[] bytes) {
+    return ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  private static String hex(TensorMessage message, String name) {
+    return HexFormat.of().formatHex(message.tensor(name).toByteArray());
+  }
+}

@@ -1,0 +1,105 @@
+package io.tensorferry.versions;
+
+import static io.tensorferry.versions.Rig.MODEL;
+import static io.tensorferry.versions.Rig.await;
+import static io.tensorferry.versions.Rig.contents;
+import static io.tensorferry.versions.Rig.on;
+import static io.tensorferry.versions.Rig.train;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.tuple;
+
+import io.tensorferry.actors.Endpoint;
+import io.tensorferry.actors.RequestFailedException;
+import io.tensorferry.actors.direct.AsyncChannel;
+import io.tensorferry.protocol.DType;
+import io.tensorferry.tensors.Tensor;
+import io.tensorferry.tensors.TensorMessage;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalLong;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class RankTest extends RigTest {
+  private final Publisher publisher = rig.publisher();
+
+  @Test
+  void aVersionAppearsOnceEveryRankHasSentItsPart() throws Exception {
+    Subscriber subscriber = rig.follow(publisher.endpoint(), on("a"));
+    Rank first = rank(0);
+    Rank second = rank(1);
+    await(second.publish(MODEL, part("bias", 3, 6), 1));
+    await(second.publish(MODEL, part("bias", 30, 60), 2));
+    assertThat(subscriber.latest()).isEmpty();
+
+    await(first.publish(MODEL, part("norm", 1, 2, 4, 5), 1));
+    TensorMessage joined = rig.reach(subscriber, 1).tensors();
+    assertThat(joined.tensors().keySet()).containsExactly("w", "norm", "bias");
+    assertThat(joined.tensor("w").shape()).containsExactly(2, 3);
+    assertThat(joined.tensor("w").toIntArray()).containsExactly(1, 2, 3, 4, 5, 6);
+
+    // A rank that is done closes at once, and its last part still counts.
+    var closed = CompletableFuture.runAsync(second::close);
+    await(first.publish(MODEL, part("norm", 10, 20, 40, 50), 2));
+    assertThat(rig.reach(subscriber, 2).tensors().tensor("w").toIntArray())
+        .containsExactly(10, 20, 30, 40, 50, 60);
+    await(closed);
+    assertThatThrownBy(first.publish(MODEL, part("norm", 1, 2), 2)::join)
+        .hasMessageContaining("must be from 3");
+  }
+
+  @Test
+  void aDeadRanksPartCompletesNoVersion() throws Exception {
+    Catalog catalog = new Catalog(3, Runnable::run);
+    rig.own(catalog::close);
+    Parts parts = new Parts(catalog, rig.pool);
+    parts.add("dead", request(0, part("norm", 9, 9)));
+    parts.leave("dead");
+    parts.add("second", request(1, part("bias", 2, 4)));
+    catalog.checkNumber(MODEL, 1);
+    parts.add("first", request(0, part("norm", 1, 3)));
+    assertThat(catalog.awaitNumber(MODEL, 1)).isTrue();
+  }
+
+  @Test
+  void partsThatDoNotFitAreRefused() {
+    Parts parts = new Parts(new Catalog(3, Runnable::run), rig.pool);
+    parts.add("first", request(0, part("norm", 1, 2)));
+    TensorMessage odd = rig.own(TensorMessage.of("w", rig.pool.allocate(DType.I32, 3, 1)));
+    assertThatThrownBy(() -> parts.add("second", request(1, odd)))
+        .hasMessageContaining("I32[2, 1] and I32[3, 1]");
+    assertThatThrownBy(() -> parts.add("third", request(2, odd))).hasMessageContaining("rank is");
+  }
+
+  private Rank rank(int rank) {
+    return rig.own(Rank.connect(rig.system, publisher.endpoint(), rank, 2).join().split("w", 1));
+  }
+
+  private TensorMessage part(String own, int... columns) {
+    return rig.own(
+        TensorMessage.builder()
+            .add("w", rig.pool.copyOf(columns, 2, columns.length / 2))
+            .add(own, rig.pool.copyOf(columns))
+            .build());
+  }
+
+  private TensorMessage request(int rank, TensorMessage tensors) {
+    return rig.own(
+        Wire.sharing(Wire.request("part", MODEL), tensors)
+            .metadata("number", "1")
+            .metadata("rank", Integer.toString(rank))
+            .metadata("ranks", "2")
+            .metadata("split", "1 w")
+            .build());
+  }
+}
