@@ -19,6 +19,11 @@
       <artifactId>tensorferry-actors</artifactId>
     </dependency>
     <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-cluster</artifactId>
+      <optional>true</optional>
+    </dependency>
+    <dependency>
       <groupId>com.typesafe.akka</groupId>
       <artifactId>akka-actor-testkit-typed_2.13</artifactId>
       <scope>test</scope>

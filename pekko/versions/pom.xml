@@ -19,5 +19,11 @@
       <artifactId>tensorferry-actors-pekko</artifactId>
       <version>${project.version}</version>
     </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-cluster-pekko</artifactId>
+      <version>${project.version}</version>
+      <optional>true</optional>
+    </dependency>
   </dependencies>
 </project>

@@ -1,6 +1,5 @@
 package io.tensorferry.versions;
 
-
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
@@ -207,7 +206,8 @@ final class Catalog {
               uses.entrySet(),
               Map.Entry.<Held, Use>comparingByValue()
                   .thenComparingLong(
-                      use -> use.getKey().snapshot.number * (use.getValue() == Use.FETCH ? -1 : 1)));
+                      use ->
+                          use.getKey().snapshot.number * (use.getValue() == Use.FETCH ? -1 : 1)));
       if (least.getValue() != Use.NONE && versions.size() <= limit) {
         return;
       }

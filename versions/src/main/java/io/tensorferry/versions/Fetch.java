@@ -6,18 +6,24 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.BitSet;
+import java.util.List;
+import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Gets one version, on the subscriber's thread: from the relay named, or else the publisher. */
+/** Gets one version, on the subscriber's thread: as it is told to, or else from the publisher. */
 final class Fetch {
   private static final Logger LOG = LoggerFactory.getLogger(Fetch.class);
   private static final int MAX_OPEN_REQUESTS = 4;
+  private static final long BROADCAST_POLL_MS = 1000;
 
   private final Subscription subscription;
   private final Link publisher;
@@ -26,6 +32,7 @@ final class Fetch {
   private final int[] digests;
   private final @Nullable Endpoint from;
   private final boolean whole;
+  private final @Nullable Members broadcastBy;
   private final @Nullable Pieces base;
   private final BitSet done = new BitSet();
 
@@ -52,7 +59,11 @@ final class Fetch {
     from = Wire.text(offer, "from").isEmpty() ? null : Endpoint.parse(Wire.text(offer, "from"));
     String how = Wire.text(offer, "how");
     whole = how.equals("whole");
-    Wire.check(whole || how.equals("pieces"), "%s is no way to fetch a version", how);
+    broadcastBy = how.equals("broadcast") ? subscription.members : null;
+    Wire.check(
+        whole || broadcastBy != null || how.equals("pieces"),
+        "%s is no way to fetch a version",
+        how);
     base = have != null && have.layout.hasTensorsOf(layout) ? have : null;
   }
 
@@ -61,18 +72,87 @@ final class Fetch {
     subscription.relay.clear(); // Before allocating, so that there are two versions and not three.
     Pieces result = null;
     try {
-      if (fromRelay() || fromPublisher()) {
+      if (fromBroadcast() || fromRelay() || fromPublisher()) {
         result = target();
         result.snapshot.tensors.seal();
         subscription.relay.complete();
       }
       return result;
     } finally {
-      if (result == null && target != null) {
+      if (result == null) {
         subscription.relay.clear();
-        target.snapshot.release();
+        if (target != null) {
+          target.snapshot.release();
+        }
       }
     }
+  }
+
+  private boolean fromBroadcast() throws InterruptedException, ExecutionException {
+    if (broadcastBy == null) {
+      return false;
+    }
+    subscription.relay.expect(version);
+    CompletableFuture<TensorMessage> arrived = new CompletableFuture<>();
+    Runnable unsubscribe =
+        broadcastBy.subscribe(
+            subscription.topic(),
+            message -> {
+              if (!Wire.text(message, "version").equals(version) || !arrived.complete(message)) {
+                message.close();
+              }
+            });
+    try {
+      for (boolean underWay = true; underWay; ) {
+        TensorMessage.Builder request =
+            request("broadcast")
+                .metadata("base", base == null ? "" : base.snapshot.version)
+                .metadata("member", broadcastBy.self());
+        try (TensorMessage reply =
+            Link.reply(publisher.ask(request, Wire.PUBLISHER_PATIENCE), Wire.PUBLISHER_PATIENCE)) {
+          underWay = status(reply).equals(Wire.WAIT);
+        }
+        try {
+          return unpack(arrived.get(BROADCAST_POLL_MS, TimeUnit.MILLISECONDS));
+        } catch (TimeoutException e) {
+          LOG.trace("The broadcast of {} has not come yet", version);
+        }
+      }
+      LOG.info(
+          "The broadcast of {} missed this member, so the publisher is asked instead", version);
+      return false;
+    } finally {
+      unsubscribe.run();
+      Wire.abandon(arrived);
+    }
+  }
+
+  /** False if some pieces are still wanted. */
+  private boolean unpack(TensorMessage broadcast) {
+    subscription.bytesReceived.add(broadcast.byteSize());
+    if (Wire.text(broadcast, "how").equals("whole")) {
+      checkLayout(broadcast);
+      if (!Arrays.equals(
+          digests, new Pieces(new Snapshot(version, broadcast), subscription.pool).digests())) {
+        return false;
+      }
+      adopt(broadcast);
+      return true;
+    }
+    Map<String, Tensor> tensors = broadcast.tensors();
+    for (int index = 0; index < digests.length; index++) {
+      TensorMessage.Builder builder = TensorMessage.builder();
+      for (String name : List.of("bytes", "steps", "values")) {
+        Tensor tensor = tensors.get(index + "/" + name);
+        if (tensor != null) {
+          builder.add(name, tensor.share());
+        }
+      }
+      try (TensorMessage reply = builder.build()) {
+        accept(index, reply, base);
+      }
+    }
+    return done.cardinality() == digests.length;
   }
 
   private boolean fromRelay() throws InterruptedException {
@@ -99,10 +179,7 @@ final class Fetch {
       try (TensorMessage reply = Link.reply(asked, source.patience)) {
         String status = status(reply);
         if (status.equals(Wire.OK)) {
-          Wire.check(Layout.of(reply).hasTensorsOf(layout), "the tensors differ from the layout");
-          TensorMessage.Builder tensors = TensorMessage.builder();
-          layout.metadata.forEach(tensors::metadata);
-          begin(Wire.sharing(tensors, reply.keep()).build(), null);
+          adopt(reply);
         }
         if (!status.equals(Wire.WAIT)) {
           return status.equals(Wire.OK);
@@ -112,7 +189,7 @@ final class Fetch {
   }
 
   private boolean pieces(Source source) throws InterruptedException, ExecutionException {
-    Pieces into = target();
+    target();
     Queue<Asked> open = new ArrayDeque<>();
     try {
       int next = done.nextClearBit(0);
@@ -131,10 +208,7 @@ final class Fetch {
             return false;
           } else if (status.equals(Wire.WAIT)) {
             open.add(ask(index, asked.source, asked.base));
-          } else if (into.accept(index, reply, asked.base, digests[index])) {
-            done.set(index);
-            subscription.relay.add(index);
-          } else {
+          } else if (!accept(index, reply, asked.base)) {
             Wire.check(
                 asked.base != null || !asked.source.equals(origin()),
                 "piece %s does not have the digest that its publisher stated",
@@ -147,6 +221,27 @@ final class Fetch {
     } finally {
       open.forEach(asked -> Wire.abandon(asked.reply));
     }
+  }
+
+  private boolean accept(int index, TensorMessage reply, @Nullable Pieces against) {
+    boolean right = target().accept(index, reply, against, digests[index]);
+    if (right) {
+      done.set(index);
+      subscription.relay.add(index);
+    }
+    return right;
+  }
+
+  /** Makes a source's sealed tensors the version. */
+  private void adopt(TensorMessage message) {
+    checkLayout(message);
+    TensorMessage.Builder tensors = TensorMessage.builder();
+    layout.metadata.forEach(tensors::metadata);
+    begin(Wire.sharing(tensors, message.keep()).build(), null);
+  }
+
+  private void checkLayout(TensorMessage message) {
+    Wire.check(Layout.of(message).hasTensorsOf(layout), "the tensors differ from the layout");
   }
 
   private Asked ask(int index, Source source, @Nullable Pieces against)

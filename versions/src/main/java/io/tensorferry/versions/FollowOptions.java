@@ -20,7 +20,11 @@ public final class FollowOptions {
   final String host;
 
   private FollowOptions(
-      String name, @Nullable ChannelSettings settings, boolean relay, Rules selection, String host) {
+      String name,
+      @Nullable ChannelSettings settings,
+      boolean relay,
+      Rules selection,
+      String host) {
     this.name = name;
     this.settings = settings;
     this.relay = relay;

@@ -12,10 +12,11 @@ record Follower(
     String name,
     String have,
     String host,
+    String member,
     Endpoint origin,
     boolean onLoopback,
     @Nullable Endpoint relay) {
-  private static final int MAX_PORT = 65_535;
+  static final int MAX_PORT = 65_535;
 
   static Follower of(TensorMessage next, Endpoint origin) {
     String have = Wire.text(next, "have");
@@ -30,6 +31,7 @@ record Follower(
           Wire.name(next, "subscriber"),
           have,
           Wire.name(next, "host"),
+          Wire.name(next, "member"),
           origin,
           Host.isLoopback(origin),
           // Never a host of the peer's choice, or it could have subscribers dial anywhere.

@@ -70,8 +70,7 @@ final class Layout {
         DType dtype = dtype(in.get());
         long[] shape = new long[Byte.toUnsignedInt(in.get())];
         Arrays.setAll(shape, axis -> in.getLong());
-        Wire.check(
-            specs.put(name, TensorSpec.of(dtype, shape)) == null, "%s is there twice", name);
+        Wire.check(specs.put(name, TensorSpec.of(dtype, shape)) == null, "%s is there twice", name);
       }
       Map<String, String> metadata = new LinkedHashMap<>();
       for (int left = count(in, MAX_ENTRIES); left > 0; left--) {

@@ -89,7 +89,8 @@ final class Parts {
     for (Part part : all) {
       part.tensors
           .tensors()
-          .forEach((name, shard) -> shards.computeIfAbsent(name, n -> new ArrayList<>()).add(shard));
+          .forEach(
+              (name, shard) -> shards.computeIfAbsent(name, n -> new ArrayList<>()).add(shard));
     }
     Map<String, TensorSpec> specs = new LinkedHashMap<>();
     shards.forEach(

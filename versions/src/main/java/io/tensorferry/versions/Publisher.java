@@ -10,24 +10,30 @@ import io.tensorferry.tensors.TensorPool;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Holds the latest version of each named model for the {@link Subscriber}s that dial it. Whoever
  * starts it closes it. Safe on any thread.
  */
 public final class Publisher implements AutoCloseable {
-  private static final int DEFAULT_KEEP = 3;
+  static final int DEFAULT_KEEP = 3;
 
   private final TensorPool pool;
   private final Catalog catalog;
+  private final @Nullable Broadcaster broadcaster;
   private final Server server;
 
-  private Publisher(ActorSystem<?> system, AsyncListener listener, int keep) {
+  private Publisher(
+      ActorSystem<?> system, AsyncListener listener, int keep, @Nullable Members members) {
     pool = Tensorferry.get(system).pool();
     catalog = new Catalog(keep, system.executionContext());
     Parts parts = new Parts(catalog, pool);
+    broadcaster = members == null ? null : new Broadcaster(members, catalog, pool);
     server =
-        new Server(listener, peer -> new PublisherSession(catalog, parts, pool, peer.endpoint()));
+        new Server(
+            listener,
+            peer -> new PublisherSession(catalog, parts, broadcaster, pool, peer.endpoint()));
     server.start();
   }
 
@@ -50,9 +56,18 @@ public final class Publisher implements AutoCloseable {
    */
   public static CompletableFuture<Publisher> listen(
       ActorSystem<?> system, Endpoint endpoint, ChannelSettings settings, int keep) {
+    return listen(system, endpoint, settings, keep, null);
+  }
+
+  static CompletableFuture<Publisher> listen(
+      ActorSystem<?> system,
+      Endpoint endpoint,
+      ChannelSettings settings,
+      int keep,
+      @Nullable Members members) {
     Wire.check(keep >= 2, "keep is %s, but the latest version and its successor make 2", keep);
     return AsyncListener.listen(system, endpoint, Wire.settings(settings))
-        .thenApply(listener -> new Publisher(system, listener, keep))
+        .thenApply(listener -> new Publisher(system, listener, keep, members))
         .toCompletableFuture();
   }
 
@@ -95,7 +110,7 @@ public final class Publisher implements AutoCloseable {
     return catalog.whenHeld(name, number, count);
   }
 
-  /** The bytes sent so far, apart from the versions that subscribers on this host share. */
+  /** The bytes sent so far, apart from broadcasts and what subscribers on this host share. */
   public long bytesSent() {
     return server.bytesSent.sum();
   }
@@ -104,6 +119,9 @@ public final class Publisher implements AutoCloseable {
   @Override
   public void close() {
     server.close();
+    if (broadcaster != null) {
+      broadcaster.close();
+    }
     catalog.close();
   }
 

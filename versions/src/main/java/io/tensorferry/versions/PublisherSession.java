@@ -3,17 +3,31 @@ package io.tensorferry.versions;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.tensors.TensorMessage;
 import io.tensorferry.tensors.TensorPool;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 
 /** A publisher's answers to one subscriber or rank. */
 final class PublisherSession implements Server.Session {
   private final Catalog catalog;
   private final Parts parts;
+  private final @Nullable Broadcaster broadcaster;
   private final TensorPool pool;
   private final Endpoint origin;
 
-  PublisherSession(Catalog catalog, Parts parts, TensorPool pool, Endpoint origin) {
+  /** The last broadcast that this subscriber asked for, and its end. */
+  private Broadcaster.@Nullable Wanted wanted;
+
+  private CompletableFuture<Void> broadcastEnded = CompletableFuture.completedFuture(null);
+
+  PublisherSession(
+      Catalog catalog,
+      Parts parts,
+      @Nullable Broadcaster broadcaster,
+      TensorPool pool,
+      Endpoint origin) {
     this.catalog = catalog;
     this.parts = parts;
+    this.broadcaster = broadcaster;
     this.pool = pool;
     this.origin = origin;
   }
@@ -24,6 +38,7 @@ final class PublisherSession implements Server.Session {
     return switch (op) {
       case "next" -> next(Follower.of(request, origin));
       case "piece", "whole" -> read(model, op, request);
+      case "broadcast" -> broadcast(model, request);
       case "part" -> {
         parts.add(this, request);
         yield Wire.reply(Wire.OK).build();
@@ -48,15 +63,36 @@ final class PublisherSession implements Server.Session {
       return Wire.reply(Wire.WAIT).build();
     }
     try {
-      Follower relay = route.relay();
+      boolean broadcast = !route.whole() && broadcaster != null && !follower.member().isEmpty();
+      Follower relay = broadcast ? null : route.relay();
+      String otherwise = route.whole() ? "whole" : "pieces";
       TensorMessage.Builder reply =
           Wire.reply(Wire.OK)
               .metadata("from", relay == null ? "" : String.valueOf(relay.relay()))
-              .metadata("how", route.whole() ? "whole" : "pieces");
+              .metadata("how", broadcast ? "broadcast" : otherwise);
       return route.held().offer(follower.selection().text, pool).describe(reply, pool);
     } finally {
       route.held().snapshot.release();
     }
+  }
+
+  private TensorMessage broadcast(String model, TensorMessage request) {
+    if (broadcaster == null) {
+      throw Wire.invalid("this publisher is in no cluster: ask it for pieces");
+    }
+    Broadcaster.Wanted asked =
+        new Broadcaster.Wanted(
+            model,
+            Rules.selection(Wire.text(request, "select")).text,
+            Wire.name(request, "version"),
+            Wire.name(request, "base"));
+    // One at a time, so that a peer cannot queue up work.
+    if (!asked.equals(wanted) && broadcastEnded.isDone()) {
+      broadcastEnded = broadcaster.add(asked, Wire.name(request, "member"));
+      wanted = asked;
+    }
+    return Wire.reply(asked.equals(wanted) && broadcastEnded.isDone() ? Wire.GONE : Wire.WAIT)
+        .build();
   }
 
   private TensorMessage read(String model, String op, TensorMessage request) {

@@ -113,7 +113,9 @@ public final class Rank implements AutoCloseable {
     return arrived.copy();
   }
 
-  /** Waits for up to 30 seconds for the other ranks' last parts, since ours end with the channel. */
+  /**
+   * Waits for up to 30 seconds for the other ranks' last parts, since ours end with the channel.
+   */
   @Override
   public synchronized void close() {
     closed = true;

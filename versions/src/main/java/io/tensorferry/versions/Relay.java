@@ -19,12 +19,20 @@ final class Relay implements Server.Session {
   private @Nullable Pieces newest;
   private boolean complete;
 
+  /** A version that is on its way in one message, for which others are told to wait. */
+  private String expected = "";
+
   /** Complete, and the base of deltas to {@code newest}. */
   private @Nullable Pieces before;
 
   Relay(String model, String selection) {
     this.model = model;
     this.selection = selection;
+  }
+
+  synchronized void expect(String version) {
+    expected = version;
+    notifyAll();
   }
 
   /** Starts to serve a version, as its pieces come. */
@@ -58,6 +66,7 @@ final class Relay implements Server.Session {
     release(newest);
     newest = null;
     complete = false;
+    expected = "";
     ready.clear();
     notifyAll();
   }
@@ -65,7 +74,8 @@ final class Relay implements Server.Session {
   @Override
   public TensorMessage answer(String op, TensorMessage request) throws InterruptedException {
     boolean whole = op.equals("whole");
-    Wire.check(whole || op.equals("piece"), "this is a relay, with no op %s: dial the publisher", op);
+    Wire.check(
+        whole || op.equals("piece"), "this is a relay, with no op %s: dial the publisher", op);
     if (!Wire.text(request, "model").equals(model)
         || !Wire.text(request, "select").equals(selection)) {
       return Wire.reply(Wire.GONE).build();
@@ -87,7 +97,8 @@ final class Relay implements Server.Session {
         pieces = find(version);
       }
       if (pieces == null) {
-        return Wire.reply(Wire.GONE).build();
+        return Wire.reply(!version.isEmpty() && version.equals(expected) ? Wire.WAIT : Wire.GONE)
+            .build();
       }
       base = is(before, Wire.text(request, "base")) ? before : null;
       retain(pieces);

@@ -16,7 +16,7 @@ public final class Subscriber implements AutoCloseable {
   private final Subscription subscription;
   private final Thread thread;
 
-  private Subscriber(Subscription subscription) {
+  Subscriber(Subscription subscription) {
     this.subscription = subscription;
     thread = Threads.create("subscriber", subscription);
     thread.start();
@@ -31,7 +31,7 @@ public final class Subscriber implements AutoCloseable {
   public static Subscriber follow(
       ActorSystem<?> system, Endpoint publisher, String name, FollowOptions options) {
     requireNonNull(publisher, "publisher");
-    return new Subscriber(new Subscription(system, publisher, Wire.name(name), options));
+    return new Subscriber(new Subscription(system, () -> publisher, name, options, null));
   }
 
   /**
@@ -46,8 +46,8 @@ public final class Subscriber implements AutoCloseable {
    * A new handle to the version in use, once there is one other than {@code seen}, which may be
    * closed or null. The caller closes the result. Cancelling this very future gives up.
    *
-   * <p>It fails if the subscriber is closed, or if the publisher refuses the selection. In that case
-   * the subscriber keeps its version and goes on asking.
+   * <p>It fails if the subscriber is closed, or if the publisher refuses the selection. In that
+   * case the subscriber keeps its version and goes on asking.
    */
   public CompletableFuture<Version> next(@Nullable Version seen) {
     return subscription.current.next(seen);

@@ -14,6 +14,7 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -27,13 +28,14 @@ final class Subscription implements Runnable {
   final TensorPool pool;
   final Relay relay;
   final Current current;
+  final @Nullable Members members;
   final LongAdder bytesReceived = new LongAdder();
 
   /** Why the last attempt failed, until the publisher is followed again. */
   volatile @Nullable String problem;
 
   private final ActorSystem<?> system;
-  private final Endpoint publisher;
+  private final Supplier<Endpoint> publisher;
   private final String model;
   private final FollowOptions options;
   private final ChannelSettings settings;
@@ -42,10 +44,16 @@ final class Subscription implements Runnable {
   private boolean triedToListen;
   private long pauseMs = MIN_PAUSE_MS;
 
-  Subscription(ActorSystem<?> system, Endpoint publisher, String model, FollowOptions options) {
+  Subscription(
+      ActorSystem<?> system,
+      Supplier<Endpoint> publisher,
+      String model,
+      FollowOptions options,
+      @Nullable Members members) {
     this.system = system;
     this.publisher = publisher;
-    this.model = model;
+    this.model = Wire.name(model);
+    this.members = members;
     this.options = options;
     Tensorferry ferry = Tensorferry.get(system);
     pool = ferry.pool();
@@ -58,14 +66,8 @@ final class Subscription implements Runnable {
   public void run() {
     try {
       while (!system.getWhenTerminated().toCompletableFuture().isDone()) {
-        try (Link link = dial(publisher)) {
-          link.channel(Wire.PUBLISHER_PATIENCE);
-          listen();
-          while (true) {
-            step(link);
-            problem = null;
-            pauseMs = MIN_PAUSE_MS;
-          }
+        try {
+          follow(publisher.get());
         } catch (ExecutionException | IllegalArgumentException | IllegalStateException e) {
           report(e);
         }
@@ -73,7 +75,7 @@ final class Subscription implements Runnable {
         pauseMs = Math.min(MAX_PAUSE_MS, pauseMs * 2);
       }
     } catch (InterruptedException e) {
-      LOG.debug("No longer following {} at {}", model, publisher);
+      LOG.debug("No longer following {}", model);
     } finally {
       if (server != null) {
         server.close();
@@ -91,8 +93,24 @@ final class Subscription implements Runnable {
     return Wire.request(op, model).metadata("select", options.selection.text);
   }
 
+  String topic() {
+    return Members.topic(model, options.selection.text);
+  }
+
   boolean isRelay() {
     return server != null;
+  }
+
+  private void follow(Endpoint endpoint) throws InterruptedException, ExecutionException {
+    try (Link link = dial(endpoint)) {
+      link.channel(Wire.PUBLISHER_PATIENCE);
+      listen(endpoint);
+      while (true) {
+        step(link);
+        problem = null;
+        pauseMs = MIN_PAUSE_MS;
+      }
+    }
   }
 
   private void step(Link link) throws InterruptedException, ExecutionException {
@@ -102,6 +120,7 @@ final class Subscription implements Runnable {
             .metadata("subscriber", options.name)
             .metadata("have", have == null ? "" : have.snapshot.version)
             .metadata("host", options.host)
+            .metadata("member", members == null ? "" : members.self())
             .metadata("port", server == null ? "" : Integer.toString(server.endpoint().port()));
     Fetch fetch;
     try (TensorMessage reply =
@@ -121,13 +140,13 @@ final class Subscription implements Runnable {
     }
   }
 
-  private void listen() {
+  private void listen(Endpoint dialled) {
     if (triedToListen || !options.relay) {
       return;
     }
     triedToListen = true;
     try {
-      String host = Host.isLoopback(publisher) ? publisher.host() : "0.0.0.0";
+      String host = Host.isLoopback(dialled) ? dialled.host() : "0.0.0.0";
       AsyncListener listener =
           AsyncListener.listen(system, Endpoint.of(host, 0), settings).toCompletableFuture().join();
       server = new Server(listener, peer -> relay);
@@ -140,7 +159,7 @@ final class Subscription implements Runnable {
   private void report(Exception e) {
     String reason = String.valueOf(e.getMessage());
     if (!reason.equals(problem)) {
-      LOG.warn("Cannot follow {} at {}, and will keep trying: {}", model, publisher, reason);
+      LOG.warn("Cannot follow {}, and will keep trying: {}", model, reason);
     }
     problem = reason;
     if (e.getCause() instanceof RequestFailedException refusal

@@ -4,30 +4,13 @@ import static io.tensorferry.versions.Rig.MODEL;
 import static io.tensorferry.versions.Rig.await;
 import static io.tensorferry.versions.Rig.contents;
 import static io.tensorferry.versions.Rig.on;
-import static io.tensorferry.versions.Rig.train;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.assertj.core.api.Assertions.tuple;
 
 import io.tensorferry.actors.Endpoint;
-import io.tensorferry.actors.RequestFailedException;
-import io.tensorferry.actors.direct.AsyncChannel;
 import io.tensorferry.protocol.DType;
-import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.HexFormat;
 import java.util.List;
-import java.util.Map;
-import java.util.OptionalLong;
-import java.util.Random;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** Ends the publisher, relays and subscribers at random, in the middle of whatever they do. */

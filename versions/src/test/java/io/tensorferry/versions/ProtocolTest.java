@@ -4,7 +4,6 @@ import static io.tensorferry.versions.Rig.MODEL;
 import static io.tensorferry.versions.Rig.await;
 import static io.tensorferry.versions.Rig.contents;
 import static io.tensorferry.versions.Rig.on;
-import static io.tensorferry.versions.Rig.train;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
@@ -17,17 +16,12 @@ import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorMessage;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalLong;
-import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** Peers written from docs/contributing/versions-protocol.md, some of which break its rules. */
@@ -83,7 +77,12 @@ class ProtocolTest extends RigTest {
   @Test
   void aMalformedDeltaOrLayoutIsRefused() {
     for (TensorMessage delta :
-        List.of(delta("08", 1, 2), delta("ff", 0, 1), delta("00", 0, 2), delta("00", 2, 2), delta("00", 1, 3))) {
+        List.of(
+            delta("08", 1, 2),
+            delta("ff", 0, 1),
+            delta("00", 0, 2),
+            delta("00", 2, 2),
+            delta("00", 1, 3))) {
       assertThatThrownBy(() -> Delta.apply(delta, piece(new byte[16])))
           .isInstanceOf(IllegalArgumentException.class);
     }
@@ -121,7 +120,9 @@ class ProtocolTest extends RigTest {
                 assertThatThrownBy(
                         () ->
                             rig.ask(
-                                channel, words.get(0), words.stream().skip(1).toArray(String[]::new)))
+                                channel,
+                                words.get(0),
+                                words.stream().skip(1).toArray(String[]::new)))
                     .hasMessageContaining(fault)
                     .cause()
                     .isInstanceOfSatisfying(
@@ -138,7 +139,8 @@ class ProtocolTest extends RigTest {
     Pieces wrong = pieces(1, rig.model(random));
     Pieces right = pieces(1, model);
     Endpoint relay =
-        rig.serve((op, request) -> (index(request) == 2 ? wrong : right).reply(index(request), null));
+        rig.serve(
+            (op, request) -> (index(request) == 2 ? wrong : right).reply(index(request), null));
     publisher.publish(MODEL, model, 1);
     rig.ask(rig.dial(publisher.endpoint()), "next", "port", Integer.toString(relay.port()));
 
@@ -160,7 +162,8 @@ class ProtocolTest extends RigTest {
               }
               Pieces asked = Wire.text(request, "version").equals(RUN + 1) ? first : second;
               // It says that nothing has changed.
-              return asked.reply(index(request), Wire.text(request, "base").isEmpty() ? null : asked);
+              return asked.reply(
+                  index(request), Wire.text(request, "base").isEmpty() ? null : asked);
             });
     assertThat(contents(rig.reach(rig.follow(publisher, on("a")), 2).tensors()))
         .isEqualTo(contents(second.snapshot.tensors));

@@ -54,7 +54,8 @@ class PublishingTest {
     FollowOptions secondOfTwo =
         FollowOptions.defaults().withSlice("*.weight", 1, 1, 2).withTensors("*");
     try (Publisher publisher = Publisher.listen(system, Endpoint.parse("127.0.0.1:0")).join();
-        Subscriber replica = Subscriber.follow(system, publisher.endpoint(), "policy", secondOfTwo)) {
+        Subscriber replica =
+            Subscriber.follow(system, publisher.endpoint(), "policy", secondOfTwo)) {
       var first = CompletableFuture.runAsync(() -> train(publisher.endpoint(), 0, weights(1, 2)));
       train(publisher.endpoint(), 1, weights(3, 4));
       first.get(60, SECONDS);
