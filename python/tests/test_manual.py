@@ -15,6 +15,7 @@ import tensorferry
 PACKAGE = Path(__file__).parent.parent
 MANUAL = (PACKAGE.parent / "docs/tasks/python.md").read_text("utf-8")
 SERVICES = (PACKAGE.parent / "docs/tasks/python-services.md").read_text("utf-8")
+VERSIONS = (PACKAGE.parent / "docs/tasks/versions.md").read_text("utf-8")
 
 
 def stripped(text: str) -> str:
@@ -23,11 +24,11 @@ def stripped(text: str) -> str:
 
 def test_every_block_is_an_excerpt() -> None:
     files = [*PACKAGE.glob("examples/hello_*.py"), *PACKAGE.glob("examples/service_*.py"), Path(__file__)]
-    files.append(PACKAGE / "examples/classifier.py")
+    files += [PACKAGE / "examples/classifier.py", *PACKAGE.glob("examples/versions_*.py")]
     sources = [stripped(each.read_text("utf-8")) for each in files]
     others = [PACKAGE / "README.md", PACKAGE.parent / "README.md", PACKAGE.parent / "docs/tasks/pytorch.md"]
     others.append(PACKAGE.parent / "docs/tasks/python-workers.md")
-    pages = [MANUAL, SERVICES, *(each.read_text("utf-8") for each in others)]
+    pages = [MANUAL, SERVICES, VERSIONS, *(each.read_text("utf-8") for each in others)]
     blocks = [block for page in pages for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)]
 
     assert blocks
@@ -37,7 +38,7 @@ def test_every_block_is_an_excerpt() -> None:
 def test_every_setting_and_public_name_is_documented() -> None:
     names = [*tensorferry.__all__, *(each.name for each in fields(tensorferry.Settings))]
 
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL + SERVICES)] == []
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL + SERVICES + VERSIONS)] == []
 
 
 def test_hello(start: Start) -> None:

@@ -15,6 +15,11 @@ from ._sharing import empty, seal
 from ._values.errors import ChannelError, Error, RequestError, SendError
 from ._values.peer import Peer
 from ._values.settings import Settings
+from ._versions.catalog import SubscriberInfo
+from ._versions.live_model import LiveModel
+from ._versions.publisher import Publisher
+from ._versions.rank import Rank
+from ._versions.subscriber import Subscriber, Version
 
 __version__ = "0.1.0.dev0"
 
@@ -27,14 +32,20 @@ __all__ = [
     "ChannelError",
     "Error",
     "Listener",
+    "LiveModel",
     "Message",
     "Peer",
+    "Publisher",
+    "Rank",
     "ReconnectingChannel",
     "RequestError",
     "SendError",
     "Server",
     "ServiceClient",
     "Settings",
+    "Subscriber",
+    "SubscriberInfo",
+    "Version",
     "batched",
     "connect",
     "connect_async",

@@ -1,0 +1,72 @@
+"""A subscriber's newest two versions, and its answers to the subscribers that it feeds."""
+
+import threading
+
+from .._arrays.message import Message
+from .._values.errors import printable
+from . import threads, wire
+from .pieces import Pieces
+
+_UNKNOWN_VERSION_S = 1
+"""The publisher may name this relay before its own `next` has returned."""
+
+
+class Relay:
+    def __init__(self, model: str, selection: str) -> None:
+        self._subject = model, selection
+        self._changed = threading.Condition()
+        self._newest: Pieces | None = None
+        self._checked: set[int] = set()
+        self._is_complete = False
+        self._before: Pieces | None = None
+        """Complete, and the base of deltas to the newest."""
+
+    def begin(self, version: Pieces | None, base: Pieces | None = None) -> None:
+        """Starts to serve a version as its pieces come, or with None serves nothing."""
+        with self._changed:
+            self._newest, self._before, self._checked, self._is_complete = version, base, set(), False
+            self._changed.notify_all()
+
+    def add(self, index: int) -> None:
+        with self._changed:
+            self._checked.add(index)
+            self._changed.notify_all()
+
+    def complete(self) -> None:
+        with self._changed:
+            self._is_complete = True
+            self._changed.notify_all()
+
+    def drop_base(self) -> None:
+        with self._changed:
+            self._before = None
+
+    def answer(self, channel: object, request: Message) -> wire.Reply:
+        op, version = wire.text(request, "op"), wire.text(request, "version")
+        if op not in ("piece", "whole"):
+            raise ValueError(f"this is a relay, with no op '{printable(op, 40)}': dial the publisher")
+        if (wire.text(request, "model"), wire.text(request, "select")) != self._subject:
+            return wire.Reply(wire.GONE)
+        index = wire.number(request, "index", wire.MAX_NUMBER) if op == "piece" else None
+
+        def is_settled() -> bool:
+            found = self._find(version)
+            if found is None or found is not self._newest or self._is_complete:
+                return True
+            return index is not None and (index in self._checked or index >= found.layout.pieces)
+
+        with self._changed:
+            threads.hold(request, self._changed, _UNKNOWN_VERSION_S, lambda: self._find(version))
+            if not threads.hold(request, self._changed, wire.HOLD_S - _UNKNOWN_VERSION_S, is_settled):
+                return wire.Reply(wire.WAIT)
+            pieces, base = self._find(version), self._before
+        if pieces is None:
+            return wire.Reply(wire.GONE)
+        if index is None:
+            return wire.Reply(wire.OK, pieces.snapshot.sealed(), is_whole=True)
+        if index >= pieces.layout.pieces:
+            raise ValueError(f"there is no piece {index}")
+        return pieces.reply(index, base if base and base.version == wire.text(request, "base") else None)
+
+    def _find(self, version: str) -> Pieces | None:
+        return next((each for each in (self._newest, self._before) if each and each.version == version), None)

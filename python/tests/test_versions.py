@@ -1,0 +1,368 @@
+"""Publishers, subscribers and ranks, as their users see them."""
+
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy
+import pytest
+from support import PATIENCE_S, PATIENT, SOON_S, Start, await_true, noise, read_line
+from versions_support import ELSEWHERE, Ends, ask, contents, model, reach
+
+import tensorferry
+from tensorferry import LiveModel, Publisher, Rank, RequestError, Settings, Subscriber
+from tensorferry._arrays.dtypes import Array
+from tensorferry._arrays.targets import Targets
+
+SIZE = sum(each.nbytes for each in model(0).values())
+EXAMPLES = Path(__file__).parent.parent / "examples"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="shared memory needs Linux")
+here_and_elsewhere = pytest.mark.parametrize("settings", [PATIENT, ELSEWHERE], ids=["here", "elsewhere"])
+
+
+@pytest.fixture
+def ends() -> Iterator[Ends]:
+    with Ends() as made:
+        yield made
+
+
+def file_of(array: Array) -> str:
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, stop = (int(each, 16) for each in line.split()[0].split("-"))
+        if start <= array.ctypes.data < stop:
+            return line.split()[5]
+    raise AssertionError("it is not mapped")
+
+
+@here_and_elsewhere
+def test_a_late_subscriber_gets_the_latest_snapshot(ends: Ends, settings: Settings) -> None:
+    publisher, tensors = ends.publisher(settings), model(2)
+    first = publisher.publish("m", model(1))
+    second = publisher.publish("m", tensors, metadata={"loss": "0.5"})
+    tensors["layer.bias"][:] = 0
+
+    version = ends.follow(publisher, settings).next(timeout=PATIENCE_S)
+
+    assert first < second == version.number
+    assert contents(version.tensors) == contents(model(2)) and version.tensors.metadata == {"loss": "0.5"}
+    assert not any(each.flags.writeable for each in version.tensors.values())
+
+
+@here_and_elsewhere
+def test_any_state_travels(ends: Ends, settings: Settings) -> None:
+    publisher = ends.publisher(settings)
+    subscriber, tied = ends.follow(publisher, settings), noise(50_000).reshape(100, 500)
+    packed = noise(8).view(tensorferry.dtype("F4[2, 8]"))
+    state = {"a": {"x": tied, "y": tied, "t": tied.T}, "big": numpy.arange(3, dtype=">i4"), "f4": packed, "lr": 0.1}
+
+    publisher.publish("m", state, 1)
+    got = reach(subscriber, 1).tensors.to_numpy()
+    publisher.publish("m", {}, 2)
+
+    assert contents(got["a"]) == contents({"x": tied, "y": tied, "t": tied.T})
+    assert (got["big"].tolist(), got["lr"]) == ([0, 1, 2], 0.1)
+    assert contents({"f4": got["f4"]}) == contents({"f4": packed})
+    assert not reach(subscriber, 2).tensors
+
+
+@here_and_elsewhere
+def test_a_version_stays_as_it_is_while_others_come(ends: Ends, settings: Settings) -> None:
+    publisher = ends.publisher(settings)
+    subscriber = ends.follow(publisher, settings)
+    versions = [reach(subscriber, publisher.publish("m", model(number), number)) for number in range(5)]
+    subscriber.close()
+    publisher.close()
+
+    assert [contents(each.tensors) for each in versions] == [contents(model(number)) for number in range(5)]
+    assert subscriber.latest() is None and list(subscriber) == []
+    with pytest.raises(EOFError):
+        publisher.publish("m", {})
+
+
+def test_only_changes_travel_unless_they_save_too_little(ends: Ends) -> None:
+    publisher = ends.publisher()
+    subscriber = ends.follow(publisher)
+
+    def share(tensors: dict[str, Array]) -> float:
+        before = subscriber.bytes_received
+        assert contents(reach(subscriber, publisher.publish("m", tensors)).tensors) == contents(tensors)
+        return (subscriber.bytes_received - before) / SIZE
+
+    assert 1 <= share(model(1)) < 1.001
+    assert share(model(2)) < 0.03
+    assert share(model(2)) < 0.001
+    assert 1 <= share({**model(2), "layer.weight": noise(SIZE, 5)[: 2 * 1500 * 3001].view("u2")}) < 1.001
+    assert 1 <= share({**model(2), "layer.weight": noise(SIZE, 6)[: 2 * 1500 * 3001].view("u2")}) < 1.001
+    assert publisher.bytes_sent == subscriber.bytes_received
+
+
+def test_a_restarted_publisher_is_followed_whatever_its_numbers(ends: Ends) -> None:
+    publisher = ends.publisher()
+    subscriber = ends.follow(publisher)
+    version = reach(subscriber, publisher.publish("m", model(1), 7))
+    for step, number in enumerate((7, 3), start=2):
+        publisher.close()
+        await_true(lambda: subscriber.problem)
+        assert subscriber.latest() is version
+        publisher = ends.publisher(address=publisher.address)
+        publisher.publish("m", model(step), number)
+
+        version = subscriber.next(version, timeout=PATIENCE_S)
+
+        assert (version.number, contents(version.tensors)) == (number, contents(model(step)))
+        assert subscriber.problem is None
+
+
+def test_the_publisher_sees_who_has_what(ends: Ends) -> None:
+    publisher = ends.publisher()
+    ends.follow(publisher, subscriber="a")
+    other = ends.follow(publisher, subscriber="b")
+    await_true(lambda: [each.number for each in publisher.subscribers("m")] == [None, None])
+    publisher.publish("m", {"x": noise(4)}, 5)
+
+    publisher.wait_held("m", 4, 2, timeout=PATIENCE_S)
+
+    assert sorted((each.name, each.number) for each in publisher.subscribers("m")) == [("a", 5), ("b", 5)]
+    with pytest.raises(TimeoutError, match="0 of 1 subscribers"):
+        publisher.wait_held("m", 6, 1, timeout=SOON_S)
+    other.close()
+    await_true(lambda: [each.name for each in publisher.subscribers("m")] == ["a"])
+
+
+def test_stalled_subscribers_neither_delay_a_publisher_nor_grow_it(ends: Ends) -> None:
+    publisher, stalled, alive = ends.publisher(), [], []
+    for number in range(8):
+        publisher.publish("m", {"x": noise(100_000, number)}, number)
+        alive.append(weakref.ref(publisher._catalog._models["m"][-1].snapshot))
+        channel = ends.dial(publisher)
+        stalled.append((channel, ask(channel, "next").metadata["version"]))
+
+    statuses = [ask(channel, "piece", version=version, index=0).metadata["status"] for channel, version in stalled]
+
+    assert statuses == ["ok", *["gone"] * 5, "ok", "ok"]
+    await_true(lambda: sum(each() is not None for each in alive) == 3)
+    assert ask(stalled[0][0], "next", have=stalled[0][1]).metadata["version"].endswith("/7")
+
+
+def test_slices_and_subsets(ends: Ends) -> None:
+    publisher = ends.publisher(PATIENT)
+    columns = ends.follow(publisher, PATIENT, slices={"*.weight": (1, 1, 2)}, tensors=["layer.*", "step"])
+    rows = ends.follow(publisher, PATIENT, slices={"layer.*": (0, 6, 7)})
+    for number in (1, 2):
+        whole = model(publisher.publish("m", model(number), number))
+        weight, bias = whole["layer.weight"], whole["layer.bias"]
+
+        expected = {"step": whole["step"], "layer.weight": weight[:, 1500:], "layer.bias": bias}
+        assert contents(reach(columns, number).tensors) == contents(expected)
+        expected = {"layer.weight": weight[1285:], "layer.bias": bias[1285:]}
+        assert contents(reach(rows, number).tensors) == contents(expected)
+    assert columns.bytes_received < 0.53 * SIZE
+
+
+def test_a_slice_that_does_not_fit_is_reported_until_it_does(ends: Ends) -> None:
+    publisher = ends.publisher()
+    publisher.publish("m", {"x": noise(4)})
+    subscriber = ends.follow(publisher, slices={"x": (1, 0, 2)})
+
+    with pytest.raises(RequestError, match=r"'x' is U8\[4\], which cannot be cut along dimension 1"):
+        subscriber.next(timeout=PATIENCE_S)
+    publisher.publish("m", {"x": noise(4).reshape(2, 2)})
+    await_true(subscriber.latest)
+    assert subscriber.next().tensors["x"].shape == (2, 1)
+
+
+@on_linux
+@pytest.mark.parametrize("settings", [PATIENT, ELSEWHERE], ids=["the publisher's host", "another"])
+def test_a_host_has_one_copy_and_frees_it(ends: Ends, settings: Settings) -> None:
+    publisher = ends.publisher(settings)
+    subscribers = [ends.follow(publisher, PATIENT) for _ in range(3)]
+    files = []
+    for number in (1, 2, 3):
+        publisher.publish("m", model(number), number)
+        files.append({file_of(reach(each, number).tensors["layer.weight"]) for each in subscribers})
+
+    assert [len(each) for each in files] == [1, 1, 1]
+    assert publisher.bytes_sent < (0.001 if settings is PATIENT else 1.1) * SIZE
+    assert all(contents(reach(each, 3).tensors) == contents(model(3)) for each in subscribers)
+    await_true(lambda: min(files[0]) not in Path("/proc/self/maps").read_text())
+
+
+def test_hosts_feed_each_other(ends: Ends) -> None:
+    publisher = ends.publisher()
+    subscribers = [ends.follow(publisher) for _ in range(4)]
+    for number in (1, 2):
+        publisher.wait_held("m", publisher.publish("m", model(number), number), 4, timeout=PATIENCE_S)
+        assert all(contents(reach(each, number).tensors) == contents(model(number)) for each in subscribers)
+
+    assert publisher.bytes_sent < 1.04 * SIZE
+    assert all(each.bytes_received < 1.04 * SIZE for each in subscribers)
+
+
+def test_a_killed_relay_costs_no_version(ends: Ends, start: Start) -> None:
+    publisher = ends.publisher()
+    publisher.publish("m", model(1), 1)
+    relay = start(str(Path(__file__).with_name("versions_support.py")), publisher.address)
+    publisher.wait_held("m", 1, 1, timeout=PATIENCE_S)
+    relay.send_signal(signal.SIGSTOP)  # Stopped, it stays listed.
+    subscriber = ends.follow(publisher)
+    await_true(lambda: subscriber.bytes_received)
+
+    relay.kill()
+
+    assert contents(reach(subscriber, 1).tensors) == contents(model(1))
+
+
+def test_a_version_appears_when_all_ranks_have_published(ends: Ends) -> None:
+    publisher = ends.publisher(PATIENT)
+    subscriber, whole = ends.follow(publisher), model(1)
+    split = {"*.weight": 1, "*.bias": 0}
+    ranks = [ends.enter_context(Rank.connect(publisher.address, rank, 2, PATIENT, split=split)) for rank in (0, 1)]
+    weight, bias = whole["layer.weight"], whole["layer.bias"]
+
+    ranks[1].publish("m", {"layer.weight": weight[:, 7:], "layer.bias": bias[9:], "odd": noise(2)}, 1).result()
+    with pytest.raises(TimeoutError):
+        subscriber.next(timeout=SOON_S)
+    ranks[0].publish("m", {**whole, "layer.weight": weight[:, :7], "layer.bias": bias[:9]}, 1)
+
+    assert contents(reach(subscriber, 1).tensors) == contents(whole)
+    with pytest.raises(RequestError, match="must be from 2"):
+        ranks[1].publish("m", {}, 1).result()
+    ranks[0].publish("m", {"a.weight": noise(4).reshape(2, 2)}, 2).result()
+    with pytest.raises(RequestError, match="cannot be joined along dimension 1"):
+        ranks[1].publish("m", {"a.weight": noise(6).reshape(3, 2)}, 2).result()
+    for rank in ranks:
+        rank.publish("m", {}, 3)
+
+
+def test_a_dead_ranks_part_completes_no_version(ends: Ends) -> None:
+    publisher = ends.publisher()
+    with ends.dial(publisher) as dead:
+        ask(dead, "part", number=1, rank=0, ranks=2)
+    await_true(lambda: publisher._server.is_idle)
+    ranks = [ends.enter_context(Rank.connect(publisher.address, rank, 2, ELSEWHERE)) for rank in (0, 1)]
+
+    ranks[1].publish("m", {"b": noise(1)}, 1).result()
+    ranks[0].publish("m", {"a": noise(1)}, 1).result()
+
+    assert list(reach(ends.follow(publisher), 1).tensors) == ["a", "b"]
+
+
+def test_a_live_model_changes_only_between_requests(ends: Ends) -> None:
+    torch = pytest.importorskip("torch")
+    trainer, replica = (torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)) for _ in range(2))
+    for each in (trainer, replica):
+        each[1].weight = each[0].weight
+    publisher = ends.publisher()
+    subscriber = ends.follow(publisher)
+    live, has_asked = LiveModel(subscriber, replica), threading.Event()
+
+    def publish(number: int) -> None:
+        for parameter in trainer.parameters():
+            parameter.data.fill_(number)
+        reach(subscriber, publisher.publish("m", trainer.state_dict(), number))
+
+    def request() -> tuple[int, set[float]]:
+        has_asked.set()
+        with live.use() as version:
+            return version.number, {value for each in replica.parameters() for value in each.flatten().tolist()}
+
+    publish(1)
+    with ThreadPoolExecutor() as pool:
+        with live.use():
+            publish(2)
+            later = pool.submit(request)
+            assert has_asked.wait(PATIENCE_S)
+            with pytest.raises(TimeoutError):
+                later.result(SOON_S)
+            assert request() == (1, {1})
+        assert later.result(PATIENCE_S) == (2, {2})
+
+
+def test_a_live_model_shows_no_mixture(ends: Ends, monkeypatch: pytest.MonkeyPatch) -> None:
+    publisher, own = ends.publisher(), {"a": numpy.zeros(2), "b": numpy.zeros(2)}
+    subscriber = ends.follow(publisher)
+    live = LiveModel(subscriber, own)
+
+    def seen_after(number: int, size_of_b: int = 2) -> tuple[int, float, float]:
+        tensors = {"a": numpy.full(2, float(number)), "b": numpy.full(size_of_b, float(number))}
+        reach(subscriber, publisher.publish("m", tensors, number))
+        with live.use() as version:
+            return version.number, own["a"][0], own["b"][0]
+
+    def interrupted(*_: object) -> None:
+        own["a"][:] = -1
+        raise KeyboardInterrupt
+
+    with pytest.raises(ValueError, match=r"version 1 does not fit the model: tensor 'b' is F64\[3\]"):
+        seen_after(1, size_of_b=3)
+    assert seen_after(2) == (2, 2, 2)
+    assert seen_after(3, size_of_b=3) == (2, 2, 2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Targets, "fill", interrupted)
+        seen_after(4)
+    with live.use() as version:
+        assert (version.number, own["a"][0], own["b"][0]) == (4, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"tensors": "x"}, "not one str"),
+        ({"tensors": []}, "select nothing"),
+        ({"tensors": ["a\nb"]}, "one line"),
+        ({"tensors": ["x"] * 257}, "limited to 256"),
+        ({"slices": {"x": (0, 2, 2)}}, "below its count"),
+        ({"slices": {"x": (-1, 0, 2)}}, "a dimension is from 0"),
+        ({"slices": {"x": (0, 2)}}, "an index and a count"),
+        ({"subscriber": "x" * 257}, "over 256"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options: dict[str, Any], words: str) -> None:
+    with Publisher.listen(":0") as publisher, pytest.raises((TypeError, ValueError), match=words):
+        Subscriber.follow(publisher.address, "m", **options)
+
+
+def test_bad_publications_change_nothing(ends: Ends) -> None:
+    publisher = ends.publisher()
+    publisher.publish("m", {"x": noise(1)}, 5)
+
+    with pytest.raises(ValueError, match="must be from 6"):
+        publisher.publish("m", {}, 5)
+    with pytest.raises(TypeError, match="'x'"):
+        publisher.publish("m", {"x": object()})
+    with pytest.raises(ValueError, match="keep is 1"):
+        Publisher.listen(":0", keep=1)
+    with pytest.raises(ValueError, match="no rank 2 of 2"):
+        Rank.connect(publisher.address, 2, 2)
+    assert ends.follow(publisher).next(timeout=PATIENCE_S).number == 5
+
+
+def test_a_program_exits_quietly_with_its_ends_open(start: Start) -> None:
+    program = start(
+        "-c",
+        "import tensorferry as t; p = t.Publisher.listen(':0'); s = t.Subscriber.follow(p.address, 'm');"
+        "t.Rank.connect(p.address, 0, 1).publish('m', {'x': b'1'}, 3); print(s.next().number)",
+    )
+
+    assert program.communicate() == ("3\n", "")
+
+
+def test_the_example(start: Start) -> None:
+    pytest.importorskip("torch")
+    trainer = start(str(EXAMPLES / "versions_trainer.py"), ":0")
+    address = read_line(trainer).removeprefix("listening on ")
+    with Subscriber.follow(address, "policy", PATIENT) as early:
+        assert read_line(trainer) == "version 3 is on 1 replica, and another may join"
+        late = start(str(EXAMPLES / "versions_replica.py"), address, "5")
+        last = reach(early, 5).tensors
+
+    lines = late.communicate()[0].splitlines()
+    assert lines[0].startswith("python replica: version ") and lines[-1].startswith("python replica: version 5, ")
+    loss = numpy.square(last["weight"].sum(axis=1) + last["bias"]).sum()
+    assert float(lines[-1].split()[-1]) == pytest.approx(loss, abs=0.02)
+    assert trainer.wait(PATIENCE_S) == 0
