@@ -125,7 +125,6 @@ class Process:
 
     def check_each(self, address: str, verdicts: str) -> None:
         """Appends 1 to that file for each version that is whole, and 0 for any other."""
-        logging.disable(logging.WARNING)
         self.follow(address)
 
         def run() -> None:
@@ -138,7 +137,8 @@ class Process:
 
 if __name__ == "__main__":
     answers, process = os.fdopen(os.dup(1), "w", buffering=1), Process()
-    os.dup2(2, 1)  # Gloo prints there.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Gloo prints there.
+    logging.disable(logging.WARNING)  # Publishers come and go.
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         print(json.dumps(getattr(process, method)(*arguments)), file=answers)

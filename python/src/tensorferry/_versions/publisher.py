@@ -104,7 +104,9 @@ class Publisher(Closing):
         if route is None:
             return wire.Reply(wire.WAIT)
         view = route.held.view(selection)
-        tensors = {"layout": numpy.frombuffer(view.pieces.layout.encoded, numpy.uint8), "digests": view.digests()}
+        layout, is_handed_over = view.pieces.layout, route.is_whole and not route.relay
+        digests = numpy.zeros(layout.pieces, "<u4") if is_handed_over else view.digests()
+        tensors = {"layout": numpy.frombuffer(layout.encoded, numpy.uint8), "digests": digests}
         how = "whole" if route.is_whole else "pieces"
         return wire.Reply(wire.OK, tensors, {"version": route.held.version, "from": route.relay, "how": how})
 
