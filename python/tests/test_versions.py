@@ -18,6 +18,7 @@ import tensorferry
 from tensorferry import LiveModel, Publisher, Rank, RequestError, Settings, Subscriber
 from tensorferry._arrays.dtypes import Array
 from tensorferry._arrays.targets import Targets
+from tensorferry._versions import wire
 
 SIZE = sum(each.nbytes for each in model(0).values())
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -99,6 +100,15 @@ def test_only_changes_travel_unless_they_save_too_little(ends: Ends) -> None:
     assert 1 <= share({**model(2), "layer.weight": noise(SIZE, 5)[: 2 * 1500 * 3001].view("u2")}) < 1.001
     assert 1 <= share({**model(2), "layer.weight": noise(SIZE, 6)[: 2 * 1500 * 3001].view("u2")}) < 1.001
     assert publisher.bytes_sent == subscriber.bytes_received
+
+
+def test_an_idle_subscriber_builds_the_next_version_in_a_spare(ends: Ends, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(wire, "HOLD_S", SOON_S)
+    publisher = ends.publisher()
+    subscriber = ends.follow(publisher)
+    for number, tensors in enumerate((model(1), model(2), {"another size": noise(100_000)})):
+        assert contents(reach(subscriber, publisher.publish("m", tensors, number)).tensors) == contents(tensors)
+        await_true(lambda: subscriber._spare)
 
 
 def test_a_restarted_publisher_is_followed_whatever_its_numbers(ends: Ends) -> None:

@@ -5,7 +5,6 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from .._arrays.message import Message
 from .._transport.address import Endpoint, parse
 from . import threads, wire
 from .held import Held
-from .snapshot import Allocate, Snapshot, new_memory
+from .snapshot import Allocate, Snapshot, Spare, new_memory
 
 # In the order in which versions are dropped.
 _UNUSED, _BASE, _SILENT_FETCH, _FETCH = range(4)
@@ -79,8 +78,8 @@ class Catalog:
         self._changed = threading.Condition()
         self._models: dict[str, list[Held]] = {}
         """Oldest first."""
-        self._spares: dict[str, Future[Array]] = {}
-        """The next version's memory, which counts as a version. A new page costs more than copying into it."""
+        self._spares: dict[str, Spare] = {}
+        """Each counts as a version."""
         self._copying: str | None = None
         self._seats: dict[object, _Seat] = {}
         """By channel, in the order in which they were sent for their versions."""
@@ -183,10 +182,7 @@ class Catalog:
     def _allocate(self, model: str, size: int) -> Array:
         with self._changed:
             spare = self._spares.pop(model, None)
-        if spare and not spare.exception() and spare.result().size == size:
-            return spare.result()
-        del spare
-        return new_memory(size)
+        return spare.take(size) if spare else new_memory(size)
 
     def _route(self, follower: Follower, latest: Held) -> Route:
         if follower.host and follower.host == self._host and not follower.selection:
@@ -217,7 +213,7 @@ class Catalog:
             versions.remove(least)
             del uses, least  # So that the spare can be its memory.
         if 0 < len(versions) < self._keep and model not in self._spares and model != self._copying:
-            self._spares[model] = threads.start(partial(new_memory, versions[-1].snapshot.size))
+            self._spares[model] = Spare(versions[-1].snapshot.size)
 
     def _use(self, model: str, held: Held) -> int:
         seats = [seat for seat in self._seats.values() if seat.follower.model == model]

@@ -15,7 +15,7 @@ from .layout import Layout
 from .links import Links
 from .pieces import Pieces
 from .relay import Relay
-from .snapshot import Snapshot
+from .snapshot import Allocate, Snapshot, new_memory
 
 _MAX_OPEN_REQUESTS = 4
 
@@ -35,14 +35,15 @@ class Fetch:
         self._base = have if have and have.layout.has_tensors(self._layout.specs) else None
         self._target: Pieces | None = None
         self._missing = set(range(self._layout.pieces))
+        self._allocate = new_memory
         self._failure: Exception | None = None
         self._is_gone = False
         self._answered_at = self._progressed_at = 0.0
 
-    def run(self) -> Pieces | None:
+    def run(self, allocate: Allocate) -> Pieces | None:
         """The checked version, or None if the publisher has dropped it."""
         self._relay.begin(None)  # Before allocating, so that there are two versions and not three.
-        has_it = False
+        self._allocate, has_it = allocate, False
         try:
             has_it = (bool(self._from) and self._from_relay()) or self._from_publisher()
         finally:
@@ -77,7 +78,7 @@ class Fetch:
 
     def _pieces(self, source: Channel, patience_s: float) -> bool:
         if self._target is None:
-            self._target = Pieces(self._version, Snapshot.allocate(self._layout))
+            self._target = Pieces(self._version, Snapshot.allocate(self._layout, self._allocate))
             self._relay.begin(self._target, self._base)
         target, indexes = self._target, iter(sorted(self._missing))
 

@@ -11,11 +11,27 @@ from .._arrays import cuda, structure
 from .._arrays.dtypes import Array, in_numpy
 from .._arrays.views import Tensors, flatten, view_all
 from .._sharing import empty, seal
+from . import threads
 from .layout import Layout
 
 Allocate = Callable[[int], Array]
 
 new_memory: Allocate = partial(empty, dtype=numpy.uint8)
+
+
+class Spare:
+    """The next version's memory, made ready in the background: a new page costs more than copying into it."""
+
+    def __init__(self, size: int) -> None:
+        self._memory = [threads.start(partial(new_memory, size))]
+
+    def take(self, size: int) -> Array:
+        """New memory if it is of another size, or has been taken."""
+        ready = self._memory.pop() if self._memory else None
+        if ready and not ready.exception() and ready.result().size == size:
+            return ready.result()
+        del ready
+        return new_memory(size)
 
 
 class Snapshot:

@@ -19,6 +19,7 @@ from .links import Links
 from .pieces import Pieces
 from .relay import Relay
 from .server import Server
+from .snapshot import Spare, new_memory
 
 _MIN_PAUSE_S, _MAX_PAUSE_S = 0.05, 2
 
@@ -47,6 +48,7 @@ class Subscriber(threads.Closing):
         self._name = name
         self._should_listen = is_relay
         self._server: Server | None = None
+        self._spare: Spare | None = None
         self._changed = threading.Condition()
         self._latest: Version | None = None
         self._problem: str | None = None
@@ -151,6 +153,7 @@ class Subscriber(threads.Closing):
             with self._changed:
                 self._changed.wait_for(lambda: self._is_closed, backoff.next(_MAX_PAUSE_S if steps else 0))
             steps = 0
+        self._spare = None
         self._relay.begin(None)
 
     def _step(self, publisher: Channel) -> None:
@@ -161,10 +164,15 @@ class Subscriber(threads.Closing):
         offer = self._links.ask(publisher, "next", keys, wire.PUBLISHER_PATIENCE_S)
         version = None
         if wire.status(offer) == wire.OK:
-            fetched = Fetch(self._links, publisher, self._relay, offer, have).run()
+            allocate, self._spare = self._spare.take if self._spare else new_memory, None
+            fetched = Fetch(self._links, publisher, self._relay, offer, have).run(allocate)
             version = Version(fetched) if fetched else None
-        if not self._server or (wire.status(offer) == wire.WAIT and self._server.is_idle):
+            if not self._server:
+                self._relay.drop_base()
+        elif not self._server or self._server.is_idle:
             self._relay.drop_base()
+            if have and have.snapshot.size and not self._spare:  # It built this one, so likely the next too.
+                self._spare = Spare(have.snapshot.size)
         with self._changed:
             self._problem = self._refusal = None
             if version and not self._is_closed:
