@@ -8,6 +8,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Finds what the examples' Python halves need, so that there is nothing to install. */
@@ -33,6 +34,22 @@ public final class Python {
     return Stream.of("python3", "/usr/bin/python3")
         .filter(interpreter -> works(interpreter, packages))
         .findFirst();
+  }
+
+  /** Runs a script of {@code python/examples} that needs those packages, and gives its status. */
+  public static int run(List<String> packages, String script, String... arguments)
+      throws IOException, InterruptedException, URISyntaxException {
+    String needs =
+        Stream.concat(Stream.of("numpy", "cbor2"), packages.stream())
+            .collect(Collectors.joining(", ", " needs Python 3.11 or later with ", ""));
+    String interpreter =
+        with(packages.toArray(String[]::new)).orElseThrow(() -> new IOException(script + needs));
+    Path python = folder();
+    ProcessBuilder command =
+        new ProcessBuilder(interpreter, "-u", python.resolve("examples").resolve(script).toString());
+    command.command().addAll(List.of(arguments));
+    command.environment().put("PYTHONPATH", python.resolve("src").toString());
+    return command.inheritIO().start().waitFor();
   }
 
   private static boolean works(String interpreter, String... packages) {

@@ -23,6 +23,9 @@ import io.tensorferry.examples.replicas.Callers;
 import io.tensorferry.examples.replicas.Scorer;
 import io.tensorferry.examples.streams.Batches;
 import io.tensorferry.examples.streams.Scaler;
+import io.tensorferry.examples.versions.JvmReplica;
+import io.tensorferry.examples.versions.PythonReplica;
+import io.tensorferry.examples.versions.TorchTrainer;
 import io.tensorferry.examples.weights.Gateway;
 import io.tensorferry.examples.weights.PythonTrainer;
 import io.tensorferry.examples.weights.Replica;
@@ -98,6 +101,11 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
                   new Role(Trainer.class, "version 3 is on 3 replicas, for 4198400 bytes sent")),
               Collections.nCopies(3, REPLICA),
               List.of(new Role(Replica.class, "fetched version 3"))),
+          new Example(
+              "versions",
+              List.of(new Role(TorchTrainer.class, "version 3 is on 1 replica, and another may join")),
+              List.of(new Role(JvmReplica.class, "jvm replica: version 5, .*")),
+              List.of(new Role(PythonReplica.class, "python replica: version 5, .*"))),
           new Example(
               "weights-python",
               List.of(new Role(Gateway.class, "version 3 is on 3 replicas")),

@@ -3,7 +3,7 @@ package io.tensorferry.examples.weights;
 import io.tensorferry.examples.Python;
 import java.io.IOException;
 import java.net.URISyntaxException;
-import java.nio.file.Path;
+import java.util.List;
 
 /** Starts {@code python/examples/weights_trainer.py} from the checkout, with nothing to install. */
 public final class PythonTrainer {
@@ -14,14 +14,6 @@ public final class PythonTrainer {
   /** The arguments are the cluster's address and the {@link Gateway}'s. */
   public static void main(String[] args)
       throws IOException, InterruptedException, URISyntaxException {
-    Path python = Python.folder();
-    ProcessBuilder trainer =
-        new ProcessBuilder(
-            Python.with().orElseThrow(() -> new IOException("the trainer " + NEEDS)),
-            "-u",
-            python.resolve("examples/weights_trainer.py").toString(),
-            args[1]);
-    trainer.environment().put("PYTHONPATH", python.resolve("src").toString());
-    System.exit(trainer.inheritIO().start().waitFor());
+    System.exit(Python.run(List.of(), "weights_trainer.py", args[1]));
   }
 }

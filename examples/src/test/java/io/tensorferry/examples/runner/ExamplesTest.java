@@ -45,7 +45,7 @@ class ExamplesTest {
     if (example.name().equals("weights-python")) {
       assumeTrue(Python.with().isPresent(), PythonTrainer.NEEDS);
     }
-    if (example.name().equals("python-workers")) {
+    if (List.of("python-workers", "versions").contains(example.name())) {
       assumeTrue(Python.with("torch").isPresent(), Classifier.NEEDS);
     }
     assertThatCode(() -> Runner.run(example, List.of())).doesNotThrowAnyException();
