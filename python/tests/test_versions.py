@@ -18,7 +18,7 @@ import tensorferry
 from tensorferry import LiveModel, Publisher, Rank, RequestError, Settings, Subscriber
 from tensorferry._arrays.dtypes import Array
 from tensorferry._arrays.targets import Targets
-from tensorferry._versions import wire
+from tensorferry._versions import relay, wire
 
 SIZE = sum(each.nbytes for each in model(0).values())
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -27,7 +27,10 @@ here_and_elsewhere = pytest.mark.parametrize("settings", [PATIENT, ELSEWHERE], i
 
 
 @pytest.fixture
-def ends() -> Iterator[Ends]:
+def ends(monkeypatch: pytest.MonkeyPatch) -> Iterator[Ends]:
+    """However loaded the machine is, nobody gives a relay up."""
+    monkeypatch.setattr(relay, "_UNKNOWN_VERSION_S", PATIENCE_S)
+    monkeypatch.setattr(wire, "RELAY_PATIENCE_S", PATIENCE_S)
     with Ends() as made:
         yield made
 
@@ -216,13 +219,13 @@ def test_hosts_feed_each_other(ends: Ends) -> None:
 def test_a_killed_relay_costs_no_version(ends: Ends, start: Start) -> None:
     publisher = ends.publisher()
     publisher.publish("m", model(1), 1)
-    relay = start(str(Path(__file__).with_name("versions_support.py")), publisher.address)
+    process = start(str(Path(__file__).with_name("versions_support.py")), publisher.address)
     publisher.wait_held("m", 1, 1, timeout=PATIENCE_S)
-    relay.send_signal(signal.SIGSTOP)  # Stopped, it stays listed.
+    process.send_signal(signal.SIGSTOP)  # Stopped, it stays listed.
     subscriber = ends.follow(publisher)
     await_true(lambda: subscriber.bytes_received)
 
-    relay.kill()
+    process.kill()
 
     assert contents(reach(subscriber, 1).tensors) == contents(model(1))
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy
 import pytest
-from support import await_true, noise
+from support import PATIENCE_S, SOON_S, await_true, noise
 from versions_support import ELSEWHERE, Ends, ask, contents, model, reach
 
 import tensorferry
 from tensorferry import Channel, Message, RequestError
+from tensorferry._arrays.dtypes import Array
 from tensorferry._versions import delta, layout, rules, wire
+from tensorferry._versions import subscriber as subscriber_module
 from tensorferry._versions.fetch import Fetch
 from tensorferry._versions.pieces import Pieces
 from tensorferry._versions.server import Server
@@ -117,6 +119,28 @@ def test_a_bad_relay_is_passed_over(ends: Ends, kind: str, monkeypatch: pytest.M
 
     assert contents(reach(ends.follow(publisher), 1).tensors) == contents({"x": noise(100_000)})
     assert asked.is_set() or kind == "silent"
+
+
+def test_a_relay_that_is_still_finding_memory_says_wait(ends: Ends, monkeypatch: pytest.MonkeyPatch) -> None:
+    is_allocating, may_go_on = threading.Event(), threading.Event()
+
+    def slowly(size: int) -> Array:
+        is_allocating.set()
+        may_go_on.wait(PATIENCE_S)
+        return numpy.empty(size, "u1")
+
+    monkeypatch.setattr(subscriber_module, "new_memory", slowly)
+    monkeypatch.setattr(wire, "HOLD_S", SOON_S)
+    publisher = ends.publisher()
+    publisher.publish("m", {"x": noise(8)})
+    ends.follow(publisher)
+    assert is_allocating.wait(PATIENCE_S)
+    offer = ask(ends.dial(publisher), "next").metadata
+
+    with tensorferry.connect(offer["from"], wire.settings_of(ELSEWHERE)) as relay:
+        assert ask(relay, "piece", version=offer["version"], index=0).metadata["status"] == "wait"
+        may_go_on.set()
+        await_true(lambda: "bytes" in ask(relay, "piece", version=offer["version"], index=0))
 
 
 def test_a_version_that_breaks_off_is_never_seen(ends: Ends, monkeypatch: pytest.MonkeyPatch) -> None:

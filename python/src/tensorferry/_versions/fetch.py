@@ -42,12 +42,12 @@ class Fetch:
 
     def run(self, allocate: Allocate) -> Pieces | None:
         """The checked version, or None if the publisher has dropped it."""
-        self._relay.begin(None)  # Before allocating, so that there are two versions and not three.
+        self._relay.clear(self._version)  # Before allocating, so that there are two versions and not three.
         self._allocate, has_it = allocate, False
         try:
             has_it = (bool(self._from) and self._from_relay()) or self._from_publisher()
         finally:
-            self._relay.complete() if has_it else self._relay.begin(None)
+            self._relay.complete() if has_it else self._relay.clear()
         return self._target if has_it else None
 
     def _from_relay(self) -> bool:

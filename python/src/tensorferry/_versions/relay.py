@@ -15,14 +15,21 @@ class Relay:
     def __init__(self, model: str, selection: str) -> None:
         self._subject = model, selection
         self._changed = threading.Condition()
+        self._expected: str | None = None
         self._newest: Pieces | None = None
         self._checked: set[int] = set()
         self._is_complete = False
         self._before: Pieces | None = None
         """Complete, and the base of deltas to the newest."""
 
-    def begin(self, version: Pieces | None, base: Pieces | None = None) -> None:
-        """Starts to serve a version as its pieces come, or with None serves nothing."""
+    def clear(self, expected: str | None = None) -> None:
+        """Serves nothing. Requests for the expected version wait, since finding its memory can take seconds."""
+        with self._changed:
+            self._expected, self._newest, self._before = expected, None, None
+            self._changed.notify_all()
+
+    def begin(self, version: Pieces, base: Pieces | None = None) -> None:
+        """Starts to serve a version as its pieces come."""
         with self._changed:
             self._newest, self._before, self._checked, self._is_complete = version, base, set(), False
             self._changed.notify_all()
@@ -51,12 +58,16 @@ class Relay:
 
         def is_settled() -> bool:
             found = self._find(version)
-            if found is None or found is not self._newest or self._is_complete:
+            if found is None:
+                return version != self._expected
+            if found is not self._newest or self._is_complete:
                 return True
             return index is not None and (index in self._checked or index >= found.layout.pieces)
 
         with self._changed:
-            threads.hold(request, self._changed, _UNKNOWN_VERSION_S, lambda: self._find(version))
+            threads.hold(
+                request, self._changed, _UNKNOWN_VERSION_S, lambda: version == self._expected or self._find(version)
+            )
             if not threads.hold(request, self._changed, wire.HOLD_S - _UNKNOWN_VERSION_S, is_settled):
                 return wire.Reply(wire.WAIT)
             pieces, base = self._find(version), self._before

@@ -137,7 +137,7 @@ class Subscriber(threads.Closing):
         self._links.close()
         if self._server:
             self._server.close()
-        self._relay.begin(None)
+        self._relay.clear()
 
     def _run(self) -> None:
         backoff, steps = Backoff(_MIN_PAUSE_S, _MAX_PAUSE_S), 0
@@ -154,7 +154,7 @@ class Subscriber(threads.Closing):
                 self._changed.wait_for(lambda: self._is_closed, backoff.next(_MAX_PAUSE_S if steps else 0))
             steps = 0
         self._spare = None
-        self._relay.begin(None)
+        self._relay.clear()
 
     def _step(self, publisher: Channel) -> None:
         have = latest._pieces if (latest := self._latest) else None
