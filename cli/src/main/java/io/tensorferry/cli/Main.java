@@ -26,9 +26,6 @@ import picocli.CommandLine.TypeConversionException;
 
 /** The {@code tensorferry} command. It exits with 0 when done, 1 on failure, 2 on wrong usage. */
 @Command(
-    name = "tensorferry",
-    description = "Moves tensors between processes by RDMA, shared memory or TCP.",
-    synopsisSubcommandLabel = "COMMAND",
     subcommands = {
       DemoCommand.class,
       DemoPeerCommand.class,
@@ -38,94 +35,17 @@ import picocli.CommandLine.TypeConversionException;
       DoctorCommand.class,
       BenchCommand.class
     })
-public final class Main {
-  private static final String LOG_LEVEL = "org.slf4j.simpleLogger.defaultLogLevel";
-
-  @Option(
-      names = {"-h", "--help"},
-      usageHelp = true,
-      scope = ScopeType.INHERIT,
-      description = "Show this help.")
-  boolean help;
-
-  @Option(names = "--version", versionHelp = true, description = "Show the version.")
-  boolean version;
-
-  @Option(
-      names = "--verbose",
-      scope = ScopeType.INHERIT,
-      description = "Show the library's log, and stack traces.")
-  boolean verbose;
+public final class Main extends Root {
+  /** To read all commands' options takes a cold JVM as long as to compare a thousand files. */
+  @Command(subcommands = SendCommand.class)
+  private static final class OnlySend extends Root {}
 
   Main() {}
 
   public static void main(String[] arguments) {
     Runtime.getRuntime().addShutdownHook(new Thread(Terminal::endStatus, "terminal"));
     SecondProcess.followParent();
-    System.exit(new Main().run(arguments));
-  }
-
-  CommandLine parser() {
-    CommandLine line =
-        new CommandLine(this)
-            // A file's name may start with @.
-            .setExpandAtFiles(false)
-            .setCaseInsensitiveEnumValuesAllowed(true)
-            .registerConverter(Endpoint.class, Main::endpoint)
-            .registerConverter(Path.class, Main::path)
-            .setParameterExceptionHandler((e, unused) -> onWrongUsage(e))
-            .setExecutionExceptionHandler((e, command, parsed) -> onFailure(e))
-            .setExecutionStrategy(this::execute);
-    String release = Main.class.getPackage().getImplementationVersion();
-    line.getCommandSpec()
-        .version("tensorferry " + Objects.requireNonNullElse(release, "(unpackaged)"));
-    return line;
-  }
-
-  private int run(String[] arguments) {
-    try {
-      return parser().execute(arguments);
-    } catch (OutOfMemoryError e) {
-      return onFailure(new Failure("out of memory: raise -Xmx in JAVA_OPTS", e));
-    } catch (Error e) {
-      // Left to the JVM, it would end only this thread, and Akka's would keep the process alive.
-      return onFailure(e);
-    }
-  }
-
-  private int execute(CommandLine.ParseResult parsed) {
-    // A second process inherits the property, and with it --verbose.
-    System.setProperty(LOG_LEVEL, System.getProperty(LOG_LEVEL, verbose ? "info" : "off"));
-    return new CommandLine.RunLast().execute(parsed);
-  }
-
-  private int onFailure(Throwable failure) {
-    Terminal.error(SecurityOptions.withOptionNames(Failure.describe(failure)));
-    if (verbose) {
-      PrintableTrace.of(failure).printStackTrace();
-    }
-    return ExitCode.SOFTWARE;
-  }
-
-  private static int onWrongUsage(ParameterException e) {
-    String command = e.getCommandLine().getCommandSpec().qualifiedName();
-    Terminal.error(e.getMessage() + " (see `" + command + " --help`)");
-    return ExitCode.USAGE;
-  }
-
-  private static Endpoint endpoint(String text) {
-    try {
-      return Endpoint.parse(text);
-    } catch (IllegalArgumentException e) {
-      throw new TypeConversionException(e.getMessage());
-    }
-  }
-
-  private static Path path(String text) {
-    try {
-      return Path.of(text);
-    } catch (InvalidPathException e) {
-      throw new TypeConversionException(Failure.describe(e));
-    }
+    boolean sends = arguments.length > 0 && arguments[0].equals("send");
+    System.exit((sends ? new OnlySend() : new Main()).run(arguments));
   }
 }

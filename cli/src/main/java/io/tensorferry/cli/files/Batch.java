@@ -2,21 +2,31 @@ package io.tensorferry.cli.files;
 
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
 import java.util.StringJoiner;
+import java.util.stream.Stream;
 
 /** Files and folders that a sender has collected to go together. */
 final class Batch {
   private final String folder;
   private final StringJoiner sources = new StringJoiner("\0");
   private final List<Manifest.Entry> others = new ArrayList<>();
-  private final List<CheckedFile> files = new ArrayList<>();
+  private final List<CheckedFile> tensorFiles = new ArrayList<>();
+  private final List<CheckedFile> companions = new ArrayList<>();
+  private final List<CheckedFile> indexes = new ArrayList<>();
   private boolean whole;
 
   /** For one folder, or with an empty name for what goes directly in the receiver's directory. */
   Batch(String folder) {
     this.folder = folder;
+  }
+
+  /** Of one file, which a rerun goes on with wherever it then lies. */
+  static Batch of(CheckedFile file) {
+    Batch batch = new Batch("");
+    batch.sources.add(file.name());
+    batch.add(file);
+    return batch;
   }
 
   void addSource(Path path, boolean isFolder) {
@@ -25,7 +35,11 @@ final class Batch {
   }
 
   void add(CheckedFile file) {
-    files.add(file);
+    if (WeightNames.isIndex(file.name())) {
+      indexes.add(file);
+    } else {
+      (file.kind() == FileKind.COMPANION ? companions : tensorFiles).add(file);
+    }
   }
 
   /** A folder, before what is in it, or a name or a pattern that is excluded. */
@@ -35,19 +49,15 @@ final class Batch {
 
   /** Tensor files first and indexes last, so that an index never appears before its shards. */
   List<CheckedFile> files() {
-    return files.stream()
-        .sorted(
-            Comparator.comparing((CheckedFile file) -> file.kind() == FileKind.COMPANION)
-                .thenComparing(file -> WeightNames.isIndex(file.name())))
-        .toList();
+    return Stream.of(tensorFiles, companions, indexes).flatMap(List::stream).toList();
   }
 
   /** Whether its files belong together. Any others are stored one by one. */
   boolean isOneUnit() {
     return whole
         || !others.isEmpty()
-        || (files.size() > 1
-            && files.stream().map(CheckedFile::name).anyMatch(WeightNames::isModel));
+        || (files().size() > 1
+            && files().stream().map(CheckedFile::name).anyMatch(WeightNames::isModel));
   }
 
   Manifest manifest() {

@@ -6,6 +6,7 @@ import io.tensorferry.cli.support.Failure;
 import io.tensorferry.tensors.TensorFile;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
@@ -17,7 +18,6 @@ import java.util.regex.Pattern;
 public record CheckedFile(
     Path path, String name, FileKind kind, int tensorCount, int mode, FileVersion version) {
   private static final int SAMPLE_BYTES = 1024;
-  private static final Pattern TENSOR_NAME = Pattern.compile("\\.(safetensors|npy|npz)$");
   private static final Pattern INDEX_NAME =
       Pattern.compile("safetensors(\\.\\w+)?\\.index(\\.\\w+)?\\.json$");
 
@@ -84,6 +84,38 @@ public record CheckedFile(
     }
   }
 
+  /** Of its first bytes. */
+  String sha256(long length) {
+    try {
+      // Opening a pipe that has taken its place would block.
+      checkUnchanged();
+      try (FileChannel file = FileChannel.open(path)) {
+        String digest = Sha256.of(file, length, name);
+        checkUnchanged();
+        return digest;
+      }
+    } catch (IOException e) {
+      throw new Failure(path + ": " + Failure.reason(e), e);
+    }
+  }
+
+  /** Of a small file. */
+  byte[] readAll() {
+    try {
+      checkUnchanged();
+      try (InputStream file = Files.newInputStream(path)) {
+        byte[] bytes = new byte[(int) size()];
+        if (file.readNBytes(bytes, 0, bytes.length) < bytes.length) {
+          throw changed();
+        }
+        checkUnchanged();
+        return bytes;
+      }
+    } catch (IOException e) {
+      throw new Failure(path + ": " + Failure.reason(e), e);
+    }
+  }
+
   Failure changed() {
     return new Failure(path + ": it changed while it was being sent: send it again");
   }
@@ -95,7 +127,8 @@ public record CheckedFile(
     }
     // numpy.load takes a pickle under either of its extensions.
     boolean pickled = !name.endsWith(".safetensors") && PICKLE_START.matcher(start).lookingAt();
-    return (TENSOR_NAME.matcher(name).find() && !pickled)
+    boolean named = name.endsWith(".safetensors") || name.endsWith(".npy") || name.endsWith(".npz");
+    return (named && !pickled)
         || TENSOR_START.matcher(start).lookingAt()
         || (!name.contains(".") && NPZ_START.matcher(start).lookingAt());
   }
@@ -104,6 +137,7 @@ public record CheckedFile(
   private static boolean isLiveIndex(Path path) {
     String name = lowerName(path);
     return !name.startsWith("._")
+        && name.endsWith(".json")
         && INDEX_NAME.matcher(name).find()
         && !(name.equals("model.safetensors.index.json")
             && Files.exists(path.resolveSibling("model.safetensors")));

@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 public final class Disk {
   private static final int AT_FDCWD = -100;
   private static final int RENAME_EXCHANGE = 2;
+  private static final int CHECKED_BYTES = 1 << 20;
   private static final Path MOUNTS = Path.of("/proc/self/mountinfo");
   private static final Pattern OCTAL = Pattern.compile("\\\\([0-7]{3})");
 
@@ -133,7 +134,11 @@ public final class Disk {
         .toList();
   }
 
+  /** Only for much: to look takes longer than to write little and fail. */
   static void checkSpace(Path folder, long size) throws IOException {
+    if (size < CHECKED_BYTES) {
+      return;
+    }
     FileStore disk;
     try {
       disk = Files.getFileStore(folder);

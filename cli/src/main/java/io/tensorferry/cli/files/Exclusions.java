@@ -46,7 +46,7 @@ public final class Exclusions {
 
   /** For a file below the folder {@code top}, which is stored under {@code name}. */
   boolean match(Path top, Path file, String name) {
-    return globs.stream().anyMatch(glob -> glob.matches(top, file, name));
+    return !globs.isEmpty() && globs.stream().anyMatch(glob -> glob.matches(top, file, name));
   }
 
   static final class Parser implements ITypeConverter<Glob> {

@@ -25,6 +25,9 @@ final class FileProtocol {
   static final String SHA256 = "sha256";
   static final int MAX_MESSAGE_BYTES = 16 << 20;
 
+  /** The most files that this end offers, or takes, together. */
+  static final int MAX_GROUP = 4096;
+
   static final String TYPE = "type";
   static final String WELCOME = "welcome";
   static final String FILE = "file";
@@ -41,6 +44,7 @@ final class FileProtocol {
   static final String DELETED = "deleted";
   static final String KEPT = "kept";
   static final String COMMITTED = "committed";
+  static final String PACKED = "packed";
   static final String DONE = "done";
   static final String ERROR = "error";
 
@@ -77,7 +81,11 @@ final class FileProtocol {
 
   static long number(Map<String, String> fields, String key) {
     String value = text(fields, key);
-    if (!value.matches("[0-9]{1,18}")) {
+    boolean valid = !value.isEmpty() && value.length() <= 18;
+    for (int i = 0; valid && i < value.length(); i++) {
+      valid = value.charAt(i) >= '0' && value.charAt(i) <= '9';
+    }
+    if (!valid) {
       throw violation("`" + key + "` is not a number");
     }
     return Long.parseLong(value);

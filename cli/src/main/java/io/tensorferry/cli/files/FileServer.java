@@ -1,6 +1,8 @@
 package io.tensorferry.cli.files;
 
+import akka.actor.Cancellable;
 import akka.actor.typed.ActorRef;
+import akka.actor.typed.DispatcherSelector;
 import akka.actor.typed.javadsl.Behaviors;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
@@ -13,6 +15,8 @@ import io.tensorferry.cli.support.CommandRuntime;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.PrintableTrace;
 import io.tensorferry.cli.support.Terminal;
+import java.io.IOException;
+import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.slf4j.LoggerFactory;
@@ -33,6 +37,7 @@ public final class FileServer {
   private final CommandRuntime runtime;
   private final OutputDirectory output;
   private final boolean once;
+  private final Duration sweepInterval;
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
 
   // Guarded by this. A peer counts as a sender once it has announced a file, in no dry run.
@@ -42,6 +47,11 @@ public final class FileServer {
   private boolean anyFailed;
 
   public FileServer(CommandRuntime runtime, OutputDirectory output, boolean once) {
+    this(runtime, output, once, Duration.ofHours(1));
+  }
+
+  FileServer(CommandRuntime runtime, OutputDirectory output, boolean once, Duration sweepInterval) {
+    this.sweepInterval = sweepInterval;
     this.runtime = runtime;
     this.output = output;
     this.once = once;
@@ -62,16 +72,37 @@ public final class FileServer {
             .listenForRequests(endpoint, gatekeeper, settings)
             .toCompletableFuture()
             .join();
+    Cancellable sweeps =
+        runtime
+            .system()
+            .scheduler()
+            .scheduleWithFixedDelay(
+                sweepInterval,
+                sweepInterval,
+                this::sweep,
+                runtime.system().dispatchers().lookup(DispatcherSelector.blocking()));
     var unused =
         listener
             .whenClosed()
-            .thenRun(() -> ended.completeExceptionally(new Failure("the listener has stopped")));
+            .thenRun(
+                () -> {
+                  sweeps.cancel();
+                  ended.completeExceptionally(new Failure("the listener has stopped"));
+                });
     return listener.endpoint();
   }
 
   /** Waits for ever, or with {@code once} until senders have come and gone: true if none failed. */
   public boolean awaitEnd() {
     return ended.join();
+  }
+
+  private void sweep() {
+    try {
+      output.sweepTransfers();
+    } catch (IOException e) {
+      Terminal.error("cannot clear up unfinished transfers: " + Failure.describe(e));
+    }
   }
 
   private synchronized void admit(ConnectionRequest request) {

@@ -125,6 +125,9 @@ final class FolderPlan {
   }
 
   private void sortUnclaimed() throws IOException {
+    if (unclaimed.isEmpty()) {
+      return;
+    }
     WeightNames weights = new WeightNames(manifest.names(Manifest.Type.FILE));
     boolean deletesForms = allowed.delete() && !manifest.whole() && !weights.mayBeIncomplete();
     List<String> clashes = new ArrayList<>();

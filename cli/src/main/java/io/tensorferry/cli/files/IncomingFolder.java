@@ -11,16 +11,25 @@ import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** A manifest's files on their way in. Nothing shows under their names before the commit. */
 final class IncomingFolder implements AutoCloseable {
+  /** A file is synced this often while more of it comes, so that little is left at its end. */
+  private static final long SYNC_BYTES = 32 << 20;
+
   private final Path root;
   private final Manifest manifest;
   private final FolderPlan.Allowed allowed;
   private final Staging staging;
   private final FolderPlan plan;
-  private final Set<Manifest.Entry> staged = new LinkedHashSet<>();
+
+  /** Then no file needs a look for its remainder. */
+  private final boolean wasEmpty;
+
+  /** The names of the files that wait on disk, which several threads commit. */
+  private final Set<String> staged = ConcurrentHashMap.newKeySet();
 
   private IncomingFolder(Path root, Manifest manifest, FolderPlan.Allowed allowed, Staging staging)
       throws IOException {
@@ -28,6 +37,7 @@ final class IncomingFolder implements AutoCloseable {
     this.manifest = manifest;
     this.allowed = allowed;
     this.staging = staging;
+    wasEmpty = staging.isEmpty();
     synchronized (OutputDirectory.PUBLISHING) {
       plan = FolderPlan.of(root, manifest, allowed);
     }
@@ -61,8 +71,27 @@ final class IncomingFolder implements AutoCloseable {
     return plan.existing(file.name()) == null ? null : root.resolve(file.name());
   }
 
-  /** For a file that is not in place. It may hold bytes from an earlier run. */
-  StagedFile begin(Manifest.Entry file, FileKind kind) throws IOException {
+  /** What an earlier run has left of a file. */
+  @Nullable Path remainder(Manifest.Entry file) throws IOException {
+    if (wasEmpty) {
+      return null;
+    }
+    Path path = staging.file(file);
+    if (!Disk.exists(path)) {
+      return null;
+    }
+    if (Permissions.exist(path) && (int) Files.getAttribute(path, "unix:nlink") > 1) {
+      // A receiver was killed just after its commit, so this is also a file that is in use.
+      Files.delete(path);
+      return null;
+    }
+    // A commit that failed may have made it read-only.
+    Permissions.grant(path, Permissions.OWNER_FILE);
+    return path;
+  }
+
+  /** For a file that is not in place. It keeps that many bytes of its remainder. */
+  IncomingFile begin(Manifest.Entry file, FileKind kind, long offset) throws IOException {
     for (Path point : plan.mountPoints()) {
       if (root.resolve(file.name()).startsWith(point) && !staging.path().startsWith(point)) {
         throw new IOException(
@@ -71,17 +100,25 @@ final class IncomingFolder implements AutoCloseable {
                 + " and send it by itself");
       }
     }
-    return new StagedFile(file, kind);
+    if (offset == 0 && !wasEmpty) {
+      Files.deleteIfExists(staging.file(file));
+    }
+    Disk.checkSpace(staging.path(), file.size() - offset);
+    return new StagedFile(file, kind, offset);
   }
 
   /** Returns once all is on disk, with what was deleted and kept. */
   FolderPlan commit() throws IOException {
     synchronized (OutputDirectory.PUBLISHING) {
       FolderPlan now = FolderPlan.of(root, manifest, allowed);
+      Set<Manifest.Entry> changed = new LinkedHashSet<>();
       for (Manifest.Entry file : manifest.all(Manifest.Type.FILE)) {
         checkStillRight(file, now.existing(file.name()));
+        if (staged.contains(file.name())) {
+          changed.add(file);
+        }
       }
-      new FolderCommit(root, manifest, now, staging, staged).run();
+      new FolderCommit(root, manifest, now, staging, changed).run();
       staging.discard();
       return now;
     }
@@ -95,14 +132,14 @@ final class IncomingFolder implements AutoCloseable {
   /** Another sender or program may have been at the folder meanwhile. */
   private void checkStillRight(Manifest.Entry file, @Nullable BasicFileAttributes now)
       throws IOException {
-    if (!staged.contains(file)) {
+    if (!staged.contains(file.name())) {
       BasicFileAttributes was = plan.existing(file.name());
       if (now == null || was == null || !FileVersion.of(now).equals(FileVersion.of(was))) {
         throw new IOException(file.name() + " changed here meanwhile: send the folder again");
       }
     } else if (now != null && !allowed.overwrite()) {
       Destination.checkSame(file.name(), root.resolve(file.name()), staging.file(file));
-      staged.remove(file);
+      staged.remove(file.name());
     }
   }
 
@@ -136,51 +173,39 @@ final class IncomingFolder implements AutoCloseable {
   }
 
   /** Its bytes stay if the transfer breaks off, unless they are at fault or fill the disk. */
-  final class StagedFile implements IncomingFile {
+  private final class StagedFile implements IncomingFile {
     private final Manifest.Entry entry;
     private final FileKind kind;
     private final Path path;
     private final FileChannel channel;
+    private final Workers syncs = new Workers(1);
+    private long unsyncedBytes;
 
-    private StagedFile(Manifest.Entry entry, FileKind kind) throws IOException {
+    private StagedFile(Manifest.Entry entry, FileKind kind, long offset) throws IOException {
       this.entry = entry;
       this.kind = kind;
       path = staging.file(entry);
-      if (Permissions.exist(path) && Disk.exists(path)) {
-        if ((int) Files.getAttribute(path, "unix:nlink") > 1) {
-          // A receiver was killed just after its commit, so this is also a file that is in use.
-          Files.delete(path);
-        } else {
-          // A commit that failed may have made it read-only.
-          Permissions.grant(path, Permissions.OWNER_FILE);
-        }
-      }
       channel =
           FileChannel.open(
               path,
-              Set.of(StandardOpenOption.CREATE, StandardOpenOption.READ, StandardOpenOption.WRITE),
+              Set.of(
+                  offset == 0 ? StandardOpenOption.CREATE_NEW : StandardOpenOption.WRITE,
+                  StandardOpenOption.APPEND),
               Permissions.attributes(path, entry.mode() | Permissions.OWNER_FILE));
-    }
-
-    /** How many bytes an earlier run has left, which may be this file's first. */
-    long length() throws IOException {
-      return channel.size() <= entry.size() ? channel.size() : 0;
-    }
-
-    String sha256() throws IOException {
-      return Sha256.of(channel, channel.size(), entry.name());
-    }
-
-    /** Keeps that many bytes, and appends to them. */
-    void resumeAt(long offset) throws IOException {
-      channel.truncate(offset).position(offset);
-      Disk.checkSpace(staging.path(), entry.size() - offset);
     }
 
     @Override
     public void append(ByteBuffer[] buffers) throws IOException {
+      for (ByteBuffer buffer : buffers) {
+        unsyncedBytes += buffer.remaining();
+      }
       try {
         Disk.write(channel, buffers);
+        if (unsyncedBytes >= SYNC_BYTES) {
+          unsyncedBytes = 0;
+          syncs.check();
+          syncs.start(() -> channel.force(false));
+        }
       } catch (IOException e) {
         channel.truncate(0);
         throw e;
@@ -191,19 +216,30 @@ final class IncomingFolder implements AutoCloseable {
     @SuppressWarnings("try")
     public boolean commit() throws IOException {
       try (TensorFile unused = kind.open(path)) {
+        syncs.close();
+        if (channel.size() != entry.size()) {
+          throw new IOException("what had arrived of it changed here meanwhile: send it again");
+        }
         channel.force(true);
       } catch (IOException e) {
         channel.truncate(0);
         throw e;
       }
-      staged.add(entry);
+      staged.add(entry.name());
       return false;
     }
 
     @Override
     public void close() throws IOException {
-      channel.close();
-      if (!staged.contains(entry) && Files.size(path) == 0) {
+      try (channel) {
+        try {
+          syncs.close();
+        } catch (IOException lost) {
+          // The system tells of a failed sync only once, so a rerun would trust these bytes.
+          channel.truncate(0);
+        }
+      }
+      if (!staged.contains(entry.name()) && Files.size(path) == 0) {
         Files.delete(path);
       }
     }

@@ -1,6 +1,5 @@
 package io.tensorferry.cli.files;
 
-import io.tensorferry.tensors.TensorMessage;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -33,23 +32,36 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
 
     static Entry of(Map<String, String> fields) {
       String kind = FileProtocol.text(fields, "kind");
-      if (!kind.matches("file|folder|excluded|pattern")) {
-        throw FileProtocol.violation("an entry of the kind `" + kind + "`");
-      }
+      Type type =
+          switch (kind) {
+            case "file" -> Type.FILE;
+            case "folder" -> Type.FOLDER;
+            case "excluded" -> Type.EXCLUDED;
+            case "pattern" -> Type.PATTERN;
+            default -> throw FileProtocol.violation("an entry of the kind `" + kind + "`");
+          };
+      return of(fields, type);
+    }
+
+    static Entry of(Map<String, String> fields, Type type) {
       return new Entry(
           FileProtocol.text(fields, "name"),
-          Type.valueOf(kind.toUpperCase(Locale.ROOT)),
+          type,
           FileProtocol.number(fields, "size"),
           FileProtocol.mode(fields));
     }
 
-    TensorMessage toMessage() {
-      return FileProtocol.message(FileProtocol.ENTRY)
-          .metadata("name", name)
-          .metadata("kind", type.name().toLowerCase(Locale.ROOT))
-          .metadata("size", Long.toString(size))
-          .metadata("mode", Integer.toString(mode))
-          .build();
+    void tell(ProtocolChannel receiver) throws InterruptedException {
+      receiver.tell(
+          FileProtocol.ENTRY,
+          "name",
+          name,
+          "kind",
+          type.name().toLowerCase(Locale.ROOT),
+          "size",
+          Long.toString(size),
+          "mode",
+          Integer.toString(mode));
     }
   }
 
@@ -70,6 +82,9 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
 
   /** For people. */
   String title() {
-    return folder.isEmpty() ? "the files" : folder;
+    if (!folder.isEmpty()) {
+      return folder;
+    }
+    return entries.size() == 1 ? entries.get(0).name() : "the files";
   }
 }

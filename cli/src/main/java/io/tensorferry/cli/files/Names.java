@@ -27,12 +27,17 @@ final class Names {
     if (name.length() > MAX_CHARS || parts.size() > MAX_PARTS) {
       return "a name has at most " + MAX_CHARS + " characters and " + MAX_PARTS + " parts";
     }
-    if (name.contains("\0")
-        || parts.stream().anyMatch(part -> List.of("", ".", "..").contains(part) || isOwn(part))) {
-      return "that is not a plain relative path";
-    }
-    if (parts.stream().anyMatch(".git"::equalsIgnoreCase)) {
-      return "a hidden .git is never stored, since Git runs what is in it";
+    for (String part : parts) {
+      if (part.isEmpty()
+          || part.equals(".")
+          || part.equals("..")
+          || part.indexOf('\0') >= 0
+          || isOwn(part)) {
+        return "that is not a plain relative path";
+      }
+      if (part.equalsIgnoreCase(".git")) {
+        return "a hidden .git is never stored, since Git runs what is in it";
+      }
     }
     // The directory may be somebody's home, where .profile and .ssh count.
     if (name.startsWith(".")
@@ -45,7 +50,7 @@ final class Names {
   }
 
   static boolean isOwn(String part) {
-    return OWN.matcher(part).matches();
+    return part.startsWith(".") && OWN.matcher(part).matches();
   }
 
   /** Whether it is a tool's record of a folder, and no part of it. It is never sent or deleted. */

@@ -40,17 +40,22 @@ public final class OutputDirectory {
       OutputDirectory output = new OutputDirectory(directory.toRealPath(), overwrite, delete);
       output.sweep(output.directory);
       PartialFile.create(output.directory, Permissions.OWNER_FILE).close();
-      Staging.sweep(output.directory);
-      for (Path point : Disk.mountPoints(output.directory)) {
-        if (output.directory.equals(point.getParent())
-            && Files.isDirectory(point)
-            && Files.isWritable(point)) {
-          Staging.sweep(point);
-        }
-      }
+      output.sweepTransfers();
       return output;
     } catch (IOException e) {
       throw new Failure("cannot store files in " + directory + ": " + Failure.reason(e), e);
+    }
+  }
+
+  /** Clears up after the unfinished transfers that nobody is at, and deletes the expired. */
+  void sweepTransfers() throws IOException {
+    Staging.sweep(directory);
+    for (Path point : Disk.mountPoints(directory)) {
+      if (directory.equals(point.getParent())
+          && Files.isDirectory(point)
+          && Files.isWritable(point)) {
+        Staging.sweep(point);
+      }
     }
   }
 
@@ -160,9 +165,18 @@ public final class OutputDirectory {
       // Open until the end, since closing any descriptor of the partial file drops its lock.
       try (TensorFile unused = kind.open(partial.path())) {
         partial.channel().force(true);
+        Path folder = target.path().getParent();
+        boolean existed;
         synchronized (PUBLISHING) {
-          return publish();
+          existed = publish();
+          if (!directory.equals(folder)) {
+            Disk.syncFolder(folder);
+            return existed;
+          }
         }
+        // This folder is never swapped, so several files can wait for its sync together.
+        Disk.syncFolder(folder);
+        return existed;
       }
     }
 
@@ -180,7 +194,6 @@ public final class OutputDirectory {
         Destination.checkSame(name, target.path(), partial.path());
         return true;
       }
-      Disk.syncFolder(target.path().getParent());
       return false;
     }
   }

@@ -9,8 +9,9 @@ import me.tongfei.progressbar.ProgressBarBuilder;
 import me.tongfei.progressbar.ProgressBarStyle;
 import org.jspecify.annotations.Nullable;
 
-/** One file's progress bar, on a terminal only. Of several at once, the oldest shows. */
+/** A large file's progress bar, on a terminal only. Of several at once, the oldest shows. */
 final class Progress implements AutoCloseable {
+  private static final int LEAST_BYTES = 1 << 20;
   private static final int COLUMNS = 79;
   private static final int NAME_CHARS = 20;
   private static final int UPDATE_MILLIS = 200;
@@ -24,7 +25,7 @@ final class Progress implements AutoCloseable {
 
   static Progress start(String name, long bytes) {
     Progress progress = new Progress();
-    if (Terminal.isInteractive()) {
+    if (bytes >= LEAST_BYTES && Terminal.isInteractive()) {
       synchronized (RUNNING) {
         RUNNING.add(progress);
       }

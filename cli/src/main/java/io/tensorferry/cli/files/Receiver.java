@@ -2,16 +2,11 @@ package io.tensorferry.cli.files;
 
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
-import io.tensorferry.tensors.Tensor;
-import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
-import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.Files;
-import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -25,7 +20,6 @@ final class Receiver {
   private final OutputDirectory output;
   private final String version;
   private final Set<String> storedAlone = new HashSet<>();
-  private String devicePath = "";
 
   /** A step of storing something, whose errors do not yet name it. */
   private interface Step<T> {
@@ -41,11 +35,14 @@ final class Receiver {
   /** Waits for the peer's first message, which must announce a file or a folder. */
   Map<String, String> awaitFirstOffer() throws InterruptedException {
     sender.awaitEstablished(state -> {});
-    sender.send(
+    var welcome =
         FileProtocol.message(FileProtocol.WELCOME)
             .metadata("version", version)
-            .metadata("deletes", Boolean.toString(output.deletes()))
-            .build());
+            .metadata("deletes", Boolean.toString(output.deletes()));
+    if (version.equals(FileProtocol.VERSION)) {
+      welcome.metadata("group", Integer.toString(FileProtocol.MAX_GROUP));
+    }
+    sender.send(welcome.build());
     Map<String, String> first = sender.receiveFields();
     if (!isFolder(first)) {
       FileProtocol.expect(first, FileProtocol.FILE);
@@ -63,8 +60,7 @@ final class Receiver {
       if (isFolder(next)) {
         receiveFolder(next);
       } else {
-        FileProtocol.expect(next, FileProtocol.FILE);
-        receiveAlone(next);
+        receiveUnrelated(next);
       }
       next = sender.receiveFields();
     }
@@ -75,26 +71,17 @@ final class Receiver {
         && FileProtocol.type(offer).equals(FileProtocol.FOLDER);
   }
 
-  private void receiveAlone(Map<String, String> offer) throws InterruptedException {
-    String name = FileProtocol.text(offer, "name");
-    long size = FileProtocol.number(offer, "size");
-    boolean existed =
-        storing(
-            name,
-            () -> {
-              FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
-              if (FileProtocol.lists(offer, "digests", FileProtocol.SHA256)
-                  && isIdentical(output.candidate(name), name, size)) {
-                return true;
-              }
-              output.checkLeftOvers(name, storedAlone);
-              try (IncomingFile file = output.begin(name, kind, size, FileProtocol.mode(offer))) {
-                return receiveData(file, name, 0, size);
-              }
-            });
-    storedAlone.add(name);
-    Terminal.result(report(name, size, existed));
-    confirm(existed);
+  private void receiveUnrelated(Map<String, String> first) throws InterruptedException {
+    IncomingGroup group = new IncomingGroup(sender, new Unrelated(), output.overwrites(), false);
+    for (Map<String, String> next = first; ; next = sender.receiveFields()) {
+      Map<String, String> offer = next;
+      FileProtocol.expect(offer, FileProtocol.FILE);
+      Manifest.Entry file = Manifest.Entry.of(offer, Manifest.Type.FILE);
+      if (!storing(file.name(), () -> group.add(file, offer))) {
+        receive(group, file.name());
+        return;
+      }
+    }
   }
 
   private void receiveFolder(Map<String, String> offer) throws InterruptedException {
@@ -105,11 +92,19 @@ final class Receiver {
     try (IncomingFolder folder =
         storing(
             manifest.title(), () -> output.begin(manifest, FileProtocol.flag(offer, "delete")))) {
-      sender.send(FileProtocol.message(FileProtocol.ACCEPTED).build());
-      for (Manifest.Entry file : manifest.all(Manifest.Type.FILE)) {
-        boolean existed = storing(file.name(), () -> receiveInto(folder, file, dryRun));
-        lines.add(report(file.name(), file.size(), existed));
-        confirm(existed);
+      sender.tell(FileProtocol.ACCEPTED);
+      Iterator<Manifest.Entry> files = manifest.all(Manifest.Type.FILE).iterator();
+      while (files.hasNext()) {
+        IncomingGroup group =
+            new IncomingGroup(sender, new InFolder(folder, lines), output.overwrites(), dryRun);
+        for (boolean more = true; more; ) {
+          if (!files.hasNext()) {
+            throw FileProtocol.violation("more files came than were listed");
+          }
+          Manifest.Entry file = files.next();
+          more = storing(file.name(), () -> group.add(file, awaitOffer(file)));
+        }
+        receive(group, manifest.title());
       }
       outcome =
           storing(
@@ -120,12 +115,12 @@ final class Receiver {
               });
     }
     if (!dryRun) {
-      lines.forEach(Terminal::result);
-      outcome.removed().forEach(path -> Terminal.result("deleted " + outcome.nameOf(path)));
+      outcome.removed().forEach(path -> lines.add("deleted " + outcome.nameOf(path)));
+      Terminal.results(lines);
     }
     tellEach(FileProtocol.DELETED, outcome, outcome.removed());
     tellEach(FileProtocol.KEPT, outcome, outcome.leftOver());
-    sender.send(FileProtocol.message(FileProtocol.COMMITTED).build());
+    sender.tell(FileProtocol.COMMITTED);
   }
 
   private Manifest receiveManifest(Map<String, String> offer) throws InterruptedException {
@@ -146,121 +141,95 @@ final class Receiver {
         entries);
   }
 
-  /** True if the file is in place already. */
-  private boolean receiveInto(IncomingFolder folder, Manifest.Entry entry, boolean dryRun)
-      throws IOException, InterruptedException {
+  private Map<String, String> awaitOffer(Manifest.Entry listed) throws InterruptedException {
     Map<String, String> offer = sender.expect(FileProtocol.FILE);
-    if (!FileProtocol.text(offer, "name").equals(entry.name())
-        || FileProtocol.number(offer, "size") != entry.size()) {
+    if (!FileProtocol.text(offer, "name").equals(listed.name())
+        || FileProtocol.number(offer, "size") != listed.size()) {
       throw FileProtocol.violation("another file came than was listed");
     }
-    FileKind kind = FileKind.named(FileProtocol.text(offer, "format"));
-    boolean existed = isIdentical(folder.candidate(entry), entry.name(), entry.size());
-    if (existed || dryRun) {
-      return existed;
-    }
-    try (IncomingFolder.StagedFile file = folder.begin(entry, kind)) {
-      long arrived = file.length();
-      long offset = arrived > 0 && hasSameDigest(arrived, file::sha256) ? arrived : 0;
-      file.resumeAt(offset);
-      return receiveData(file, entry.name(), offset, entry.size());
-    }
+    return offer;
   }
 
-  /** Whether a candidate is the sender's file. Fails if it is not, and must stay. */
-  private boolean isIdentical(@Nullable Path candidate, String name, long size)
-      throws IOException, InterruptedException {
-    if (candidate == null
-        || !Files.isRegularFile(candidate, LinkOption.NOFOLLOW_LINKS)
-        || Files.size(candidate) != size) {
-      return false;
+  private static void receive(IncomingGroup group, String title) throws InterruptedException {
+    try {
+      group.receive();
+    } catch (IOException e) {
+      throw notStored(title, e);
     }
-    try (FileChannel file = FileChannel.open(candidate, LinkOption.NOFOLLOW_LINKS)) {
-      if (hasSameDigest(size, () -> Sha256.of(file, size, name))) {
-        Disk.syncFile(candidate);
-        return true;
-      }
-    }
-    if (!output.overwrites()) {
-      throw Destination.differs(name);
-    }
-    return false;
-  }
-
-  /** Both ends read their copies at the same time. */
-  private boolean hasSameDigest(long length, Step<String> ours)
-      throws IOException, InterruptedException {
-    sender.send(
-        FileProtocol.message(FileProtocol.COMPARE)
-            .metadata("algorithm", FileProtocol.SHA256)
-            .metadata("length", Long.toString(length))
-            .build());
-    return ours.run().equals(FileProtocol.text(sender.expect(FileProtocol.DIGEST), "value"));
-  }
-
-  /** Asks for the bytes from {@code start} on, and commits the file. */
-  private boolean receiveData(IncomingFile file, String name, long start, long size)
-      throws IOException, InterruptedException {
-    sender.send(
-        FileProtocol.message(FileProtocol.READY).metadata("offset", Long.toString(start)).build());
-    try (Progress progress = Progress.start(name, size)) {
-      for (long offset = start; ; progress.reach(offset)) {
-        try (TensorMessage message = sender.receiveOnHost()) {
-          Map<String, String> fields = message.metadata();
-          if (FileProtocol.type(fields).equals(FileProtocol.END) && offset == size) {
-            return file.commit();
-          }
-          FileProtocol.expect(fields, FileProtocol.DATA);
-          if (FileProtocol.number(fields, "offset") != offset) {
-            throw FileProtocol.violation("data came out of order");
-          }
-          if (message.byteSize() > Math.min(size - offset, FileProtocol.MAX_MESSAGE_BYTES)) {
-            throw FileProtocol.violation(
-                "a message is larger than the rest of the file, or than 16 MiB");
-          }
-          file.append(
-              message.tensors().values().stream()
-                  .filter(tensor -> tensor.byteSize() > 0)
-                  .map(Tensor::bytes)
-                  .toArray(ByteBuffer[]::new));
-          offset += message.byteSize();
-        }
-      }
-    }
-  }
-
-  private void confirm(boolean existed) throws InterruptedException {
-    TensorMessage.Builder stored =
-        FileProtocol.message(FileProtocol.STORED).metadata("existed", Boolean.toString(existed));
-    String path = sender.devicePath();
-    if (!path.equals(devicePath)) {
-      devicePath = path;
-      Terminal.result("path: " + path);
-      stored.metadata("path", path);
-    }
-    sender.send(stored.build());
   }
 
   private void tellEach(String type, FolderPlan plan, List<Path> paths)
       throws InterruptedException {
     for (Path path : paths) {
-      sender.send(FileProtocol.message(type).metadata("name", plan.nameOf(path)).build());
+      sender.tell(type, "name", plan.nameOf(path));
     }
   }
 
-  private static String report(String name, long size, boolean existed) {
-    return existed
-        ? "skipped " + name + " (" + Terminal.size(size) + ", already here)"
-        : "received " + name + " (" + Terminal.size(size) + ")";
+  private static String report(Manifest.Entry file, boolean existed) {
+    String what = file.name() + " (" + Terminal.size(file.size());
+    return existed ? "skipped " + what + ", already here)" : "received " + what + ")";
   }
 
   private static <T> T storing(String name, Step<T> step) throws InterruptedException {
     try {
       return step.run();
-    } catch (IOException e) {
-      throw new Failure("cannot store " + name + ": " + Failure.reason(e), e);
-    } catch (Failure e) {
-      throw new Failure(name + " was not stored: " + e.getMessage(), e);
+    } catch (IOException | Failure e) {
+      throw notStored(name, e);
+    }
+  }
+
+  static Failure notStored(String name, Exception cause) {
+    return cause instanceof IOException e
+        ? new Failure("cannot store " + name + ": " + Failure.reason(e), e)
+        : new Failure(name + " was not stored: " + cause.getMessage(), cause);
+  }
+
+  /** Each file takes its name as soon as it is whole. */
+  private final class Unrelated implements IncomingGroup.Store {
+    @Override
+    public @Nullable Path candidate(Manifest.Entry file) throws IOException {
+      return output.candidate(file.name());
+    }
+
+    @Override
+    public @Nullable Path remainder(Manifest.Entry file) {
+      return null;
+    }
+
+    @Override
+    public IncomingFile begin(Manifest.Entry file, FileKind kind, long offset) throws IOException {
+      output.checkLeftOvers(file.name(), storedAlone);
+      return output.begin(file.name(), kind, file.size(), file.mode());
+    }
+
+    @Override
+    public void stored(Manifest.Entry file, boolean existed) {
+      storedAlone.add(file.name());
+      Terminal.result(report(file, existed));
+    }
+  }
+
+  /** The files wait for the folder's commit, and so do the lines about them. */
+  private record InFolder(IncomingFolder folder, List<String> lines)
+      implements IncomingGroup.Store {
+    @Override
+    public @Nullable Path candidate(Manifest.Entry file) {
+      return folder.candidate(file);
+    }
+
+    @Override
+    public @Nullable Path remainder(Manifest.Entry file) throws IOException {
+      return folder.remainder(file);
+    }
+
+    @Override
+    public IncomingFile begin(Manifest.Entry file, FileKind kind, long offset) throws IOException {
+      return folder.begin(file, kind, offset);
+    }
+
+    @Override
+    public void stored(Manifest.Entry file, boolean existed) {
+      lines.add(report(file, existed));
     }
   }
 }

@@ -1,17 +1,24 @@
 package io.tensorferry.cli.files;
 
+import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.cli.support.CommandRuntime;
 import io.tensorferry.cli.support.DeviceOption;
+import io.tensorferry.cli.support.Failure;
+import io.tensorferry.cli.support.PrintableTrace;
 import io.tensorferry.cli.support.ProviderOption;
 import io.tensorferry.cli.support.SecurityOptions;
 import io.tensorferry.cli.support.Terminal;
 import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.Callable;
-import org.jspecify.annotations.Nullable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.slf4j.LoggerFactory;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.MissingParameterException;
@@ -24,6 +31,8 @@ import picocli.CommandLine.Spec;
 @Command(name = "send", description = "Sends files and folders, and exits 0 once they are stored.")
 @SuppressWarnings("NullAway.Init") // picocli sets the fields.
 public final class SendCommand implements Callable<Integer> {
+  private static final int RECEIVERS_AT_ONCE = 16;
+
   @Parameters(
       paramLabel = "FILE",
       arity = "1..*",
@@ -33,8 +42,8 @@ public final class SendCommand implements Callable<Integer> {
   @Option(
       names = "--to",
       paramLabel = "HOST:PORT",
-      description = "Where `receive` listens. Only --dry-run can do without.")
-  private @Nullable Endpoint to;
+      description = "Where `receive` listens. It may be repeated. Only --dry-run can do without.")
+  private Set<Endpoint> to = new LinkedHashSet<>();
 
   @Option(names = "--dry-run", description = "Say what would happen, and change nothing.")
   private boolean dryRun;
@@ -59,32 +68,64 @@ public final class SendCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, InterruptedException {
     security.checkUsage();
-    if (to == null && !dryRun) {
+    if (to.isEmpty() && !dryRun) {
       throw new MissingParameterException(
           command.commandLine(),
           command.findOption("--to"),
           "Missing required option: '--to=HOST:PORT'");
     }
-    Sources sources = Sources.of(files, exclusions);
-    if (dryRun) {
-      sources.excluded().forEach(path -> Terminal.result("would exclude " + path));
-    }
-    if (to == null) {
-      for (CheckedFile file : sources.files()) {
+    if (to.isEmpty()) {
+      for (CheckedFile file : findSources().files()) {
         Terminal.result("would send " + file.name() + " (" + Terminal.size(file.size()) + ")");
       }
       return ExitCode.OK;
     }
+    // The files are checked while the actor system starts.
+    CompletableFuture<CommandRuntime> starting =
+        CommandRuntime.startInBackground("send", checksums.defaults());
+    Sources sources = findSources();
     TensorDevice from = device.find();
-    try (CommandRuntime runtime = CommandRuntime.start("send", checksums.defaults());
-        Sender sender =
-            Sender.connect(
-                runtime,
-                to,
-                security.applyTo(provider.applyTo(runtime.ferry().settings())),
-                state -> {})) {
-      sender.send(sources, new Sender.Options(from, delete, dryRun, Terminal::result));
+    try (CommandRuntime runtime = starting.join()) {
+      ChannelSettings settings = security.applyTo(provider.applyTo(runtime.ferry().settings()));
+      if (to.size() > 1) {
+        return sendToEach(runtime, settings, sources, from) ? ExitCode.OK : ExitCode.SOFTWARE;
+      }
+      try (Sender sender = Sender.connect(runtime, to.iterator().next(), settings, state -> {})) {
+        sender.send(sources, new Sender.Options(from, delete, dryRun, Terminal::result));
+      }
     }
     return ExitCode.OK;
+  }
+
+  private Sources findSources() throws IOException {
+    Sources sources = Sources.of(files, exclusions);
+    if (dryRun) {
+      sources.excluded().forEach(path -> Terminal.result("would exclude " + path));
+    }
+    return sources;
+  }
+
+  /** Each receiver goes at its own pace, and one that fails stops no other. True if none did. */
+  private boolean sendToEach(
+      CommandRuntime runtime, ChannelSettings settings, Sources sources, TensorDevice from)
+      throws IOException {
+    AtomicBoolean allStored = new AtomicBoolean(true);
+    Workers.forEach(
+        List.copyOf(to),
+        RECEIVERS_AT_ONCE,
+        receiver -> {
+          Sender.Options options =
+              new Sender.Options(
+                  from, delete, dryRun, line -> Terminal.result(receiver + ": " + line));
+          try (Sender sender = Sender.connect(runtime, receiver, settings, state -> {})) {
+            sender.send(sources, options);
+          } catch (IOException | InterruptedException | RuntimeException e) {
+            allStored.set(false);
+            Terminal.error(receiver + ": " + SecurityOptions.withOptionNames(Failure.describe(e)));
+            LoggerFactory.getLogger(SendCommand.class)
+                .info("A receiver failed", PrintableTrace.of(e));
+          }
+        });
+    return allStored.get();
   }
 }

@@ -5,32 +5,37 @@ import io.tensorferry.actors.ChannelInfo;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.cli.support.CommandRuntime;
-import io.tensorferry.cli.support.Devices;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
 import io.tensorferry.tensors.TensorDevice;
-import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
-import org.jspecify.annotations.Nullable;
 
 /** The sending end of the file protocol, on the caller's thread. */
 public final class Sender implements AutoCloseable {
+  /** A group's files are reported at its end, which must not be far off. */
+  private static final long MAX_GROUP_BYTES = 8L << 30;
+
+  /** From this size on, a file that is named by itself can resume. */
+  static final long RESUMABLE_BYTES = 64 << 20;
+
   private final CommandRuntime runtime;
+  private final Endpoint to;
   private final ProtocolChannel receiver;
   private String version = "";
   private boolean receiverDeletes;
-  private String devicePath = "";
+  private long groupLimit = 1;
 
   /** {@code report} gets a line for people about each file. */
   public record Options(
       TensorDevice from, boolean delete, boolean dryRun, Consumer<String> report) {}
 
-  private Sender(CommandRuntime runtime, ProtocolChannel receiver) {
+  private Sender(CommandRuntime runtime, Endpoint to, ProtocolChannel receiver) {
+    this.to = to;
     this.runtime = runtime;
     this.receiver = receiver;
   }
@@ -47,8 +52,8 @@ public final class Sender implements AutoCloseable {
             runtime, "receiver", handler -> runtime.ferry().connect(to, handler, settings));
     try {
       receiver.awaitEstablished(onState);
-      Sender sender = new Sender(runtime, receiver);
-      sender.awaitWelcome(to);
+      Sender sender = new Sender(runtime, to, receiver);
+      sender.awaitWelcome();
       return sender;
     } catch (RuntimeException e) {
       receiver.close();
@@ -64,17 +69,17 @@ public final class Sender implements AutoCloseable {
         FirstVersion.check(sources, options);
       }
       for (Batch batch : sources.batches()) {
-        if (current
-            && (batch.isOneUnit() || receiverDeletes || options.delete() || options.dryRun())) {
+        if (!current) {
+          offer(batch.files(), options);
+        } else if (batch.isOneUnit() || receiverDeletes || options.delete() || options.dryRun()) {
           sendTogether(batch, options);
         } else {
-          for (CheckedFile file : batch.files()) {
-            send(file, current ? file.kind() : FirstVersion.kindOf(file), options);
-          }
+          sendUnrelated(batch.files(), options);
         }
       }
       // A receiver takes a close without this for a failure.
-      receiver.send(FileProtocol.message(FileProtocol.DONE).build());
+      receiver.tell(FileProtocol.DONE);
+      receiver.flush();
     } catch (IOException | RuntimeException | Error e) {
       receiver.reportError(Failure.describe(e));
       throw e;
@@ -84,6 +89,20 @@ public final class Sender implements AutoCloseable {
   @Override
   public void close() {
     receiver.close();
+  }
+
+  /** A large file goes as a folder's would, since the receiver keeps what has come of those. */
+  private void sendUnrelated(List<CheckedFile> files, Options options)
+      throws IOException, InterruptedException {
+    int start = 0;
+    for (int i = 0; i < files.size(); i++) {
+      if (files.get(i).size() >= RESUMABLE_BYTES) {
+        offer(files.subList(start, i), options);
+        sendTogether(Batch.of(files.get(i)), options);
+        start = i + 1;
+      }
+    }
+    offer(files.subList(start, files.size()), options);
   }
 
   private void sendTogether(Batch batch, Options options) throws IOException, InterruptedException {
@@ -98,18 +117,16 @@ public final class Sender implements AutoCloseable {
             .metadata("dry-run", Boolean.toString(options.dryRun()))
             .build());
     for (Manifest.Entry entry : manifest.entries()) {
-      receiver.send(entry.toMessage());
+      entry.tell(receiver);
     }
     receiver.expect(FileProtocol.ACCEPTED);
     List<CheckedFile> files = batch.files();
-    for (CheckedFile file : files) {
-      send(file, file.kind(), options);
-    }
+    offer(files, options);
     // Or the copy would have the first files of one version and the last of another.
     for (CheckedFile file : files) {
       file.checkUnchanged();
     }
-    receiver.send(FileProtocol.message(FileProtocol.COMMIT).build());
+    receiver.tell(FileProtocol.COMMIT);
     awaitCommitted(options);
   }
 
@@ -128,97 +145,30 @@ public final class Sender implements AutoCloseable {
     }
     if (!kept.isEmpty()) {
       Terminal.error(
-          "the copy keeps what the source lacks, since `receive` has no --delete: "
+          "the copy at "
+              + to
+              + " keeps what the source lacks, since `receive` has no --delete: "
               + Names.list(kept));
     }
   }
 
-  private void send(CheckedFile checked, FileKind kind, Options options)
+  private void offer(List<CheckedFile> files, Options options)
       throws IOException, InterruptedException {
-    try (SourceFile file = SourceFile.open(checked)) {
-      receiver.send(
-          FileProtocol.message(FileProtocol.FILE)
-              .metadata("name", file.name())
-              .metadata("format", kind.wireName())
-              .metadata("size", Long.toString(file.size()))
-              .metadata("mode", Integer.toString(checked.mode()))
-              .metadata("digests", FileProtocol.SHA256)
-              .build());
-      options.report().accept(serve(file, options));
-    }
-  }
-
-  /** Answers the receiver until it has the file, and says what became of it. */
-  private String serve(SourceFile file, Options options) throws IOException, InterruptedException {
-    Map<String, String> answer = receiver.receiveFields();
-    while (FileProtocol.type(answer).equals(FileProtocol.COMPARE)) {
-      sendDigest(file, answer);
-      answer = receiver.receiveFields();
-    }
-    long had = 0;
-    if (FileProtocol.type(answer).equals(FileProtocol.READY) && !options.dryRun()) {
-      had = position(answer, "offset", 0, file);
-      file.skipTo(had);
-      sendData(file, options.from());
-      answer = receiver.receiveFields();
-    }
-    FileProtocol.expect(answer, FileProtocol.STORED);
-    showPaths(answer.get("path"));
-    String what = file.name() + " (" + Terminal.size(file.size());
-    if (FileProtocol.flag(answer, "existed") || (had > 0 && had == file.size())) {
-      return (options.dryRun() ? "would skip " : "skipped ") + what + ", already there)";
-    }
-    String rest = had > 0 ? ", of which " + Terminal.size(had) + " had arrived)" : ")";
-    return (options.dryRun() ? "would send " : "sent ") + what + rest;
-  }
-
-  private static long position(
-      Map<String, String> fields, String key, long usual, SourceFile file) {
-    long position = fields.containsKey(key) ? FileProtocol.number(fields, key) : usual;
-    if (position > file.size()) {
-      throw FileProtocol.violation("`" + key + "` is beyond the end of the file");
-    }
-    return position;
-  }
-
-  private void sendDigest(SourceFile file, Map<String, String> request)
-      throws IOException, InterruptedException {
-    String algorithm = FileProtocol.text(request, "algorithm");
-    if (!algorithm.equals(FileProtocol.SHA256)) {
-      throw FileProtocol.violation("the receiver chose the digest " + algorithm);
-    }
-    String digest = file.sha256(position(request, "length", file.size(), file));
-    file.checkUnchanged();
-    receiver.send(FileProtocol.message(FileProtocol.DIGEST).metadata("value", digest).build());
-  }
-
-  private void sendData(SourceFile file, TensorDevice from)
-      throws IOException, InterruptedException {
-    TensorPool pool = runtime.ferry().pool();
-    try (Progress progress = Progress.start(file.name(), file.size())) {
-      while (file.hasNext()) {
-        receiver.send(Devices.move(file.next(pool), pool, from));
-        progress.reach(file.offset());
+    boolean current = version.equals(FileProtocol.VERSION);
+    for (int next = 0; next < files.size(); ) {
+      OutgoingGroup group = new OutgoingGroup(receiver, runtime.ferry().pool(), options);
+      long end = Math.min(files.size(), next + groupLimit);
+      for (long bytes = 0; next < end && bytes < MAX_GROUP_BYTES; next++) {
+        CheckedFile file = files.get(next);
+        group.add(file, current ? file.kind() : FirstVersion.kindOf(file));
+        bytes += file.size();
       }
-    }
-    file.checkUnchanged();
-    receiver.send(FileProtocol.message(FileProtocol.END).build());
-  }
-
-  /** Says how each end reached its GPU, when that is news. */
-  private void showPaths(@Nullable String receiversPath) {
-    String path = receiver.devicePath();
-    if (!path.equals(devicePath)) {
-      devicePath = path;
-      Terminal.result("path: " + path);
-    }
-    if (receiversPath != null) {
-      Terminal.result("path at the receiver: " + receiversPath);
+      group.send();
     }
   }
 
   // Any Tensorferry service accepts a channel, and may then stay silent for ever.
-  private void awaitWelcome(Endpoint to) throws InterruptedException {
+  private void awaitWelcome() throws InterruptedException {
     Duration patience =
         runtime.system().settings().config().getDuration("tensorferry.channel.handshake-timeout");
     Cancellable timer =
@@ -230,6 +180,11 @@ public final class Sender implements AutoCloseable {
       Map<String, String> welcome = receiver.expect(FileProtocol.WELCOME);
       version = FileProtocol.text(welcome, "version");
       receiverDeletes = FileProtocol.flag(welcome, "deletes");
+      if (welcome.containsKey("group")) {
+        groupLimit =
+            Math.max(1, Math.min(FileProtocol.number(welcome, "group"), FileProtocol.MAX_GROUP));
+        receiver.startPacking();
+      }
       if (!version.equals(FileProtocol.VERSION) && !version.equals(FileProtocol.FIRST_VERSION)) {
         throw FileProtocol.violation("the receiver chose version " + version);
       }

@@ -87,14 +87,6 @@ final class SourceFile implements AutoCloseable {
     return item.size();
   }
 
-  String sha256(long length) {
-    try {
-      return Sha256.of(file, length, name());
-    } catch (IOException e) {
-      throw failure(path, e);
-    }
-  }
-
   /** Before the first message: leaves out the bytes that the receiver has. */
   void skipTo(long start) throws IOException {
     if (start > 0) {

@@ -77,7 +77,7 @@ public final class Sources {
     }
     Batch batch = batches.computeIfAbsent("", Batch::new);
     batch.addSource(path, false);
-    if (!take(path, name)) {
+    if (!take(path, name, false)) {
       return;
     }
     CheckedFile file = CheckedFile.of(path, name);
@@ -133,8 +133,7 @@ public final class Sources {
       } else if (Names.isToolState(name) || holdsOnlyToolState(path, name)) {
         toolState.add(path);
       } else {
-        addOne(path, name);
-        if (Files.isDirectory(path)) {
+        if (addOne(path, name)) {
           walk(top, path, name);
         }
       }
@@ -142,26 +141,27 @@ public final class Sources {
     ancestors.remove(ancestors.size() - 1);
   }
 
-  /** Adds a file, or a folder without what is in it. */
-  private void addOne(Path path, String name) throws IOException {
-    if (!take(path, name)) {
-      return;
+  /** Adds a file, or a folder without what is in it. True for a folder. */
+  private boolean addOne(Path path, String name) throws IOException {
+    boolean isFolder = Files.isDirectory(path);
+    if (take(path, name, isFolder)) {
+      if (isFolder) {
+        batchOf(name).add(new Manifest.Entry(name, Manifest.Type.FOLDER, 0, Permissions.of(path)));
+      } else {
+        batchOf(name).add(CheckedFile.of(path, name));
+      }
     }
-    if (Files.isDirectory(path)) {
-      batchOf(name).add(new Manifest.Entry(name, Manifest.Type.FOLDER, 0, Permissions.of(path)));
-    } else {
-      batchOf(name).add(CheckedFile.of(path, name));
-    }
+    return isFolder;
   }
 
   /** Claims a name. False if that file, or any folder for a folder, has it already. */
-  private boolean take(Path path, String name) throws IOException {
+  private boolean take(Path path, String name, boolean isFolder) throws IOException {
     checkLink(path);
     // Bytes that are no text in this locale were replaced, and would rename the file.
     if (name.contains("\ufffd") && !Files.exists(Path.of(path.toString()))) {
       throw new Failure(path + ": its name is not text in this locale: rename it");
     }
-    String problem = Names.problem(name, Files.isDirectory(path));
+    String problem = Names.problem(name, isFolder);
     if (problem != null) {
       throw new Failure(
           path + ": " + problem + ": rename it, send the folder that it is in, or use --exclude");
@@ -173,7 +173,7 @@ public final class Sources {
     Path other = taken.putIfAbsent(name, path);
     if (other != null
         && !Files.isSameFile(other, path)
-        && !(Files.isDirectory(other) && Files.isDirectory(path))) {
+        && !(isFolder && Files.isDirectory(other))) {
       throw new Failure(
           other + " and " + path + " would be stored under the same name: rename one");
     }

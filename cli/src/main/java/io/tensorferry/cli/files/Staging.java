@@ -13,6 +13,7 @@ import java.nio.file.LinkOption;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.FileTime;
 import java.nio.file.attribute.UserPrincipal;
 import java.time.Duration;
 import java.time.Instant;
@@ -57,6 +58,8 @@ final class Staging implements AutoCloseable {
         // Its last holder has deleted it.
       }
       staging.recover();
+      // Its week starts anew.
+      Files.setLastModifiedTime(staging.path, FileTime.from(Instant.now()));
       return staging;
     } catch (IOException | RuntimeException e) {
       staging.release();
@@ -105,6 +108,11 @@ final class Staging implements AutoCloseable {
     return journal;
   }
 
+  /** Whether it has nothing but its lock. */
+  boolean isEmpty() throws IOException {
+    return Disk.list(path).size() == 1;
+  }
+
   /** Says that no rerun needs the files. */
   void discard() {
     spent = true;
@@ -122,7 +130,7 @@ final class Staging implements AutoCloseable {
   public void close() {
     try {
       recover();
-      if (spent || Disk.list(path).size() == 1) {
+      if (spent || isEmpty()) {
         delete();
       }
     } catch (IOException e) {

@@ -63,7 +63,7 @@ final class WeightNames {
   }
 
   static boolean isIndex(String name) {
-    Part part = parse(name);
+    Part part = name.toLowerCase(Locale.ROOT).endsWith(".json") ? parse(name) : null;
     return part != null && part.layout().equals("index");
   }
 

@@ -8,6 +8,7 @@ import akka.actor.typed.javadsl.Behaviors;
 import com.typesafe.config.Config;
 import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.Tensorferry;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.slf4j.LoggerFactory;
@@ -58,6 +59,13 @@ public final class CommandRuntime implements AutoCloseable {
       system.terminate();
       throw e;
     }
+  }
+
+  /** Like {@link #start(String, Config)}, while the caller does other work. */
+  public static CompletableFuture<CommandRuntime> startInBackground(String name, Config defaults) {
+    LoggerFactory.getILoggerFactory();
+    return CompletableFuture.supplyAsync(
+        () -> start(name, defaults), job -> new Thread(job, "start").start());
   }
 
   public ActorSystem<Void> system() {

@@ -42,7 +42,10 @@ public final class SecondProcess implements AutoCloseable {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     ManagementFactory.getRuntimeMXBean().getInputArguments().stream()
-        .filter(option -> !option.matches("-XX:ArchiveClassesAtExit.*|-agentlib:jdwp.*"))
+        .filter(
+            option ->
+                !option.matches(
+                    "-XX:(ArchiveClassesAtExit|DumpLoadedClassList).*|-agentlib:jdwp.*"))
         .forEach(command::add);
     System.getProperties().stringPropertyNames().stream()
         .filter(key -> key.startsWith(LOG_PROPERTIES))

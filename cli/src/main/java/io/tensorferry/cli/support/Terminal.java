@@ -3,13 +3,14 @@ package io.tensorferry.cli.support;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Locale;
+import java.util.List;
 
 /** The command's output. Every line is made printable, since it may quote a file or a peer. */
 public final class Terminal {
   static final String ERROR_PREFIX = "tensorferry: ";
 
   private static final int MAX_LINE_CHARS = 2000;
+  private static final int WRITE_CHARS = 8192;
   private static final int S_IFMT = 0170000;
   private static final int S_IFIFO = 0010000;
   private static final int S_IFSOCK = 0140000;
@@ -24,6 +25,21 @@ public final class Terminal {
   public static synchronized void result(String line) {
     clearStatus();
     System.out.println(printable(line));
+  }
+
+  /** Like {@link #result} for each, with fewer writes. */
+  public static synchronized void results(List<String> lines) {
+    clearStatus();
+    StringBuilder text = new StringBuilder();
+    for (String line : lines) {
+      text.append(printable(line)).append(System.lineSeparator());
+      if (text.length() >= WRITE_CHARS) {
+        System.out.print(text);
+        text.setLength(0);
+      }
+    }
+    System.out.print(text);
+    System.out.flush();
   }
 
   /** Prints a diagnostic on standard error. */
@@ -85,7 +101,9 @@ public final class Terminal {
     for (; scaled >= 1024 && unit < units.length - 1; unit++) {
       scaled /= 1024;
     }
-    return String.format(Locale.ROOT, unit == 0 ? "%.0f %s" : "%.1f %s", scaled, units[unit]);
+    // Not String.format, which for thousands of files takes a cold JVM a tenth of a second.
+    long tenths = Math.round(scaled * 10);
+    return (unit == 0 ? Long.toString(bytes) : tenths / 10 + "." + tenths % 10) + " " + units[unit];
   }
 
   /** Such as {@code 1 tensor} or {@code 2 tensors}. */
@@ -96,8 +114,17 @@ public final class Terminal {
   /** One line of bounded length, with control and direction characters escaped. */
   public static String printable(String text) {
     StringBuilder line = new StringBuilder();
-    text.codePoints().limit(MAX_LINE_CHARS).forEach(point -> append(line, point));
-    return text.codePointCount(0, text.length()) > MAX_LINE_CHARS ? line + "..." : line.toString();
+    int at = 0;
+    for (int count = 0; at < text.length() && count < MAX_LINE_CHARS; count++) {
+      int point = text.codePointAt(at);
+      at += Character.charCount(point);
+      if (point >= ' ' && point <= '~') {
+        line.append((char) point);
+      } else {
+        append(line, point);
+      }
+    }
+    return (at < text.length() ? line.append("...") : line).toString();
   }
 
   /** For the JVM's exit, or Ctrl-C would leave the shell's prompt at the end of a progress bar. */

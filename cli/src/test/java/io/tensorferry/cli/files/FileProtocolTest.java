@@ -17,7 +17,12 @@ import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardWatchEventKinds;
+import java.nio.file.WatchKey;
+import java.nio.file.WatchService;
+import java.nio.file.attribute.FileTime;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -111,7 +116,7 @@ class FileProtocolTest {
         announce("type=file name=c format=companion size=3 digests=sha256")) {
       receiver.expect("compare");
       receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
-      assertThatThrownBy(receiver::receive).hasMessageContaining("--overwrite");
+      assertThatThrownBy(receiver::receiveFields).hasMessageContaining("--overwrite");
     }
     assertThat(server.awaitEnd()).isFalse();
     assertThat(out.resolve("c")).hasContent("abd");
@@ -158,6 +163,92 @@ class FileProtocolTest {
     assertThat(out.toFile().list()).containsExactly("d");
   }
 
+  @Test
+  void aGroupGoesInRoundsAndIsAnsweredPacked() throws Exception {
+    Files.writeString(out.resolve("c"), "abc");
+    try (ProtocolChannel receiver = connect("2")) {
+      assertThat(receiver.expect("welcome")).containsEntry("group", "4096");
+      receiver.send(
+          packed(
+              "type|file|name|c|format|companion|size|3|digests|sha256|more|true||"
+                  + "type|file|name|m|format|safetensors|size|"
+                  + MODEL.length
+                  + "||"));
+      receiver.expect("compare");
+      receiver.expect("ready");
+      receiver.send(message("type=digest value=" + SHA256_OF_ABC).build());
+      receiver.send(
+          message("type=packed")
+              .metadata(
+                  "messages",
+                  ("type|data|offset|0|length|" + MODEL.length + "||type|end||").replace('|', '\0'))
+              .add("bytes", runtime.ferry().pool().copyOf(MODEL))
+              .build());
+      assertThat(receiver.expect("stored")).containsEntry("existed", "true");
+      assertThat(receiver.expect("stored")).containsEntry("existed", "false");
+      assertThat(out.resolve("m")).hasBinaryContent(MODEL);
+      receiver.send(packed("type|done||"));
+    }
+    assertThat(server.awaitEnd()).isTrue();
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "1, type|file|name, cut short",
+    "4097, '', over 4096 files",
+    "1, type|packed||, `packed` came in place of `file`"
+  })
+  void aBadGroupIsRefused(int files, String rest, String problem) throws InterruptedException {
+    ProtocolChannel receiver = connect("2");
+    receiver.expect("welcome");
+    receiver.send(
+        packed("type|file|name|c|format|companion|size|3|more|true||".repeat(files) + rest));
+    assertRefused(receiver, problem);
+  }
+
+  @Test
+  void aDamagedFileInAGroupFailsTheFolder() throws InterruptedException {
+    String size = " size=" + MODEL.length;
+    try (ProtocolChannel receiver =
+        list("d", "kind=folder name=d", "kind=file name=d/a" + size, "kind=file name=d/b" + size)) {
+      receiver.expect("accepted");
+      receiver.send(message("type=file name=d/a format=safetensors more=true" + size).build());
+      receiver.send(message("type=file name=d/b format=npy" + size).build());
+      receiver.expect("ready");
+      receiver.expect("ready");
+      for (int i = 0; i < 2; i++) {
+        sendModel(receiver, 0);
+        receiver.send(message("type=end").build());
+      }
+      assertThatThrownBy(receiver::receiveFields).hasMessageContaining("cannot store d/b");
+    }
+    assertThat(server.awaitEnd()).isFalse();
+    assertThat(out.resolve("d")).doesNotExist();
+  }
+
+  @Test
+  void aReceiverThatRunsOnDeletesWhatHasExpired() throws Exception {
+    OutputDirectory output = OutputDirectory.open(out, false, false);
+    Path left;
+    try (Staging staging = Staging.open(out.toRealPath(), "d")) {
+      left = staging.path();
+      Files.createFile(left.resolve("some.part"));
+    }
+    Files.setLastModifiedTime(left, FileTime.fromMillis(0));
+    try (WatchService deletions = out.getFileSystem().newWatchService();
+        CommandRuntime own = CommandRuntime.start("sweeping")) {
+      out.register(deletions, StandardWatchEventKinds.ENTRY_DELETE);
+      new FileServer(own, output, false, Duration.ofMillis(100))
+          .listen(Endpoint.parse(":0"), own.ferry().settings());
+      while (Files.exists(left)) {
+        WatchKey key = deletions.take();
+        key.pollEvents();
+        key.reset();
+      }
+    }
+    assertThat(out).isEmptyDirectory();
+  }
+
   @ParameterizedTest
   @CsvSource({
     "d, kind=file name=d/../../x, not a plain relative path",
@@ -180,7 +271,7 @@ class FileProtocolTest {
         new FileServer(runtime, OutputDirectory.open(out, true, true), true)
             .listen(Endpoint.parse(":0"), runtime.ferry().settings());
     try (ProtocolChannel receiver = connect("1")) {
-      assertThatThrownBy(receiver::receive).hasMessageContaining("too old");
+      assertThatThrownBy(receiver::receiveFields).hasMessageContaining("too old");
     }
   }
 
@@ -214,7 +305,7 @@ class FileProtocolTest {
   @Test
   void anUnknownVersionIsRejected() {
     try (ProtocolChannel receiver = connect("3")) {
-      assertThatThrownBy(receiver::receive).hasMessageContaining("version 1");
+      assertThatThrownBy(receiver::receiveFields).hasMessageContaining("version 1");
     }
   }
 
@@ -265,8 +356,8 @@ class FileProtocolTest {
 
   private void assertRefused(ProtocolChannel receiver, String problem) {
     try (receiver) {
-      assertThatThrownBy(receiver::receive).hasMessageContainingAll("the receiver failed", problem);
-      assertThatThrownBy(receiver::receive).as("the channel's end").hasMessageContaining(problem);
+      assertThatThrownBy(receiver::receiveFields).hasMessageContainingAll("the receiver failed", problem);
+      assertThatThrownBy(receiver::receiveFields).as("the channel's end").hasMessageContaining(problem);
     }
     assertThat(server.awaitEnd()).isFalse();
     assertThat(out).isEmptyDirectory();
@@ -353,6 +444,10 @@ class FileProtocolTest {
         message("type=data offset=" + offset)
             .add("any", runtime.ferry().pool().copyOf(MODEL))
             .build());
+  }
+
+  private static TensorMessage packed(String text) {
+    return message("type=packed").metadata("messages", text.replace('|', '\0')).build();
   }
 
   private static TensorMessage.Builder message(String fields) {

@@ -11,6 +11,7 @@ import io.tensorferry.cli.support.Failure;
 import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -18,6 +19,7 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.TreeMap;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -92,15 +94,55 @@ class FolderTransferTest {
     assertThat(tree(out)).containsOnlyKeys("m", "m/x", "m/y");
   }
 
-  @Test
-  void aLargeFileOfAnyKindTravelsAlone() throws Exception {
-    Path file = source.resolve("model.onnx_data");
+  @ParameterizedTest
+  @CsvSource({"0, ', of which 3.0 MiB had arrived'", "1, ''"})
+  void aLargeFileResumesOnlyFromBytesThatAreItsOwn(byte last, String resumed) throws Exception {
+    Path file = source.resolve("large.onnx_data");
     try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
-      sparse.seek(65 << 20);
+      sparse.seek(Sender.RESUMABLE_BYTES);
       sparse.write(1);
     }
-    send("", "m/model.onnx_data");
-    assertThat(Files.mismatch(file, out.resolve("model.onnx_data"))).isEqualTo(-1);
+    byte[] arrived = new byte[3 << 20];
+    arrived[arrived.length - 1] = last;
+    CheckedFile checked = CheckedFile.of(file, "large.onnx_data");
+    try (IncomingFolder folder =
+            OutputDirectory.open(out, false, false).begin(Batch.of(checked).manifest(), false);
+        IncomingFile cutShort = folder.begin(checked.entry(), FileKind.COMPANION, 0)) {
+      cutShort.append(new ByteBuffer[] {ByteBuffer.wrap(arrived)});
+    }
+    put(source, "before", "after");
+    send("", "m/before m/large.onnx_data m/after");
+    assertThat(lines)
+        .containsExactly(
+            "sent before (6 B)",
+            "sent large.onnx_data (64.0 MiB" + resumed + ")",
+            "sent after (5 B)");
+    assertThat(Files.mismatch(file, out.resolve("large.onnx_data"))).isEqualTo(-1);
+    assertThat(out.toFile().list()).containsOnly("before", "large.onnx_data", "after");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void ofManyFilesEachGoesItsOwnWay(boolean asFolder) throws Exception {
+    Path target = asFolder ? Files.createDirectory(copy) : out;
+    Random random = new Random(1);
+    List<String> names = new ArrayList<>();
+    List<String> verbs = new ArrayList<>();
+    // Long names, so that they fill several packed messages.
+    for (int i = 100; i < 300; i++) {
+      String name = i + "x".repeat(150);
+      String content = "a".repeat(random.nextInt(3) * 40_000);
+      Files.writeString(source.resolve(name), content);
+      String old = List.of(content, content.replace('a', 'b'), "shorter", "none").get(i % 4);
+      if (!old.equals("none")) {
+        Files.writeString(target.resolve(name), old);
+      }
+      names.add("m/" + name);
+      verbs.add(old.equals(content) ? "skipped" : "sent");
+    }
+    send("overwrite", asFolder ? "m" : String.join(" ", names));
+    assertThat(tree(target)).isEqualTo(tree(source));
+    assertThat(lines).map(line -> line.split(" ")[0]).isEqualTo(verbs);
   }
 
   @ParameterizedTest

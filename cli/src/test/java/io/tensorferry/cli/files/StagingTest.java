@@ -81,8 +81,7 @@ class StagingTest {
         new Manifest(
             "d", true, "", List.of(new Manifest.Entry("d", Manifest.Type.FOLDER, 0, 0755), FILE));
     try (IncomingFolder folder = OutputDirectory.open(out, true, false).begin(manifest, false);
-        IncomingFolder.StagedFile file = folder.begin(FILE, FileKind.COMPANION)) {
-      file.resumeAt(0);
+        IncomingFile file = beginAnew(folder)) {
       file.append(new ByteBuffer[] {ByteBuffer.wrap(new byte[] {'2'})});
     }
     assertThat(live).hasContent("1");
@@ -120,6 +119,11 @@ class StagingTest {
     assertThat(full).isEmptyDirectory();
     assertThat(Disk.exchange(full, out.resolve("missing"))).isFalse();
     assertThat(Disk.mountPoints(Path.of("/proc"))).contains(Path.of("/proc"));
+  }
+
+  private static IncomingFile beginAnew(IncomingFolder folder) throws IOException {
+    assertThat(folder.remainder(FILE)).isNull();
+    return folder.begin(FILE, FileKind.COMPANION, 0);
   }
 
   private Path abandoned() throws Exception {

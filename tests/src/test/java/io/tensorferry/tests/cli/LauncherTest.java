@@ -2,11 +2,14 @@ package io.tensorferry.tests.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.FileTime;
+import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -73,16 +76,53 @@ class LauncherTest {
       copied.failsWith(1, jar.toString(), "link to this script");
     }
     Files.createFile(jar);
+    // A cache that cannot be made is no failure.
+    Files.createFile(directory.resolve("a cache"));
     try (Command launch = launch()) {
       assertThat(launch.succeeds()).contains("-jar\n" + jar + "\n");
+      assertThat(launch.errors()).isEmpty();
     }
     assertThat(checkout.resolve("builds")).doesNotExist();
+  }
+
+  @Test
+  void anUnpackedArchiveGetsClassDataForEachJar() throws Exception {
+    Path jar = Files.createDirectory(checkout.resolve("lib")).resolve("tensorferry.jar");
+    script(
+        "java",
+        """
+        for word; do case $word in
+          -XX:DumpLoadedClassList=*) echo A >"${word#*=}"; echo listening on here; exit ;;
+          -Xshare:dump) dump=yes ;;
+          -XX:SharedArchiveFile=*) [ -z "$dump" ] || touch "${word#*=}" ;;
+        esac; done
+        printf '%s\\n' "$@"
+        """);
+    Path cache = directory.resolve("a cache/tensorferry");
+    for (String release : List.of("one", "another")) {
+      Files.writeString(jar, release);
+      try (Command first = launch()) {
+        assertThat(first.succeeds()).doesNotContain("SharedArchiveFile");
+      }
+      Command.await(
+          "an archive beside each emptied work folder",
+          () ->
+              Stream.of(cache.toFile().listFiles(File::isDirectory))
+                  .allMatch(
+                      work ->
+                          new File(work.getPath().replace(".work", "")).exists()
+                              && work.list().length == 0));
+      try (Command second = launch()) {
+        assertThat(second.succeeds()).contains("-XX:SharedArchiveFile=" + cache);
+      }
+    }
   }
 
   private Command launch() throws IOException {
     ProcessBuilder builder =
         new ProcessBuilder("./link", "send", "two words").directory(directory.toFile());
     builder.environment().put("JAVA_HOME", directory.resolve("a jdk").toString());
+    builder.environment().put("XDG_CACHE_HOME", directory.resolve("a cache").toString());
     builder.environment().put("JAVA_OPTS", " -Da=*  -Db");
     builder.environment().put("PATH", directory.resolve("a jdk/bin") + ":" + System.getenv("PATH"));
     return Command.start(builder);

@@ -97,23 +97,26 @@ class TransferTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"shm", "tcp"})
-  void aKilledSenderLeavesNothing(String provider) throws Exception {
+  void aKilledSenderLeavesOnlyWhatIsHidden(String provider) throws Exception {
     try (Command receiver = Command.start(receiveOnce());
         Command sender = sendHuge(receiver, provider)) {
       sender.process.destroyForcibly();
       receiver.failsWith(1, "m was not stored");
     }
-    assertThat(out).isEmptyDirectory();
+    assertThat(out.toFile().listFiles()).singleElement().matches(File::isHidden);
   }
 
   @Test
-  void aKilledReceiverFailsTheSenderAndTheNextOneClearsUp() throws Exception {
+  void aKilledReceiverFailsTheSenderAndTheNextOneClearsUpAfterAWeek() throws Exception {
     try (Command receiver = Command.start(receiveOnce());
         Command sender = sendHuge(receiver, "shm")) {
       receiver.process.destroyForcibly();
       sender.failsWith(1, "channel with receive@");
     }
-    assertThat(out.toFile().listFiles()).singleElement().matches(File::isHidden);
+    assertThat(out.toFile().listFiles())
+        .singleElement()
+        .matches(File::isHidden)
+        .matches(left -> left.setLastModified(0));
     try (Command next = Command.start(receiveOnce())) {
       next.awaitListening();
       assertThat(out).isEmptyDirectory();
@@ -121,7 +124,7 @@ class TransferTest {
   }
 
   @Test
-  void anInterruptedReceiverLeavesNothing() throws Exception {
+  void anInterruptedReceiverLeavesOnlyWhatIsHidden() throws Exception {
     try (Command receiver = Command.start(receiveOnce());
         Command sender = sendHuge(receiver, "tcp")) {
       // SIGTERM takes the path of Ctrl-C, which a background job's children ignore.
@@ -129,7 +132,29 @@ class TransferTest {
       sender.failsWith(1, "channel with receive@");
       assertThat(receiver.awaitExit()).isNotZero();
     }
-    assertThat(out).isEmptyDirectory();
+    assertThat(out.toFile().listFiles()).singleElement().matches(File::isHidden);
+  }
+
+  @Test
+  void aReceiverThatFailsStopsNoOther(@TempDir Path other) throws Exception {
+    Path model = Fixtures.model(in.resolve("m"));
+    Files.writeString(other.resolve("m"), "different");
+    try (Command good = Command.start("receive", "--listen", ":0", "--out", out);
+        Command refusing = Command.start("receive", "--listen", ":0", "--out", other)) {
+      String first = refusing.awaitListening();
+      String second = good.awaitListening();
+      Object[] send = {"send", model, "--to", first, "--to", second, "--to", second};
+      try (Command sender = Command.start(send)) {
+        sender.failsWith(1, first + ": ", "--overwrite");
+        assertThat(sender.output()).hasLineCount(1).startsWith(second + ": sent m");
+      }
+      Files.delete(other.resolve("m"));
+      try (Command sender = Command.start(send)) {
+        assertThat(sender.succeeds()).contains(first + ": sent m", second + ": skipped m");
+      }
+    }
+    assertThat(Files.mismatch(model, out.resolve("m"))).isEqualTo(-1);
+    assertThat(Files.mismatch(model, other.resolve("m"))).isEqualTo(-1);
   }
 
   private ProcessBuilder receiveOnce() {
