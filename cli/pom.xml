@@ -24,6 +24,10 @@
       <groupId>io.tensorferry</groupId>
       <artifactId>tensorferry-gpu-native</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.tensorferry</groupId>
+      <artifactId>tensorferry-versions</artifactId>
+    </dependency>
     <!-- Not relocated: the command shares its JVM with no other Jackson. -->
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>

@@ -1,28 +1,17 @@
 package io.tensorferry.cli;
 
-import io.tensorferry.actors.Endpoint;
 import io.tensorferry.cli.bench.BenchCommand;
 import io.tensorferry.cli.demo.DemoCommand;
 import io.tensorferry.cli.demo.DemoPeerCommand;
 import io.tensorferry.cli.doctor.DoctorCommand;
+import io.tensorferry.cli.files.FollowCommand;
+import io.tensorferry.cli.files.PublishCommand;
 import io.tensorferry.cli.files.ReceiveCommand;
 import io.tensorferry.cli.files.SendCommand;
 import io.tensorferry.cli.inspect.InspectCommand;
-import io.tensorferry.cli.support.Failure;
-import io.tensorferry.cli.support.PrintableTrace;
 import io.tensorferry.cli.support.SecondProcess;
-import io.tensorferry.cli.support.SecurityOptions;
 import io.tensorferry.cli.support.Terminal;
-import java.nio.file.InvalidPathException;
-import java.nio.file.Path;
-import java.util.Objects;
-import picocli.CommandLine;
 import picocli.CommandLine.Command;
-import picocli.CommandLine.ExitCode;
-import picocli.CommandLine.Option;
-import picocli.CommandLine.ParameterException;
-import picocli.CommandLine.ScopeType;
-import picocli.CommandLine.TypeConversionException;
 
 /** The {@code tensorferry} command. It exits with 0 when done, 1 on failure, 2 on wrong usage. */
 @Command(
@@ -31,6 +20,8 @@ import picocli.CommandLine.TypeConversionException;
       DemoPeerCommand.class,
       SendCommand.class,
       ReceiveCommand.class,
+      PublishCommand.class,
+      FollowCommand.class,
       InspectCommand.class,
       DoctorCommand.class,
       BenchCommand.class

@@ -1,16 +1,8 @@
 package io.tensorferry.cli;
 
 import io.tensorferry.actors.Endpoint;
-import io.tensorferry.cli.bench.BenchCommand;
-import io.tensorferry.cli.demo.DemoCommand;
-import io.tensorferry.cli.demo.DemoPeerCommand;
-import io.tensorferry.cli.doctor.DoctorCommand;
-import io.tensorferry.cli.files.ReceiveCommand;
-import io.tensorferry.cli.files.SendCommand;
-import io.tensorferry.cli.inspect.InspectCommand;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.PrintableTrace;
-import io.tensorferry.cli.support.SecondProcess;
 import io.tensorferry.cli.support.SecurityOptions;
 import io.tensorferry.cli.support.Terminal;
 import java.nio.file.InvalidPathException;

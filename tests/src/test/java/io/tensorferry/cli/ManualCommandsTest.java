@@ -33,6 +33,8 @@ class ManualCommandsTest {
           "1",
           "D",
           "host",
+          "TIME",
+          "5s",
           "W",
           "fresh");
 

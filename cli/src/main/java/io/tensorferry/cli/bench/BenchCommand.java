@@ -12,6 +12,7 @@ import io.tensorferry.cli.support.DeviceOption;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.ProviderOption;
 import io.tensorferry.cli.support.SecondProcess;
+import io.tensorferry.cli.support.Seconds;
 import io.tensorferry.cli.support.SecurityOptions;
 import io.tensorferry.cli.support.Terminal;
 import io.tensorferry.tensors.TensorDevice;
@@ -22,13 +23,11 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
-import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Spec;
-import picocli.CommandLine.TypeConversionException;
 
 /** {@code bench}: round trips and streams between two processes, through the public actor API. */
 @Command(
@@ -223,17 +222,5 @@ public final class BenchCommand implements Callable<Integer> {
 
   private ParameterException wrongUsage(String message) {
     return new ParameterException(requireNonNull(spec).commandLine(), message);
-  }
-
-  /** Reads a duration as a setting has it. */
-  static final class Seconds implements ITypeConverter<Double> {
-    @Override
-    public Double convert(String text) {
-      if (!text.matches("0+(\\.0*)?|[0-9]*\\.?[0-9]+ ?(ns|us|ms|s|m)")) {
-        throw new TypeConversionException(
-            "'" + text + "' is not a number with a unit, as in 3s or 500ms");
-      }
-      return ConfigFactory.parseMap(Map.of("time", text)).getDuration("time").toNanos() / 1e9;
-    }
   }
 }

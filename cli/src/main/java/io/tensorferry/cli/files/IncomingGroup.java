@@ -2,10 +2,7 @@ package io.tensorferry.cli.files;
 
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
-import io.tensorferry.tensors.Tensor;
-import io.tensorferry.tensors.TensorMessage;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;

@@ -8,7 +8,7 @@ import java.util.Map;
  * ends each key and each value, and an empty key ends a message.
  */
 final class PackedMessages {
-  private static final int MAX_CHARS = 1 << 20;
+  static final int MAX_CHARS = 1 << 20;
 
   private final String text;
   private int position;

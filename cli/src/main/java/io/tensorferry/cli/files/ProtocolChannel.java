@@ -1,8 +1,5 @@
 package io.tensorferry.cli.files;
 
-import java.io.ByteArrayOutputStream;
-import java.nio.ByteBuffer;
-import io.tensorferry.tensors.Tensor;
 import akka.actor.typed.ActorRef;
 import akka.actor.typed.Behavior;
 import akka.actor.typed.javadsl.Behaviors;
@@ -13,8 +10,11 @@ import io.tensorferry.cli.support.CommandRuntime;
 import io.tensorferry.cli.support.Devices;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
+import io.tensorferry.tensors.Tensor;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorMessage;
+import java.io.ByteArrayOutputStream;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Map;

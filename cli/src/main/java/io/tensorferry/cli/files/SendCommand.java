@@ -1,5 +1,6 @@
 package io.tensorferry.cli.files;
 
+import com.typesafe.config.ConfigFactory;
 import io.tensorferry.actors.ChannelSettings;
 import io.tensorferry.actors.Endpoint;
 import io.tensorferry.cli.support.CommandRuntime;
@@ -14,6 +15,7 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -82,7 +84,13 @@ public final class SendCommand implements Callable<Integer> {
     }
     // The files are checked while the actor system starts.
     CompletableFuture<CommandRuntime> starting =
-        CommandRuntime.startInBackground("send", checksums.defaults());
+        CommandRuntime.startInBackground(
+            "send",
+            // The actor system's stop waits for its scheduler's next tick.
+            checksums
+                .defaults()
+                .withFallback(
+                    ConfigFactory.parseMap(Map.of("akka.scheduler.tick-duration", "10ms"))));
     Sources sources = findSources();
     TensorDevice from = device.find();
     try (CommandRuntime runtime = starting.join()) {

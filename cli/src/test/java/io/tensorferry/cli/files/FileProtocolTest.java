@@ -356,8 +356,11 @@ class FileProtocolTest {
 
   private void assertRefused(ProtocolChannel receiver, String problem) {
     try (receiver) {
-      assertThatThrownBy(receiver::receiveFields).hasMessageContainingAll("the receiver failed", problem);
-      assertThatThrownBy(receiver::receiveFields).as("the channel's end").hasMessageContaining(problem);
+      assertThatThrownBy(receiver::receiveFields)
+          .hasMessageContainingAll("the receiver failed", problem);
+      assertThatThrownBy(receiver::receiveFields)
+          .as("the channel's end")
+          .hasMessageContaining(problem);
     }
     assertThat(server.awaitEnd()).isFalse();
     assertThat(out).isEmptyDirectory();

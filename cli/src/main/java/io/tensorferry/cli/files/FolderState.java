@@ -1,0 +1,64 @@
+package io.tensorferry.cli.files;
+
+import java.io.IOException;
+import java.nio.file.FileVisitOption;
+import java.nio.file.FileVisitResult;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * What differs once anything that would be published from a folder has changed. It is polled, since
+ * a network file system tells of no other host's writes.
+ */
+record FolderState(Path folder, Map<Path, Object> entries) {
+  /** What cannot be looked at is part of the state too. */
+  static FolderState of(Path named, Exclusions exclusions) {
+    Map<Path, Object> entries = new HashMap<>();
+    try {
+      Path folder = named.toRealPath();
+      Files.walkFileTree(
+          folder,
+          Set.of(FileVisitOption.FOLLOW_LINKS),
+          Integer.MAX_VALUE,
+          new SimpleFileVisitor<>() {
+            @Override
+            public FileVisitResult preVisitDirectory(Path path, BasicFileAttributes found) {
+              return note(path, "folder") ? FileVisitResult.CONTINUE : FileVisitResult.SKIP_SUBTREE;
+            }
+
+            @Override
+            public FileVisitResult visitFile(Path path, BasicFileAttributes found) {
+              note(path, FileVersion.of(found));
+              return entries.size() > Manifest.MAX_ENTRIES
+                  ? FileVisitResult.TERMINATE
+                  : FileVisitResult.CONTINUE;
+            }
+
+            @Override
+            public FileVisitResult visitFileFailed(Path path, IOException e) {
+              note(path, e.getClass());
+              return FileVisitResult.CONTINUE;
+            }
+
+            private boolean note(Path path, Object state) {
+              String name = folder.getFileName() + "/" + folder.relativize(path);
+              boolean counts =
+                  path.equals(folder)
+                      || !(Names.isToolState(name) || exclusions.match(folder, path, name));
+              if (counts) {
+                entries.put(path, state);
+              }
+              return counts;
+            }
+          });
+      return new FolderState(folder, entries);
+    } catch (IOException e) {
+      return new FolderState(named, Map.of(named, e.getClass()));
+    }
+  }
+}

@@ -1,0 +1,136 @@
+package io.tensorferry.cli.files;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.tensorferry.protocol.TensorSpec;
+import io.tensorferry.tensors.TensorMessage;
+import io.tensorferry.tensors.TensorPool;
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import picocli.CommandLine;
+
+/** A folder to a version's tensors and back, with no channel. */
+class FollowedFolderTest {
+  private final TensorPool pool = TensorPool.create();
+  private final FolderPacker packer = new FolderPacker(pool);
+  private final Exclusions exclusions = new Exclusions();
+
+  @TempDir Path in;
+  @TempDir Path out;
+  private Path source;
+  private Path copy;
+
+  @BeforeEach
+  void fill() throws IOException {
+    source = Files.createDirectory(in.resolve("m")).toRealPath();
+    copy = out.resolve("live");
+    Files.write(source.resolve("model.safetensors"), Models.of("one"));
+    Files.writeString(source.resolve("config.json"), "{}");
+  }
+
+  @AfterEach
+  void nothingLeaks() {
+    assertThat(pool.bytesInUse()).isZero();
+    pool.close();
+  }
+
+  @Test
+  void theCopyBecomesEachVersionAndKeepsTheFilesThatAreRight() throws Exception {
+    Files.createFile(Files.createDirectories(source.resolve("a/empty")).resolveSibling("zero"));
+    Path large = source.resolve("a/large.bin");
+    try (RandomAccessFile sparse = new RandomAccessFile(large.toFile(), "rw")) {
+      sparse.seek(33 << 20);
+      sparse.write(1);
+    }
+    var unused = switchTo(1);
+    assertThat(copy.resolve("a/empty")).isEmptyDirectory();
+    assertThat(copy.resolve("a/zero")).isEmptyFile();
+    Object inode = Files.getAttribute(copy.resolve("a/large.bin"), "unix:ino");
+
+    Files.write(source.resolve("model.safetensors"), Models.of("two"));
+    Files.delete(source.resolve("config.json"));
+    unused = switchTo(2);
+    assertThat(copy.toFile().list()).containsOnly("a", "model.safetensors", FolderPacker.MARK);
+    assertThat(copy.resolve("model.safetensors")).hasBinaryContent(Models.of("two"));
+    assertThat(copy.resolve(FolderPacker.MARK)).hasContent("2");
+    assertThat(Files.mismatch(large, copy.resolve("a/large.bin"))).isEqualTo(-1);
+    assertThat(Files.getAttribute(copy.resolve("a/large.bin"), "unix:ino")).isEqualTo(inode);
+    assertThat(out.toFile().list()).containsExactly("live");
+  }
+
+  @Test
+  void smallFilesThatGrowOrAppearKeepTheShapesThatADeltaNeeds() throws Exception {
+    List<TensorSpec> before = switchTo(1);
+    Files.writeString(source.resolve("config.json"), "longer".repeat(1000));
+    Files.writeString(source.resolve("new"), "new");
+    assertThat(switchTo(2)).isEqualTo(before);
+    Files.write(source.resolve("new"), new byte[2 << 20]);
+    assertThat(switchTo(3)).isNotEqualTo(before);
+    assertThat(copy.resolve("config.json")).hasSameBinaryContentAs(source.resolve("config.json"));
+  }
+
+  @Test
+  void somebodysOtherFilesAreNeverReplaced() throws Exception {
+    FollowedFolder folder = FollowedFolder.open(Files.createDirectory(copy));
+    Path own = Files.writeString(copy.resolve("thesis"), "mine");
+    assertThatThrownBy(() -> FollowedFolder.open(copy)).hasMessageContaining("new or empty");
+    try (TensorMessage version = packer.read(source, exclusions)) {
+      assertThatThrownBy(() -> folder.switchTo(1, version)).hasMessageContaining("new or empty");
+    }
+    assertThat(own).hasContent("mine");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "../x, 1, 1, companion, not a plain relative path",
+    "x, 3, 3, companion, lacks bytes",
+    "x, 2, 1, companion, lacks bytes",
+    "x, 1, 2, companion, lacks bytes",
+    "x, 2, 2, safetensors, cannot store live/x"
+  })
+  void aBadVersionChangesNothing(String name, int size, int head, String format, String problem)
+      throws Exception {
+    var unused = switchTo(1);
+    String list =
+        "name||kind|folder|size|0|mode|448||name|%s|kind|file|size|%d|head|%d|format|%s||"
+            .formatted(name, size, head, format);
+    try (TensorMessage version =
+        TensorMessage.builder()
+            .metadata("tensorferry.folder", list.replace('|', '\0'))
+            .add("heads", pool.copyOf(new byte[2]))
+            .build()) {
+      assertThatThrownBy(() -> FollowedFolder.open(copy).switchTo(2, version))
+          .hasMessageContaining(problem);
+    }
+    assertThat(copy.resolve(FolderPacker.MARK)).hasContent("1");
+    assertThat(out.toFile().list()).containsExactly("live");
+  }
+
+  @Test
+  void onlyWhatWouldBePublishedCountsAsAChange() throws IOException {
+    new CommandLine(exclusions).parseArgs("--exclude", "logs/");
+    FolderState before = FolderState.of(source, exclusions);
+    Files.createFile(Files.createDirectory(source.resolve("logs")).resolve("today"));
+    Files.createDirectory(source.resolve(".git"));
+    assertThat(FolderState.of(source, exclusions)).isEqualTo(before);
+    Files.writeString(source.resolve("config.json"), "{ }");
+    assertThat(FolderState.of(source, exclusions)).isNotEqualTo(before);
+  }
+
+  private List<TensorSpec> switchTo(long number) throws Exception {
+    try (TensorMessage version = packer.read(source, exclusions)) {
+      FollowedFolder.open(copy).switchTo(number, version);
+      return version.tensors().values().stream().map(tensor -> tensor.spec()).toList();
+    }
+  }
+}

@@ -1,0 +1,77 @@
+package io.tensorferry.tests.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.Arrays;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** {@code publish} and {@code follow} between processes. */
+class PublishTest {
+  private static final String MODEL = "model.safetensors";
+
+  /** A follower that cannot see the publisher's process is sent bytes, as on another host. */
+  private static final String APART =
+      "exec unshare --map-current-user --pid --fork --kill-child \"$@\"";
+
+  @TempDir Path in;
+  @TempDir Path out;
+
+  @Test
+  void aFollowerGetsEachSoundVersionAndOnlyWhatChangedTravels() throws Exception {
+    Command.assumeWorks("a process namespace", APART);
+    Path folder = Files.createDirectory(in.resolve("m"));
+    byte[] bytes = Files.readAllBytes(Fixtures.model(folder.resolve(MODEL)));
+    Path live = out.resolve("live");
+    try (Command publisher = Command.start("publish", folder, "--listen", ":0", "--settle", "0");
+        Command follower =
+            Command.start(
+                Command.through(
+                    APART,
+                    Command.builder(
+                        "follow",
+                        "--from",
+                        publisher.awaitListening(),
+                        "--out",
+                        live,
+                        "--provider",
+                        "tcp")))) {
+      String address = publisher.awaitListening();
+      awaitSwitches(follower, 1);
+      assertThat(Arrays.equals(Files.readAllBytes(live.resolve(MODEL)), bytes)).isTrue();
+
+      replace(folder.resolve(MODEL), Arrays.copyOf(bytes, bytes.length - 1));
+      Command.await("the refusal", () -> publisher.errors().contains("keeping version"));
+      bytes[bytes.length - 1]++;
+      replace(folder.resolve(MODEL), bytes);
+      awaitSwitches(follower, 2);
+      assertThat(Arrays.equals(Files.readAllBytes(live.resolve(MODEL)), bytes)).isTrue();
+      assertThat(follower.output()).containsPattern(" MiB received\\)\n.* (KiB|B) received");
+      String number = Files.readString(live.resolve(".tensorferry-version")).strip();
+      Command.await(
+          "the count", () -> publisher.output().contains(number + " has reached 1 of 1 follower"));
+
+      try (Command late =
+          Command.start("follow", "--from", address, "--out", out.resolve("late"), "--once")) {
+        assertThat(late.succeeds()).startsWith("switched to version " + number);
+      }
+      assertThat(Files.mismatch(live.resolve(MODEL), out.resolve("late/" + MODEL))).isEqualTo(-1);
+    }
+  }
+
+  private void replace(Path file, byte[] bytes) throws Exception {
+    Files.move(Files.write(in.resolve("draft"), bytes), file, StandardCopyOption.ATOMIC_MOVE);
+  }
+
+  private static void awaitSwitches(Command follower, int count) throws Exception {
+    Command.await(
+        "version " + count,
+        () -> {
+          assertThat(follower.process.isAlive()).as(follower.errors()).isTrue();
+          return follower.output().lines().count() >= count;
+        });
+  }
+}
