@@ -46,7 +46,8 @@ public final class Python {
         with(packages.toArray(String[]::new)).orElseThrow(() -> new IOException(script + needs));
     Path python = folder();
     ProcessBuilder command =
-        new ProcessBuilder(interpreter, "-u", python.resolve("examples").resolve(script).toString());
+        new ProcessBuilder(
+            interpreter, "-u", python.resolve("examples").resolve(script).toString());
     command.command().addAll(List.of(arguments));
     command.environment().put("PYTHONPATH", python.resolve("src").toString());
     return command.inheritIO().start().waitFor();

@@ -170,7 +170,7 @@ final class Fetch {
 
   private boolean fromPublisher() throws InterruptedException, ExecutionException {
     progressNs = System.nanoTime();
-    return whole && from == null ? whole(origin()) : pieces(origin());
+    return (whole && from == null) ? whole(origin()) : pieces(origin());
   }
 
   private boolean whole(Source source) throws InterruptedException, ExecutionException {

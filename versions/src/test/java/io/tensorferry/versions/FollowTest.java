@@ -129,7 +129,10 @@ class FollowTest extends RigTest {
 
   @Test
   void hostsFeedEachOtherSoThePublisherSendsOneCopyAndOneDelta() throws Exception {
-    List<Subscriber> all = IntStream.range(0, 5).mapToObj(i -> follow(on("host " + i).withSettings(rig.settings.withProvider("tcp")))).toList();
+    List<Subscriber> all =
+        IntStream.range(0, 5)
+            .mapToObj(i -> follow(on("host " + i).withSettings(rig.settings.withProvider("tcp"))))
+            .toList();
     publisher.publish(MODEL, model, 1);
     await(publisher.whenHeld(MODEL, 1, all.size()));
     train(model, 0.02, random);

@@ -103,7 +103,8 @@ record Example(String name, List<Role> listeners, List<Role> diallers, List<Role
               List.of(new Role(Replica.class, "fetched version 3"))),
           new Example(
               "versions",
-              List.of(new Role(TorchTrainer.class, "version 3 is on 1 replica, and another may join")),
+              List.of(
+                  new Role(TorchTrainer.class, "version 3 is on 1 replica, and another may join")),
               List.of(new Role(JvmReplica.class, "jvm replica: version 5, .*")),
               List.of(new Role(PythonReplica.class, "python replica: version 5, .*"))),
           new Example(

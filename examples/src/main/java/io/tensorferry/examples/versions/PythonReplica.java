@@ -11,6 +11,8 @@ public final class PythonReplica {
 
   public static void main(String[] args)
       throws IOException, InterruptedException, URISyntaxException {
-    System.exit(Python.run(List.of("torch"), "versions_replica.py", args[0], Integer.toString(JvmReplica.LAST)));
+    System.exit(
+        Python.run(
+            List.of("torch"), "versions_replica.py", args[0], Integer.toString(JvmReplica.LAST)));
   }
 }
