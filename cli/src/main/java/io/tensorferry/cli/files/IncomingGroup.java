@@ -3,6 +3,7 @@ package io.tensorferry.cli.files;
 import io.tensorferry.cli.support.Failure;
 import io.tensorferry.cli.support.Terminal;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
@@ -239,7 +240,7 @@ final class IncomingGroup {
           if (length > size - offset) {
             throw FileProtocol.violation("a message is larger than the rest of the file");
           }
-          file.append(message.bytes());
+          file.append(message.bytes().toArray(ByteBuffer[]::new));
           offset += length;
         }
       }

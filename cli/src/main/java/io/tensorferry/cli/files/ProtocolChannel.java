@@ -17,6 +17,7 @@ import java.io.ByteArrayOutputStream;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.BlockingQueue;
@@ -54,7 +55,7 @@ final class ProtocolChannel implements AutoCloseable {
   private boolean closed;
 
   /** A message with its bytes on the host, which are valid until the close. No buffer is empty. */
-  record Data(Map<String, String> fields, ByteBuffer[] bytes, @Nullable TensorMessage owner)
+  record Data(Map<String, String> fields, List<ByteBuffer> bytes, @Nullable TensorMessage owner)
       implements AutoCloseable {
     long size() {
       long size = 0;
@@ -199,7 +200,7 @@ final class ProtocolChannel implements AutoCloseable {
     }
     ByteBuffer bytes = unreadBytes.slice().limit((int) length);
     unreadBytes.position(unreadBytes.position() + (int) length);
-    return new Data(fields, length > 0 ? new ByteBuffer[] {bytes} : new ByteBuffer[0], null);
+    return new Data(fields, length > 0 ? List.of(bytes) : List.of(), null);
   }
 
   /** Tells the peer why this end gives up, if it is still there, and ends the channel as failed. */
@@ -269,7 +270,7 @@ final class ProtocolChannel implements AutoCloseable {
         message.tensors().values().stream()
             .filter(tensor -> tensor.byteSize() > 0)
             .map(Tensor::bytes)
-            .toArray(ByteBuffer[]::new),
+            .toList(),
         message);
   }
 
