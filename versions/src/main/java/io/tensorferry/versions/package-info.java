@@ -1,4 +1,8 @@
-/** Versions of a model: publish once, and every replica switches whole. */
+/**
+ * Versions of a model: publish once, and every replica switches whole.
+ *
+ * <p>May use: nothing else of this module.
+ */
 @NullMarked
 package io.tensorferry.versions;
 
