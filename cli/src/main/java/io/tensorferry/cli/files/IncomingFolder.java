@@ -1,5 +1,6 @@
 package io.tensorferry.cli.files;
 
+import io.tensorferry.cli.support.Workers;
 import io.tensorferry.tensors.TensorFile;
 import java.io.IOException;
 import java.nio.ByteBuffer;

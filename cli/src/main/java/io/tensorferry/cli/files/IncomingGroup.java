@@ -1,7 +1,9 @@
 package io.tensorferry.cli.files;
 
 import io.tensorferry.cli.support.Failure;
+import io.tensorferry.cli.support.Progress;
 import io.tensorferry.cli.support.Terminal;
+import io.tensorferry.cli.support.Workers;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;

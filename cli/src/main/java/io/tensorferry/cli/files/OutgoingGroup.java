@@ -1,7 +1,9 @@
 package io.tensorferry.cli.files;
 
 import io.tensorferry.cli.support.Devices;
+import io.tensorferry.cli.support.Progress;
 import io.tensorferry.cli.support.Terminal;
+import io.tensorferry.cli.support.Workers;
 import io.tensorferry.tensors.TensorDevice;
 import io.tensorferry.tensors.TensorPool;
 import java.io.IOException;

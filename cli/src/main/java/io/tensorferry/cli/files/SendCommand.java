@@ -10,6 +10,7 @@ import io.tensorferry.cli.support.PrintableTrace;
 import io.tensorferry.cli.support.ProviderOption;
 import io.tensorferry.cli.support.SecurityOptions;
 import io.tensorferry.cli.support.Terminal;
+import io.tensorferry.cli.support.Workers;
 import io.tensorferry.tensors.TensorDevice;
 import java.io.IOException;
 import java.nio.file.Path;

@@ -1,5 +1,6 @@
 package io.tensorferry.cli.files;
 
+import io.tensorferry.cli.support.Progress;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;

@@ -1,5 +1,5 @@
 /**
- * What the commands share: options, output, errors, the actor system and a second process.
+ * What the commands share: options, output, errors, threads, the actor system and a second process.
  *
  * <p>May use: nothing else of this module.
  */

@@ -1,4 +1,4 @@
-package io.tensorferry.cli.files;
+package io.tensorferry.cli.support;
 
 import java.io.IOException;
 import java.util.List;
@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * Runs a bounded number of blocking jobs at once, for one owning thread. None is interrupted, since
  * that would close its file, and none outlives the close.
  */
-final class Workers implements AutoCloseable {
+public final class Workers implements AutoCloseable {
   private static final Executor THREADS =
       Executors.newCachedThreadPool(
           job -> {
@@ -26,21 +26,21 @@ final class Workers implements AutoCloseable {
   private final Semaphore free;
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
 
-  interface Job {
+  public interface Job {
     void run() throws IOException;
   }
 
-  interface Action<T> {
+  public interface Action<T> {
     void run(T item) throws IOException;
   }
 
-  Workers(int limit) {
+  public Workers(int limit) {
     this.limit = limit;
     free = new Semaphore(limit);
   }
 
   /** Returns once all are done. After a failure, no further item is begun. */
-  static <T> void forEach(List<T> items, int limit, Action<T> action) throws IOException {
+  public static <T> void forEach(List<T> items, int limit, Action<T> action) throws IOException {
     AtomicInteger next = new AtomicInteger();
     try (Workers workers = new Workers(limit)) {
       Job share =
@@ -58,7 +58,7 @@ final class Workers implements AutoCloseable {
   }
 
   /** Waits until there is room for the job. */
-  void start(Job job) {
+  public void start(Job job) {
     free.acquireUninterruptibly();
     try {
       THREADS.execute(() -> run(job));
@@ -68,7 +68,7 @@ final class Workers implements AutoCloseable {
   }
 
   /** Throws, once, what the first job to fail has thrown. */
-  void check() throws IOException {
+  public void check() throws IOException {
     Throwable thrown = failure.getAndSet(null);
     if (thrown instanceof IOException e) {
       throw e;

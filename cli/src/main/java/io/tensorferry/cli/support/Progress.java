@@ -1,6 +1,5 @@
-package io.tensorferry.cli.files;
+package io.tensorferry.cli.support;
 
-import io.tensorferry.cli.support.Terminal;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import me.tongfei.progressbar.DelegatingProgressBarConsumer;
@@ -10,7 +9,7 @@ import me.tongfei.progressbar.ProgressBarStyle;
 import org.jspecify.annotations.Nullable;
 
 /** A large file's progress bar, on a terminal only. Of several at once, the oldest shows. */
-final class Progress implements AutoCloseable {
+public final class Progress implements AutoCloseable {
   private static final int LEAST_BYTES = 1 << 20;
   private static final int COLUMNS = 79;
   private static final int NAME_CHARS = 20;
@@ -23,7 +22,7 @@ final class Progress implements AutoCloseable {
 
   private Progress() {}
 
-  static Progress start(String name, long bytes) {
+  public static Progress start(String name, long bytes) {
     Progress progress = new Progress();
     if (bytes >= LEAST_BYTES && Terminal.isInteractive()) {
       synchronized (RUNNING) {
@@ -45,7 +44,7 @@ final class Progress implements AutoCloseable {
     return progress;
   }
 
-  void reach(long bytes) {
+  public void reach(long bytes) {
     if (bar != null) {
       bar.stepTo(bytes);
     }
