@@ -69,7 +69,11 @@ final class FolderCommit {
       // At most one rename, which is one step by itself.
       for (Manifest.Entry file : changed) {
         Path target = root.resolve(file.name());
-        Files.move(staging.file(file), target, StandardCopyOption.ATOMIC_MOVE);
+        if (plan.overwrites()) {
+          Files.move(staging.file(file), target, StandardCopyOption.ATOMIC_MOVE);
+        } else if (!PartialFile.publish(staging.file(file), target)) {
+          Destination.checkSame(file.name(), target, staging.file(file));
+        }
         Disk.syncFolder(target.getParent());
       }
     } else if (!canSwap() || !buildTree() || !swapTrees()) {

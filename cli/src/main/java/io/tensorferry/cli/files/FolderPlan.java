@@ -68,6 +68,10 @@ final class FolderPlan {
     return existing.get(name);
   }
 
+  boolean overwrites() {
+    return allowed.overwrite();
+  }
+
   /** What is to be deleted, with all that is in it. */
   List<Path> removed() {
     return removed;

@@ -190,7 +190,7 @@ public final class OutputDirectory {
       Permissions.settle(partial.path(), mode, target.path());
       if (overwrite) {
         Files.move(partial.path(), target.path(), StandardCopyOption.ATOMIC_MOVE);
-      } else if (!partial.publish(target.path())) {
+      } else if (!PartialFile.publish(partial.path(), target.path())) {
         Destination.checkSame(name, target.path(), partial.path());
         return true;
       }

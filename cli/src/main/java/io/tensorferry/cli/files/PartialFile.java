@@ -81,10 +81,10 @@ final class PartialFile implements AutoCloseable {
     return channel;
   }
 
-  /** Takes that name unless it is taken, and says whether it did. */
-  boolean publish(Path target) throws IOException {
+  /** Gives a file that name unless it is taken, and says whether it did. */
+  static boolean publish(Path file, Path target) throws IOException {
     try {
-      linkOrMove(target);
+      linkOrMove(file, target);
       return true;
     } catch (FileAlreadyExistsException e) {
       return false;
@@ -103,7 +103,7 @@ final class PartialFile implements AutoCloseable {
   }
 
   // A rename would replace a file that appeared since the last look. A link cannot.
-  private void linkOrMove(Path target) throws IOException {
+  private static void linkOrMove(Path path, Path target) throws IOException {
     try {
       Files.createLink(target, path);
     } catch (IOException | UnsupportedOperationException takenOrNoHardLinks) {

@@ -111,6 +111,20 @@ class StagingTest {
   }
 
   @Test
+  void aNameThatThePlanDidNotSeeIsNotOverwritten() throws Exception {
+    Manifest.Entry file = new Manifest.Entry("a", Manifest.Type.FILE, 4, 0644);
+    Manifest manifest = new Manifest("", false, "", List.of(file));
+    FolderPlan plan = FolderPlan.of(out, manifest, new FolderPlan.Allowed(false, false, false));
+    Path other = Files.writeString(out.resolve("a"), "mine");
+    try (Staging staging = Staging.open(out, "/")) {
+      Files.writeString(staging.file(file), "sent");
+      assertThatThrownBy(new FolderCommit(out, manifest, plan, staging, Set.of(file))::run)
+          .hasMessageContaining("--overwrite");
+    }
+    assertThat(other).hasContent("mine");
+  }
+
+  @Test
   @EnabledOnOs(OS.LINUX)
   void linuxSwapsTwoFoldersInOneCall() throws IOException {
     Path full = Files.createDirectories(out.resolve("full/x")).getParent();
