@@ -66,6 +66,8 @@ final class FollowedFolder {
       for (Map.Entry<Manifest.Entry, Content> file : files.entrySet()) {
         store(folder, file.getKey(), file.getValue());
       }
+      // Storing may have taken minutes.
+      checkIsOurs(path);
       var unused = folder.commit();
     }
   }

@@ -11,6 +11,7 @@ import java.io.RandomAccessFile;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -88,6 +89,31 @@ class FollowedFolderTest {
       assertThatThrownBy(() -> folder.switchTo(1, version)).hasMessageContaining("new or empty");
     }
     assertThat(own).hasContent("mine");
+  }
+
+  @Test
+  @SuppressWarnings("try")
+  void filesThatAppearDuringTheFirstSwitchAreNotDeleted() throws Exception {
+    FollowedFolder folder = FollowedFolder.open(Files.createDirectory(copy));
+    try (TensorMessage version = packer.read(source, exclusions)) {
+      FutureTask<Boolean> switching =
+          new FutureTask<>(
+              () -> {
+                folder.switchTo(1, version);
+                return true;
+              });
+      Thread thread = new Thread(switching);
+      // Holds the switch up after its first look at the folder.
+      try (Staging unused = Staging.open(out.toRealPath(), "live")) {
+        thread.start();
+        while (thread.isAlive() && thread.getState() != Thread.State.WAITING) {
+          Thread.onSpinWait();
+        }
+        Files.writeString(copy.resolve("thesis"), "mine");
+      }
+      assertThatThrownBy(switching::get).hasMessageContaining("new or empty");
+    }
+    assertThat(copy.resolve("thesis")).hasContent("mine");
   }
 
   @ParameterizedTest
