@@ -129,7 +129,9 @@ final class FolderPlan {
   }
 
   private void sortUnclaimed() throws IOException {
-    if (unclaimed.isEmpty()) {
+    // What may lie beside a lone file is for OutputDirectory.checkLeftOvers to say.
+    if (unclaimed.isEmpty() || (manifest.isLoneFile() && !allowed.delete())) {
+      kept.addAll(unclaimed.keySet());
       return;
     }
     WeightNames weights = new WeightNames(manifest.names(Manifest.Type.FILE));

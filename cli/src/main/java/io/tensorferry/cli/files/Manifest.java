@@ -80,6 +80,11 @@ record Manifest(String folder, boolean whole, String source, List<Entry> entries
         .toList();
   }
 
+  /** Whether it is of one file that was named by itself. */
+  boolean isLoneFile() {
+    return !whole && entries.size() == 1 && entries.get(0).type() == Type.FILE;
+  }
+
   /** For people. */
   String title() {
     if (!folder.isEmpty()) {

@@ -90,8 +90,7 @@ final class Receiver {
     List<String> lines = new ArrayList<>();
     FolderPlan outcome;
     try (IncomingFolder folder =
-        storing(
-            manifest.title(), () -> output.begin(manifest, FileProtocol.flag(offer, "delete")))) {
+        storing(manifest.title(), () -> begin(manifest, FileProtocol.flag(offer, "delete")))) {
       sender.tell(FileProtocol.ACCEPTED);
       Iterator<Manifest.Entry> files = manifest.all(Manifest.Type.FILE).iterator();
       while (files.hasNext()) {
@@ -114,6 +113,9 @@ final class Receiver {
                 return dryRun ? folder.plan() : folder.commit();
               });
     }
+    if (manifest.isLoneFile()) {
+      storedAlone.addAll(manifest.names(Manifest.Type.FILE));
+    }
     if (!dryRun) {
       outcome.removed().forEach(path -> lines.add("deleted " + outcome.nameOf(path)));
       Terminal.results(lines);
@@ -121,6 +123,14 @@ final class Receiver {
     tellEach(FileProtocol.DELETED, outcome, outcome.removed());
     tellEach(FileProtocol.KEPT, outcome, outcome.leftOver());
     sender.tell(FileProtocol.COMMITTED);
+  }
+
+  private IncomingFolder begin(Manifest manifest, boolean senderDeletes)
+      throws IOException, InterruptedException {
+    if (manifest.isLoneFile() && !output.deletes()) {
+      output.checkLeftOvers(manifest.entries().get(0).name(), storedAlone);
+    }
+    return output.begin(manifest, senderDeletes);
   }
 
   private Manifest receiveManifest(Map<String, String> offer) throws InterruptedException {

@@ -121,6 +121,18 @@ class FolderTransferTest {
     assertThat(out.toFile().list()).containsOnly("before", "large.onnx_data", "after");
   }
 
+  @Test
+  void aLargeLoneFileHasTheRulesOfASmallOneForOldWeights() throws Exception {
+    put(source, "adapter_model.safetensors");
+    putLarge("adapter_model.bin");
+    send("", "m/adapter_model.safetensors m/adapter_model.bin");
+    assertThat(out.toFile().list()).containsOnly("adapter_model.safetensors", "adapter_model.bin");
+
+    put(out, "model.safetensors");
+    putLarge("pytorch_model.bin");
+    assertThatThrownBy(() -> send("", "m/pytorch_model.bin")).hasMessageContaining("old files");
+  }
+
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void ofManyFilesEachGoesItsOwnWay(boolean asFolder) throws Exception {
@@ -483,6 +495,12 @@ class FolderTransferTest {
       if (!flags.contains("dry")) {
         server.awaitEnd();
       }
+    }
+  }
+
+  private void putLarge(String name) throws IOException {
+    try (RandomAccessFile sparse = new RandomAccessFile(source.resolve(name).toFile(), "rw")) {
+      sparse.setLength(Sender.RESUMABLE_BYTES);
     }
   }
 
