@@ -121,13 +121,20 @@ public final class Sender implements AutoCloseable {
     }
     receiver.expect(FileProtocol.ACCEPTED);
     List<CheckedFile> files = batch.files();
-    offer(files, options);
+    // A lone file's line says that it is stored, which it is only after the commit.
+    List<String> held = new ArrayList<>();
+    Options reporting =
+        manifest.isLoneFile()
+            ? new Options(options.from(), options.delete(), options.dryRun(), held::add)
+            : options;
+    offer(files, reporting);
     // Or the copy would have the first files of one version and the last of another.
     for (CheckedFile file : files) {
       file.checkUnchanged();
     }
     receiver.tell(FileProtocol.COMMIT);
-    awaitCommitted(options);
+    awaitCommitted(reporting);
+    held.forEach(options.report());
   }
 
   private void awaitCommitted(Options options) throws InterruptedException {

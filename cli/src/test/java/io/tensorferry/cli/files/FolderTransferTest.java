@@ -122,6 +122,14 @@ class FolderTransferTest {
   }
 
   @Test
+  void aLargeLoneFileIsReportedOnlyOnceItHasItsName() throws Exception {
+    putLarge("big.bin");
+    afterEachFile = line -> assertThat(out.resolve("big.bin")).exists();
+    send("", "m/big.bin");
+    assertThat(lines).containsExactly("sent big.bin (64.0 MiB)");
+  }
+
+  @Test
   void aLargeLoneFileHasTheRulesOfASmallOneForOldWeights() throws Exception {
     put(source, "adapter_model.safetensors");
     putLarge("adapter_model.bin");
