@@ -38,6 +38,7 @@ def publish_second_part(address: str) -> None:
 
 def publishes() -> None:
     with Publisher.listen(":0", PATIENT) as publisher:
+        publisher.accept_ranks("m")
         publisher.publish("m", model(1), 1, {"by": "python"})
         print(publisher.address)
         publisher.wait_held("m", 1, 2, timeout=PATIENCE_S)

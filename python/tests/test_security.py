@@ -12,7 +12,7 @@ import cbor2
 import numpy
 import pytest
 from raw_peer import RawPeer
-from support import PATIENT, noise, through
+from support import PATIENCE_S, PATIENT, noise, through
 
 import tensorferry
 from tensorferry import ChannelError
@@ -176,6 +176,21 @@ def test_peer_names_replace_the_host_and_single_certificates_can_be_trusted(cert
     dialling = tls(certificates, "store", trusted="worker") | {"tls_peer_names": ["0:0:0:0:0:0:0:1"]}
 
     assert meet(tls(certificates, "worker"), dialling)[0].identity == "spiffe://example.org/worker"
+
+
+@pytest.mark.parametrize("limit", [{}, {"tls_peer_names": ["store.example.org"]}, {"secret": "a long secret of ours"}])
+def test_a_relay_under_tls_needs_peer_names_or_a_secret(
+    certificates: Path, limit: Options, caplog: pytest.LogCaptureFixture
+) -> None:
+    settings = replace(PATIENT, **tls(certificates, "store"), **limit)
+    with (
+        tensorferry.Publisher.listen(":0", settings) as publisher,
+        tensorferry.Subscriber.follow(publisher.address, "m", settings) as subscriber,
+    ):
+        publisher.publish("m", {"x": noise(8)}, 1)
+        assert subscriber.next(timeout=PATIENCE_S).number == 1
+        assert (subscriber._server is not None) == bool(limit)
+    assert caplog.text.count("any trusted certificate") == (0 if limit else 1)
 
 
 def test_tls_refuses(certificates: Path) -> None:

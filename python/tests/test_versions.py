@@ -232,6 +232,7 @@ def test_a_killed_relay_costs_no_version(ends: Ends, start: Start) -> None:
 
 def test_a_version_appears_when_all_ranks_have_published(ends: Ends) -> None:
     publisher = ends.publisher(PATIENT)
+    publisher.accept_ranks("m")
     subscriber, whole = ends.follow(publisher), model(1)
     split = {"*.weight": 1, "*.bias": 0}
     ranks = [ends.enter_context(Rank.connect(publisher.address, rank, 2, PATIENT, split=split)) for rank in (0, 1)]
@@ -252,8 +253,21 @@ def test_a_version_appears_when_all_ranks_have_published(ends: Ends) -> None:
         rank.publish("m", {}, 3)
 
 
+@pytest.mark.parametrize("op", ["part", "joined"])
+def test_only_an_accepted_model_takes_parts(ends: Ends, op: str) -> None:
+    publisher = ends.publisher()
+    publisher.accept_ranks("another")
+
+    with pytest.raises(RequestError, match="accept_ranks") as raised:
+        ask(ends.dial(publisher), op, number=1, rank=0, ranks=1)
+
+    assert raised.value.code == "invalid"
+    assert publisher.publish("m", {}, 1) == 1
+
+
 def test_a_dead_ranks_part_completes_no_version(ends: Ends) -> None:
     publisher = ends.publisher()
+    publisher.accept_ranks("m")
     with ends.dial(publisher) as dead:
         ask(dead, "part", number=1, rank=0, ranks=2)
     await_true(lambda: publisher._server.is_idle)
@@ -359,7 +373,7 @@ def test_a_program_exits_quietly_with_its_ends_open(start: Start) -> None:
     program = start(
         "-c",
         "import tensorferry as t; p = t.Publisher.listen(':0'); s = t.Subscriber.follow(p.address, 'm');"
-        "t.Rank.connect(p.address, 0, 1).publish('m', {'x': b'1'}, 3); print(s.next().number)",
+        "p.accept_ranks('m'); t.Rank.connect(p.address, 0, 1).publish('m', {'x': b'1'}, 3); print(s.next().number)",
     )
 
     assert program.communicate() == ("3\n", "")

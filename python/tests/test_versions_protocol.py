@@ -159,6 +159,7 @@ def test_a_version_that_breaks_off_is_never_seen(ends: Ends, monkeypatch: pytest
 
 def test_a_bad_request_fails_and_the_channel_goes_on(ends: Ends) -> None:
     publisher = ends.publisher()
+    publisher.accept_ranks("m")
     publisher.publish("m", {"x": noise(8)})
     channel = ends.dial(publisher)
     version = ask(channel, "next").metadata["version"]

@@ -32,6 +32,7 @@ class Publisher(Closing):
     def __init__(self, listener: Listener, catalog: Catalog) -> None:
         self._catalog = catalog
         self._parts = Parts(catalog)
+        self._models_of_ranks: set[str] = set()
         self._server = Server(listener, self._answer, self._on_end)
         super().__init__()
 
@@ -62,6 +63,10 @@ class Publisher(Closing):
         """
         return self._catalog.publish(wire.checked_name(name), number, Source(tensors, metadata).copy)
 
+    def accept_ranks(self, name: str) -> None:
+        """Lets ranks publish the model, whose parts are refused until then. Any admitted peer can then publish it."""
+        self._models_of_ranks.add(wire.checked_name(name))
+
     def subscribers(self, name: str) -> list[SubscriberInfo]:
         """Those that follow the model now, and what each has."""
         return self._catalog.subscribers(name)
@@ -84,6 +89,10 @@ class Publisher(Closing):
             return self._next(channel, request, model)
         if op in ("piece", "whole"):
             return self._fetch(request, model, is_whole=op == "whole")
+        if op in ("part", "joined") and model not in self._models_of_ranks:
+            raise ValueError(
+                f"the publisher takes no parts of '{printable(model, 40)}': call its accept_ranks with that name first"
+            )
         if op == "part":
             self._parts.add(channel, request)
             return wire.Reply(wire.OK)

@@ -183,10 +183,16 @@ class Subscriber(threads.Closing):
         if not self._should_listen:
             return
         self._should_listen, address = False, publisher.peer.address
-        try:
-            listener = listen(
-                (parse(address).host if wire.is_loopback(address) else "0.0.0.0", 0), self._links.settings
+        settings = self._links.settings
+        # The publisher may admit fewer, and a relay must not give its weights to the rest.
+        if settings.tls_cert and not (settings.tls_peer_names or settings.secret or settings.secret_file):
+            log.warning(
+                "a subscriber feeds no other, since it would admit any trusted certificate: "
+                "set tls_peer_names or a shared secret, or else pass relay=False"
             )
+            return
+        try:
+            listener = listen((parse(address).host if wire.is_loopback(address) else "0.0.0.0", 0), settings)
         except (OSError, ValueError) as error:
             log.warning("a subscriber cannot listen, so it feeds no other: %s", error)
             return

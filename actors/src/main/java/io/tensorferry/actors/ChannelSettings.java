@@ -155,6 +155,11 @@ public final class ChannelSettings {
     return credentials.demandsDialledHost() ? with("tls-peer-names", List.of(host)) : this;
   }
 
+  /** Whether these have TLS with neither {@code tls-peer-names} nor a shared secret. */
+  public boolean admitsAnyTrustedCertificate() {
+    return credentials.demandsDialledHost() && !credentials.usesSecret();
+  }
+
   /** Overrides any settings of {@code tensorferry.channel}, named without that prefix. */
   public ChannelSettings withOverrides(Config overrides) {
     UnknownSettings.refuseInOverrides(overrides.withFallback(config).resolve());

@@ -47,7 +47,10 @@ public final class FollowOptions {
     return new FollowOptions(name, requireNonNull(channels, "channels"), relay, selection, host);
   }
 
-  /** Whether to listen on a free port and feed other subscribers, as it does by default. */
+  /**
+   * Whether to listen on a free port and feed other subscribers, as it does by default. Under TLS
+   * that also needs {@code tls-peer-names} or a shared secret.
+   */
   public FollowOptions withRelay(boolean feedsOthers) {
     return new FollowOptions(name, settings, feedsOthers, selection, host);
   }

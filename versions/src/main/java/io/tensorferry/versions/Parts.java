@@ -11,6 +11,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 
 /** Holds the ranks' parts of a version until all are there, and then publishes it. */
@@ -21,6 +23,7 @@ final class Parts {
   private final Catalog catalog;
   private final TensorPool pool;
   private final List<Part> parts = new ArrayList<>();
+  private final Set<String> accepted = ConcurrentHashMap.newKeySet();
 
   private record Part(
       Object session,
@@ -34,6 +37,17 @@ final class Parts {
   Parts(Catalog catalog, TensorPool pool) {
     this.catalog = catalog;
     this.pool = pool;
+  }
+
+  void accept(String model) {
+    accepted.add(model);
+  }
+
+  void checkAccepted(String model) {
+    Wire.check(
+        accepted.contains(model),
+        "the publisher takes no parts of %s: call its acceptRanks with that name first",
+        model);
   }
 
   synchronized void add(Object session, TensorMessage request) {

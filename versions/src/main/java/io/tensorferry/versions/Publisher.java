@@ -21,6 +21,7 @@ public final class Publisher implements AutoCloseable {
 
   private final TensorPool pool;
   private final Catalog catalog;
+  private final Parts parts;
   private final @Nullable Broadcaster broadcaster;
   private final Server server;
 
@@ -28,7 +29,7 @@ public final class Publisher implements AutoCloseable {
       ActorSystem<?> system, AsyncListener listener, int keep, @Nullable Members members) {
     pool = Tensorferry.get(system).pool();
     catalog = new Catalog(keep, system.executionContext());
-    Parts parts = new Parts(catalog, pool);
+    parts = new Parts(catalog, pool);
     broadcaster = members == null ? null : new Broadcaster(members, catalog, pool);
     server =
         new Server(
@@ -95,6 +96,16 @@ public final class Publisher implements AutoCloseable {
    */
   public long publish(String name, TensorMessage tensors, long number) {
     return publish(name, tensors, OptionalLong.of(number));
+  }
+
+  /**
+   * Lets {@link Rank}s publish the model, whose parts are refused until then. Any peer that this
+   * publisher admits, a subscriber too, can then publish it.
+   *
+   * @throws IllegalArgumentException if the name is past the protocol's limit
+   */
+  public void acceptRanks(String name) {
+    parts.accept(Wire.name(name));
   }
 
   /** Those that follow the model now, and what each has. */

@@ -40,10 +40,12 @@ final class PublisherSession implements Server.Session {
       case "piece", "whole" -> read(model, op, request);
       case "broadcast" -> broadcast(model, request);
       case "part" -> {
+        parts.checkAccepted(model);
         parts.add(this, request);
         yield Wire.reply(Wire.OK).build();
       }
       case "joined" -> {
+        parts.checkAccepted(model);
         long number = Wire.number(request, "number", Wire.MAX_NUMBER);
         yield Wire.reply(catalog.awaitNumber(model, number) ? Wire.OK : Wire.WAIT).build();
       }

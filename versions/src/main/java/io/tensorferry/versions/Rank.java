@@ -15,7 +15,8 @@ import java.util.concurrent.CompletionException;
 
 /**
  * One of several processes that each hold a part of a model. A version appears at the {@link
- * Publisher} once every rank has sent its part. Whoever connects it closes it. Safe on any thread.
+ * Publisher} once every rank has sent its part, which needs {@link Publisher#acceptRanks}. Whoever
+ * connects it closes it. Safe on any thread.
  */
 public final class Rank implements AutoCloseable {
   private static final Duration CLOSE_PATIENCE = Duration.ofSeconds(30);

@@ -145,6 +145,13 @@ final class Subscription implements Runnable {
       return;
     }
     triedToListen = true;
+    // The publisher may admit fewer, and a relay must not give its weights to the rest.
+    if (settings.admitsAnyTrustedCertificate()) {
+      LOG.warn(
+          "The subscriber of {} feeds no other, since it would admit any trusted certificate: set tensorferry.channel.tls-peer-names or a shared secret, or else use withRelay(false)",
+          model);
+      return;
+    }
     try {
       String host = Host.isLoopback(dialled) ? dialled.host() : "0.0.0.0";
       AsyncListener listener =
@@ -157,7 +164,10 @@ final class Subscription implements Runnable {
   }
 
   private void report(Exception e) {
-    String reason = String.valueOf(e.getMessage());
+    // A future's wrapper puts the class's name ahead of its cause's message.
+    String cause =
+        e instanceof ExecutionException && e.getCause() != null ? e.getCause().getMessage() : null;
+    String reason = cause == null ? String.valueOf(e.getMessage()) : cause;
     if (!reason.equals(problem)) {
       LOG.warn("Cannot follow {}, and will keep trying: {}", model, reason);
     }

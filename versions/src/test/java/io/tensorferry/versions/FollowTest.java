@@ -196,7 +196,9 @@ class FollowTest extends RigTest {
     var first = subscriber.next(null);
     publisher.publish(MODEL, model);
     assertThatThrownBy(first::join).hasMessageContaining("\"mask\" is U8[13]");
-    assertThat(subscriber.problem().orElseThrow()).contains("dimension 1");
+    assertThat(subscriber.problem().orElseThrow())
+        .contains("dimension 1")
+        .doesNotContain("Exception");
   }
 
   private Subscriber follow(FollowOptions options) {

@@ -6,6 +6,7 @@ import static io.tensorferry.versions.Rig.on;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.tensorferry.actors.RequestFailedException;
 import io.tensorferry.protocol.DType;
 import io.tensorferry.tensors.TensorMessage;
 import java.util.concurrent.CompletableFuture;
@@ -16,6 +17,7 @@ class RankTest extends RigTest {
 
   @Test
   void aVersionAppearsOnceEveryRankHasSentItsPart() throws Exception {
+    publisher.acceptRanks(MODEL);
     Subscriber subscriber = rig.follow(publisher.endpoint(), on("a"));
     Rank first = rank(0);
     Rank second = rank(1);
@@ -37,6 +39,21 @@ class RankTest extends RigTest {
     await(closed);
     assertThatThrownBy(first.publish(MODEL, part("norm", 1, 2), 2)::join)
         .hasMessageContaining("must be from 3");
+  }
+
+  @Test
+  void onlyAnAcceptedModelTakesParts() {
+    publisher.acceptRanks("another");
+    var channel = rig.dial(publisher.endpoint());
+    for (String op : new String[] {"part", "joined"}) {
+      assertThatThrownBy(() -> rig.ask(channel, op, "number", "1", "rank", "0", "ranks", "1"))
+          .cause()
+          .hasMessageContaining("acceptRanks")
+          .isInstanceOfSatisfying(
+              RequestFailedException.class,
+              refusal -> assertThat(refusal.code()).isEqualTo(RequestFailedException.Code.INVALID));
+    }
+    assertThat(publisher.publish(MODEL, part("norm", 1, 2), 1)).isEqualTo(1);
   }
 
   @Test

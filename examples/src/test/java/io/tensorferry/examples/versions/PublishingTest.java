@@ -56,6 +56,7 @@ class PublishingTest {
     try (Publisher publisher = Publisher.listen(system, Endpoint.parse("127.0.0.1:0")).join();
         Subscriber replica =
             Subscriber.follow(system, publisher.endpoint(), "policy", secondOfTwo)) {
+      publisher.acceptRanks("policy");
       var first = CompletableFuture.runAsync(() -> train(publisher.endpoint(), 0, weights(1, 2)));
       train(publisher.endpoint(), 1, weights(3, 4));
       first.get(60, SECONDS);

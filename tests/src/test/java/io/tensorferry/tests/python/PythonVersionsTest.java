@@ -69,6 +69,7 @@ class PythonVersionsTest {
                 List.of(),
                 "jvm_versions.py",
                 List.of("follows", publisher.endpoint().toString()))) {
+      publisher.acceptRanks("m");
       publisher.publish("m", first, 1);
       assertThat(python.nextLine()).isEqualTo("the relay is ready");
       try (Subscriber half = followHalf(publisher.endpoint())) {
