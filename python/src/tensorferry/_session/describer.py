@@ -10,7 +10,7 @@ from .._arrays import ties
 from .._arrays.message import REPLY, REQUEST, check
 from .._arrays.views import Prepared, Tensors, prepare
 from .._values.errors import SendError
-from .._wire import control_frames, descriptors
+from .._wire import descriptors
 from .._wire.descriptors import Specs
 from .._wire.handshake import Terms
 from .outbound import MAX_INLINE_IF_PUSHABLE, MAX_TIMEOUT_BYTES, Outgoing
@@ -20,7 +20,6 @@ _MAX_REMEMBERED_BYTES = 256 << 10
 """Of all together. What they were made from takes several times as much."""
 _MAX_FORM_ITEMS = 64
 _KEYS = {key: descriptors.text(key) for key in (REQUEST, REPLY)}
-_pack_length = control_frames.U32.pack
 _new = tuple.__new__  # A third of the time of a NamedTuple's own constructor.
 
 
@@ -34,7 +33,6 @@ class Describer:
         self._known_bytes = 0
         self._forms: dict[object, tuple[Specs, bytes, int]] = {}
         """Small messages of plain arrays, by what tells them apart most quickly. Each is among the known."""
-        self._max_bytes = peer.limits.descriptorBytes
 
     def describe(
         self,
@@ -63,9 +61,8 @@ class Describer:
                 if form and size <= MAX_INLINE_IF_PUSHABLE and _needs_no_preparing(tensors, prepared):
                     self._forms[form] = prepared.specs, descriptor, size
         if key:
-            text = value.encode()
-            descriptor += _KEYS[key] + _pack_length(len(text)) + text
-            if len(descriptor) + is_timed * MAX_TIMEOUT_BYTES > self._max_bytes:
+            descriptor += _KEYS[key] + descriptors.text(value)
+            if len(descriptor) + is_timed * MAX_TIMEOUT_BYTES > self._limits.descriptorBytes:
                 raise _declined(
                     f"descriptorBytes is {len(descriptor)}, and the limit is {self._limits.descriptorBytes}"
                 )

@@ -43,13 +43,11 @@ class Placement:
         self.since = 0.0
 
     def places(self) -> bytes:
-        data = b"" if len(self.parts) == 1 else bytearray()
+        packed = []
         for claim, offset, size in self.parts:
-            file = claim.file
-            data += PLACE.pack(
-                file.id, offset, size, file.descriptor, GIVEN if file.is_writable else SEALED, claim.hops
-            )
-        return bytes(data)
+            file, kind = claim.file, GIVEN if claim.file.is_writable else SEALED
+            packed.append(PLACE.pack(file.id, offset, size, file.descriptor, kind, claim.hops))
+        return b"".join(packed)
 
     def buffers(self) -> list[Array]:
         """The payload, for a peer that asks for chunks after all."""
@@ -122,7 +120,7 @@ class Giver:
         return placement if len(placement.parts) <= places.MAX_PLACES else None
 
     def _plan_one(self, prepared: Prepared, give: bool) -> Placement | None:
-        """The usual message, in a third of the time."""
+        """The usual message, without the lists that several tensors need."""
         data = prepared.buffers[0]
         size, found = data.size, self._blocks.find(data)
         if found is None:

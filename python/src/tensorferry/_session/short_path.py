@@ -15,11 +15,11 @@ from .._arrays import structure, ties
 from .._arrays.dtypes import in_numpy
 from .._transport.connection import Connection
 from .._wire import control_frames, places, tcp_framing
-from .._wire.control_frames import DESCRIPTOR, INLINE, U32_MASK
+from .._wire.control_frames import DESCRIPTOR, INLINE, PADDING, U32_MASK
 from .._wire.descriptors import Descriptor
 from .._wire.frame_layouts import FrameLayout
 from .._wire.handshake import Agreement
-from .._wire.tcp_framing import Parser
+from .._wire.tcp_framing import SCRATCH_BYTES, SEND, Parser
 from . import giver
 from .inbound import Inbound
 from .liveness import SilenceTimer
@@ -29,18 +29,14 @@ from .taker import Taker
 
 _MAX_LAYOUTS = 32
 _MAX_LAYOUT_TENSORS = 64
-_READ_BYTES = 24 << 10
 _MAX_TOTAL_BYTES = 130 << 10
 """A longer chunk is better read straight into its arrays."""
 _READS_OF_A_CHUNK = 4
 _UNKNOWN: tuple[None, list[Any]] = None, []
-_SEND = 2
 _ndarray = numpy.ndarray
-_pack_send = struct.Struct("<4I").pack
-_pack_headers = struct.Struct("<4I" + control_frames.HEADER.format[1:]).pack
+_pack_headers = struct.Struct(tcp_framing.HEADER.format + control_frames.HEADER.format[1:]).pack
 """The TCP framing's and the frame's."""
-_pack_record = struct.Struct("<BBxxI").pack
-_PADDING = [bytes(-length % 8) for length in range(8)]
+_pack_record = control_frames.RECORD.pack
 _RETURN_BYTES = len(places.returned(0, 0))
 _MAX_RETURNS = 16
 # The frame's header, the time left, an ANNOUNCE, each record's header and padding, and some returns.
@@ -90,7 +86,7 @@ class ShortPath:
         parts: list[Any]
         if size <= MAX_INLINE_IF_PUSHABLE and size <= room:
             confirm = (outgoing.confirm or outbound.peer_declines) and not outgoing.is_request
-            parts = [_pack_record(INLINE, confirm, size), *prepared.buffers, _PADDING[size & 7]]
+            parts = [_pack_record(INLINE, confirm, size), *prepared.buffers, PADDING[size & 7]]
         elif size >= giver.MIN_BYTES and 0 < len(found := outbound.places_at_once(outgoing, prepared)) <= room:
             parts = [_pack_record(control_frames.PLACES, True, len(found)), found, outbound.placed_announcement]
         elif room >= 0 and outbound.may_push_at_once(outgoing, prepared):
@@ -100,15 +96,15 @@ class ShortPath:
         descriptor = completed(outgoing) if outgoing.deadline else outgoing.descriptor
         if descriptor != outbound.last_descriptor:
             size = len(descriptor)
-            parts = [_pack_record(DESCRIPTOR, True, size), descriptor, _PADDING[size & 7], *parts]
+            parts = [_pack_record(DESCRIPTOR, True, size), descriptor, PADDING[size & 7], *parts]
         returns = self._returns
         while returns and len(returns[0]) == _RETURN_BYTES and len(parts) < _MAX_RETURNS:
             parts.append(returns.popleft())
         records = b"".join(parts)
         sent, received = pairs.sent & U32_MASK, pairs.received & U32_MASK
-        frame = _pack_headers(_SEND, self._pair, len(records) + 16, 0, sent, received, inbound.settled) + records
+        frame = _pack_headers(SEND, self._pair, len(records) + 16, 0, sent, received, inbound.settled) + records
         if outgoing.is_pushed:
-            frame += _pack_send(_SEND, self._bulk_pair, outgoing.size, outbound.started & U32_MASK)
+            frame += tcp_framing.send_header(self._bulk_pair, outgoing.size, outbound.started & U32_MASK)
             self._connection.write_all([frame, *(each.data.cast("B") for each in prepared.buffers if each.size)])
         else:
             self._connection.write(frame)
@@ -127,7 +123,7 @@ class ShortPath:
         if self._parser.send_bytes_left or self._parser.unparsed:
             return None
         try:
-            data = sock.recv(_READ_BYTES)
+            data = sock.recv(SCRATCH_BYTES)
         except BlockingIOError:
             return True
         if not data:
@@ -179,7 +175,7 @@ class ShortPath:
         else:
             counted_bytes, arrays = descriptor.payload_bytes, {}
             if layout.frame_bytes < len(data):
-                chunk_header = _pack_send(_SEND, tcp_framing.BULK_PAIR, counted_bytes, inbound.started & U32_MASK)
+                chunk_header = tcp_framing.send_header(tcp_framing.BULK_PAIR, counted_bytes, inbound.started & U32_MASK)
                 if inbound.grants or not data.startswith(chunk_header, layout.frame_bytes):
                     return False
             for name, shape, held, offset in tensors:

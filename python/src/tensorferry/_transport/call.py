@@ -78,7 +78,7 @@ class Call(Generic[_T]):
     def wait(self, timeout: float | None, progress: Progress | None = None) -> _T:
         if timeout is not None:
             self.deadline = deadline_of(timeout)
-        if threading.get_ident() in self._reactor.threads_inside:
+        if self._reactor.is_calling:
             raise RuntimeError("a finalizer cannot wait for a channel")
         try:
             while not self.is_done:  # Signal handlers run between two rounds.
@@ -118,7 +118,13 @@ class Call(Generic[_T]):
                 timer.cancel()
 
     def _begin(self) -> None:
-        self._drive(is_waiting=False)
+        start, self._start = self._start, None
+        try:
+            if start:
+                start(self)
+        except Exception as error:
+            self.fail(error)
+        self._reactor.run_soon()
 
     def _begin_on(self, loop: asyncio.AbstractEventLoop, answered: "asyncio.Future[None]") -> None:
         self._begin()
@@ -127,16 +133,10 @@ class Call(Generic[_T]):
             if self._watch:
                 self._watch.attend(loop)
 
-    def _drive(self, pause: float = math.inf, is_waiting: bool = True) -> None:
-        if start := self._start:
-            self._start = None
-            try:
-                start(self)
-            except Exception as error:
-                self.fail(error)
-            if self._reactor.due:
-                self._reactor.run_soon()
-        if self.is_done or not is_waiting:
+    def _drive(self, pause: float = math.inf) -> None:
+        if self._start:
+            self._begin()
+        if self.is_done:
             return
         if self._watch:
             self._watch.wait(self, pause if pause < self.deadline else self.deadline)

@@ -51,7 +51,7 @@ class Reactor:
         self._timers: list[tuple[float, int, Timer]] = []
         self._timer_numbers = itertools.count()
         self._sleeps_until = 0.0
-        self.threads_inside: set[int] = set()
+        self._threads_inside: set[int] = set()
         self._wake_reader, self._wake_writer = socket.socketpair()
         for end in (self._wake_reader, self._wake_writer):
             end.setblocking(False)
@@ -66,7 +66,7 @@ class Reactor:
     @property
     def is_calling(self) -> bool:
         """True in a user's code only if the collector has run a finalizer within ours. That cannot wait for us."""
-        return threading.get_ident() in self.threads_inside
+        return threading.get_ident() in self._threads_inside
 
     def post(self, task: Task) -> None:
         """Has the background thread run it. Takes no lock, so that finalizers may call it."""
@@ -78,21 +78,21 @@ class Reactor:
     def run(self, task: Callable[[], _T]) -> _T | None:
         """Runs it on this thread, with the lock and safe from signal handlers. In a finalizer it is only posted."""
         thread = threading.get_ident()
-        if self.is_inherited or sys.is_finalizing() or thread in self.threads_inside:
+        if self.is_inherited or sys.is_finalizing() or thread in self._threads_inside:
             self.post(task)
             return None
         is_main = thread == signals.main_thread
         try:
             if is_main:
                 signals.hold()
-            self.threads_inside.add(thread)
+            self._threads_inside.add(thread)
             with lock:
                 result = task()
                 if self.due:
                     self.run_soon()
                 return result
         finally:
-            self.threads_inside.discard(thread)
+            self._threads_inside.discard(thread)
             if is_main:
                 signals.release()
 
@@ -140,7 +140,7 @@ class Reactor:
             self._wake_writer.send(b"\0")
 
     def _loop(self) -> None:
-        self.threads_inside.add(threading.get_ident())
+        self._threads_inside.add(threading.get_ident())
         ready: list[tuple[selectors.SelectorKey, int]] = []
         while True:
             with lock:

@@ -17,13 +17,13 @@ U32 = struct.Struct("<I")
 U64 = struct.Struct("<Q")
 GRANT = struct.Struct("<QQIIHH")
 """Message, offset, length, chunk number, sender's NIC, receiver's NIC."""
-_RECORD = struct.Struct("<BBxxI")
-_record_at = _RECORD.unpack_from
-_PADDING = [bytes(-length % 8) for length in range(8)]
+RECORD = struct.Struct("<BBxxI")
+_record_at = RECORD.unpack_from
+PADDING = [bytes(-length % 8) for length in range(8)]
 
 
 def record(kind: int, body: bytes = b"", flag: bool = False) -> bytes:
-    return _RECORD.pack(kind, flag, len(body)) + body + _PADDING[len(body) & 7]
+    return RECORD.pack(kind, flag, len(body)) + body + PADDING[len(body) & 7]
 
 
 def fields(layout: struct.Struct, body: bytes) -> tuple[Any, ...]:
@@ -52,7 +52,7 @@ class FrameBuilder:
 
 
 def longest_body(frame_bytes: int) -> int:
-    return (frame_bytes - HEADER.size - _RECORD.size) // 8 * 8
+    return (frame_bytes - HEADER.size - RECORD.size) // 8 * 8
 
 
 def parse(frame: bytes) -> tuple[int, int, int, list[tuple[int, bytes, bool]]]:

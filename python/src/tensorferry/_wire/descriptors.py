@@ -58,8 +58,6 @@ class _Tensors(NamedTuple):
 
     data: bytes
     specs: Mapping[str, Spec]
-    longest_name: int
-    rank: int
     payload_bytes: int
 
 
@@ -107,12 +105,12 @@ class Decoder:
     def decode(self, data: bytes) -> Descriptor:
         """Each request has its own metadata, so that part is read without the reader's calls."""
         for tensors in self._known:
-            if data.startswith(tensors[0]):
+            if data.startswith(tensors.data):
                 break
         else:
             tensors = self._decode_tensors(data)
         metadata: dict[str, str] = {}
-        offset = len(tensors[0]) + 4
+        offset = len(tensors.data) + 4
         try:
             (count,) = _length_at(data, offset - 4)
             if count > self._max_entries or len(data) > self._max_bytes:
@@ -131,21 +129,21 @@ class Decoder:
             raise violation("a descriptor is cut short")
         if len(metadata) < count:
             raise violation("two metadata entries have one key")
-        return Descriptor(data, tensors[1], metadata, tensors[4])
+        return Descriptor(data, tensors.specs, metadata, tensors.payload_bytes)
 
     def _decode_tensors(self, data: bytes) -> _Tensors:
         reader = _Reader(data)
         specs: dict[str, Spec] = {}
-        longest_name = rank = payload_bytes = 0
+        longest_name = payload_bytes = 0
         for _ in range(_counted(reader.unpack("<I")[0], self._limits.tensors, "tensors")):
             (name_bytes,) = reader.unpack("<H")
             name, spec = reader.text(name_bytes), reader.spec(self._limits.rank)
             if name in specs:
                 raise violation("two tensors have one name")
             specs[name] = spec
-            longest_name, rank = max(longest_name, name_bytes), max(rank, len(spec.shape))
+            longest_name = max(longest_name, name_bytes)
             payload_bytes += spec.nbytes
-        tensors = _Tensors(data[: reader.offset], specs, longest_name, rank, min(payload_bytes, 1 << 64))
+        tensors = _Tensors(data[: reader.offset], specs, min(payload_bytes, 1 << 64))
         if excess := self._limits.first_excess(Limits(0, 0, 0, longest_name, 0, tensors.payload_bytes)):
             raise violation(f"a message's {excess}")
         small = [each for each in self._known if len(each.data) <= _SMALL_BYTES][:_MAX_REMEMBERED_SMALL]

@@ -17,10 +17,10 @@ BULK_PAIR = 2
 """This end's numbers for the two queue pairs of its one cell."""
 
 _PREAMBLE_BYTES = 8
-_HEADER = struct.Struct("<4I")
-_MESSAGE, _SEND = 1, 2
+HEADER = struct.Struct("<4I")
+_MESSAGE, SEND = 1, 2
 # Small, since what it holds of a chunk is copied.
-_SCRATCH_BYTES = 24 << 10
+SCRATCH_BYTES = 24 << 10
 
 
 def preamble(role: int) -> bytes:
@@ -28,11 +28,11 @@ def preamble(role: int) -> bytes:
 
 
 def message(data: bytes) -> bytes:
-    return _HEADER.pack(_MESSAGE, 0, len(data), 0) + data
+    return HEADER.pack(_MESSAGE, 0, len(data), 0) + data
 
 
 def send_header(pair: int, length: int, immediate: int = 0) -> bytes:
-    return _HEADER.pack(_SEND, pair, length, immediate)
+    return HEADER.pack(SEND, pair, length, immediate)
 
 
 def prompt(length: int) -> bytes:
@@ -71,7 +71,7 @@ class Parser:
         self._handler = handler
         self.sends: SendHandler | None = None
         """Set once the queue pairs are connected."""
-        self._scratch = memoryview(bytearray(_SCRATCH_BYTES))
+        self._scratch = memoryview(bytearray(SCRATCH_BYTES))
         self._all_scratch = [self._scratch]
         self.unparsed = bytearray()
         self._needed = 0
@@ -128,15 +128,15 @@ class Parser:
         return _PREAMBLE_BYTES
 
     def _parse_frame(self, data: bytes, offset: int) -> int:
-        start = offset + _HEADER.size
+        start = offset + HEADER.size
         if len(data) < start:
-            self._needed = _HEADER.size
+            self._needed = HEADER.size
             return 0
-        kind, pair, length, immediate = _HEADER.unpack_from(data, offset)
+        kind, pair, length, immediate = HEADER.unpack_from(data, offset)
         sends = self.sends
         if kind == _MESSAGE:
             limit, sends = self._handler.message_limit(), None
-        elif kind != _SEND or length > MAX_SEND_BYTES:
+        elif kind != SEND or length > MAX_SEND_BYTES:
             raise violation(f"a TCP frame has the type {kind} and {length} bytes")
         elif pair == CONTROL_PAIR and sends:
             limit = sends.frame_limit
@@ -147,17 +147,17 @@ class Parser:
             if self._chunk_handler:
                 self._chunk_handler.on_chunk_start(length, immediate)
             self._pass(0)
-            return _HEADER.size
+            return HEADER.size
         if length > limit:
             raise violation(f"a {'message' if kind == _MESSAGE else 'frame'} has {length} bytes, not {limit} or fewer")
         if len(data) < start + length:
-            self._needed = _HEADER.size + length
+            self._needed = HEADER.size + length
             return 0
         if sends:
             sends.on_frame(data[start : start + length], immediate)
         else:
             self._handler.on_message(data[start : start + length])
-        return _HEADER.size + int(length)
+        return HEADER.size + int(length)
 
     def _copy(self, data: memoryview) -> int:
         """Moves bytes of a chunk that were read together with its header."""
