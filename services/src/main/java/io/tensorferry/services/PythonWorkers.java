@@ -202,6 +202,7 @@ public final class PythonWorkers implements AutoCloseable {
       Shutdown.await(
           system,
           CoordinatedShutdown.PhaseServiceRequestsDone(),
+          "tensorferry-calls",
           workers.client().router::whenIdle,
           workers.whenClosed());
       String phase = CoordinatedShutdown.PhaseServiceStop();

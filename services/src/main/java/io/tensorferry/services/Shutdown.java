@@ -7,7 +7,6 @@ import akka.actor.Cancellable;
 import akka.actor.CoordinatedShutdown;
 import akka.actor.typed.ActorSystem;
 import java.time.Duration;
-import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -26,12 +25,12 @@ final class Shutdown {
   static void await(
       ActorSystem<?> system,
       String phase,
+      String task,
       Supplier<CompletableFuture<Void>> event,
       CompletableFuture<Void> closed) {
     Cancellable wait =
         CoordinatedShutdown.get(system)
-            .addCancellableTask(
-                phase, "tensorferry-calls", () -> event.get().thenApply(done -> Done.done()));
+            .addCancellableTask(phase, task, () -> event.get().thenApply(done -> Done.done()));
     var unused = closed.thenRun(wait::cancel);
   }
 
@@ -53,9 +52,7 @@ final class Shutdown {
               var unused = drain.apply(timeout);
               return completedFuture(Done.done());
             });
-    Cancellable wait =
-        shutdown.addCancellableTask(
-            waitIn, "tensorferry-drained", () -> closed.thenApply(done -> Done.done()));
-    var unused = closed.thenRun(() -> List.of(start, wait).forEach(Cancellable::cancel));
+    var unused = closed.thenRun(start::cancel);
+    await(system, waitIn, "tensorferry-drained", () -> closed, closed);
   }
 }
